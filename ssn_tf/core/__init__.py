@@ -1,0 +1,1 @@
+"""Segments, the time grid, stage geometry, candidates and suppression. NumPy only."""

@@ -1,0 +1,75 @@
+"""Which spans are candidates, and how a span is cut into stages. All units are snippets."""
+
+import dataclasses
+import math
+from typing import Any
+
+import numpy as np
+
+PARTS = ("starting", "course", "course_first_half", "course_second_half", "ending")
+COURSE = PARTS.index("course")
+CONTEXT = 0.5  # The starting and ending stages, as a share of the course (section 3.1).
+
+LONGEST_CANDIDATE = 1024  # Training holds windows half as long again in memory.
+
+_LENGTH_GROWTH = 1.25
+_ENDS_PER_LENGTH = 10
+
+
+def part_spans(spans: Any, look_ahead: int, ops: Any = np) -> Any:
+    """The pyramid of section 3.2: spans [..., 2] to parts [..., len(PARTS), 2].
+
+    The ending stage stops after `look_ahead`, so that a stream need not wait for more.
+    `ops` is NumPy or `keras.ops`: training and serving share this one definition.
+    """
+    start, end = spans[..., 0], spans[..., 1]
+    middle, context = (start + end) / 2, (end - start) * CONTEXT
+    starts = [start - context, start, start, middle, end]
+    ends = [start, end, middle, end, end + ops.minimum(context, look_ahead)]
+    return ops.stack([ops.stack(starts, -1), ops.stack(ends, -1)], -1)
+
+
+@dataclasses.dataclass(frozen=True)
+class Geometry:
+    """The candidates that a model was trained for, and how long a stream waits for them."""
+
+    shortest: float
+    longest: float
+    look_ahead: int  # Snippets seen after a candidate's end before it is scored.
+    hold: int  # Further snippets that a stream waits for a better candidate.
+
+    def __post_init__(self) -> None:
+        if not (0 < self.shortest <= self.longest and self.look_ahead >= 1 and self.hold >= 0):
+            raise ValueError(f"impossible {self}")
+
+    @classmethod
+    def for_actions(cls, lengths: np.ndarray, look_ahead: int | None = None) -> "Geometry":
+        """Covers these actions with room to spare. Looks ahead a fifth of a typical one."""
+        lengths = np.minimum(lengths, LONGEST_CANDIDATE / _LENGTH_GROWTH)
+        if look_ahead is None:
+            look_ahead = max(4, round(float(np.median(lengths)) / 5))
+        shortest = max(1.0, float(lengths.min()) / _LENGTH_GROWTH)
+        longest = max(shortest, float(lengths.max()) * _LENGTH_GROWTH)
+        return cls(shortest, longest, look_ahead, hold=look_ahead // 2)
+
+    @property
+    def lengths(self) -> np.ndarray:
+        steps = math.ceil(math.log(self.longest / self.shortest, _LENGTH_GROWTH))
+        return np.geomspace(self.shortest, self.longest, steps + 1)
+
+    @property
+    def reach(self) -> int:
+        """The most snippets that the stages of one candidate touch."""
+        return math.ceil(self.longest * (1 + CONTEXT)) + self.look_ahead
+
+    def candidates(self, first_end: int, last_end: int) -> np.ndarray:
+        """The spans [N, 2] that end from `first_end` to `last_end` inclusive, in order of end.
+
+        One may begin a little before the video, so that an action at its very start is covered.
+        """
+        ends, lengths = np.arange(first_end, last_end + 1)[:, None], self.lengths
+        strides = np.maximum(1, lengths // _ENDS_PER_LENGTH)
+        wanted = (ends % strides == 0) & (ends * _LENGTH_GROWTH >= lengths)
+        end_index, length_index = np.nonzero(wanted)
+        kept_ends = ends[end_index, 0]
+        return np.stack([kept_ends - lengths[length_index], kept_ends], -1)

@@ -1,0 +1,45 @@
+"""The snippet grid: the one place where seconds become snippets.
+
+    seconds     0       1/rate    2/rate    3/rate
+                |---------|---------|---------|
+    snippets    0         1         2         3
+                 snippet 0 snippet 1 snippet 2
+
+Snippet i covers [i, i + 1). It shows the picture at its end, and the motion that led there.
+"""
+
+import dataclasses
+import math
+from collections.abc import Sequence
+from typing import TypeVar
+
+import numpy as np
+
+Time = TypeVar("Time", float, np.ndarray)
+
+_ROUND_RATES_HZ = np.array([0.25, 0.5, 1, 2, 3, 4, 5, 6, 8, 10, 12, 15, 20, 25, 30])
+
+
+@dataclasses.dataclass(frozen=True)
+class Grid:
+    rate_hz: float
+
+    def snippets(self, seconds: Time) -> Time:
+        return seconds * self.rate_hz
+
+    def seconds(self, snippets: Time) -> Time:
+        return snippets / self.rate_hz
+
+    def count(self, duration_s: float) -> int:
+        """How many snippets cover a duration. A last, partial one counts."""
+        return max(1, math.ceil(self.snippets(duration_s) - 1e-6))
+
+
+def choose_rate_hz(lengths_s: Sequence[float]) -> float:
+    """A rate that gives a typical action 20 snippets, and the short ones at least 3.
+
+    Only the short ones may push it past 15, where it starts to outrun ordinary cameras.
+    """
+    short_s, typical_s = np.percentile(lengths_s, [10, 50])
+    wanted_hz = max(min(20 / typical_s, 15), 3 / short_s)
+    return float(_ROUND_RATES_HZ[np.abs(np.log(_ROUND_RATES_HZ / wanted_hz)).argmin()])

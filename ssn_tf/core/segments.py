@@ -1,0 +1,77 @@
+"""Half-open spans of time, and their overlap."""
+
+from __future__ import annotations
+
+import dataclasses
+from collections.abc import Sequence
+
+import numpy as np
+
+
+@dataclasses.dataclass(frozen=True)
+class Event:
+    """A detected action. Times are seconds from the video's first frame.
+
+    `emitted_s` is the time of the last frame that the event depends on. It is None only for
+    detections read from another tool's file.
+    """
+
+    label: str
+    score: float
+    start_s: float
+    end_s: float
+    emitted_s: float | None = None
+
+
+@dataclasses.dataclass(frozen=True)
+class Segments:
+    """N spans on the snippet grid, each with a class index and a score."""
+
+    spans: np.ndarray  # [N, 2] float64: start, end
+    classes: np.ndarray  # [N] int
+    scores: np.ndarray  # [N] float64
+
+    @staticmethod
+    def empty() -> Segments:
+        return Segments(np.zeros((0, 2)), np.zeros(0, int), np.zeros(0))
+
+    @staticmethod
+    def concatenate(parts: Sequence[Segments]) -> Segments:
+        return Segments(
+            np.concatenate([part.spans for part in parts]),
+            np.concatenate([part.classes for part in parts]),
+            np.concatenate([part.scores for part in parts]),
+        )
+
+    def __len__(self) -> int:
+        return len(self.spans)
+
+    def __getitem__(self, index: np.ndarray) -> Segments:
+        return Segments(self.spans[index], self.classes[index], self.scores[index])
+
+
+def iou(first: np.ndarray, second: np.ndarray) -> np.ndarray:
+    """Temporal IoU of spans [..., 2], broadcast against each other.
+
+    The order of the arithmetic is the ActivityNet evaluator's. It shows, because labels given to
+    a tenth of a second often overlap by exactly a threshold.
+    """
+    overlap = np.minimum(first[..., 1], second[..., 1]) - np.maximum(first[..., 0], second[..., 0])
+    overlap = np.maximum(overlap, 0.0)
+    union = (first[..., 1] - first[..., 0]) + (second[..., 1] - second[..., 0]) - overlap
+    return overlap / np.maximum(union, np.finfo(float).tiny)
+
+
+def regression_targets(candidates: np.ndarray, truths: np.ndarray) -> np.ndarray:
+    """The shift of the centre, in lengths, and the log of the change in length (section 3.4)."""
+    length = candidates[..., 1] - candidates[..., 0]
+    shift = (truths.mean(-1) - candidates.mean(-1)) / length
+    return np.stack([shift, np.log((truths[..., 1] - truths[..., 0]) / length)], -1)
+
+
+def regress(candidates: np.ndarray, targets: np.ndarray) -> np.ndarray:
+    """The inverse of `regression_targets`."""
+    length = candidates[..., 1] - candidates[..., 0]
+    centre = candidates.mean(-1) + targets[..., 0] * length
+    half = length * np.exp(targets[..., 1]) / 2
+    return np.stack([centre - half, centre + half], -1)

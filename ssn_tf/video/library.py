@@ -1,0 +1,84 @@
+"""Finds the videos in a folder, and tells which one a name means."""
+
+import collections
+import os
+import unicodedata
+from collections.abc import Iterable
+from pathlib import Path
+
+from ssn_tf.core.errors import InputError, listing
+
+EXTENSIONS = frozenset(
+    [".3gp", ".asf", ".avi", ".dav", ".f4v", ".flv", ".gif", ".h264", ".h265", ".hevc", ".m2ts", ".m4v", ".mjpeg", ".mjpg", ".mkv", ".mov", ".mp4", ".mpeg", ".mpg", ".mts", ".mxf", ".ogv", ".ts", ".vob", ".webm", ".wmv", ".y4m"]
+)
+
+
+def video_id(name: str) -> str:
+    """A path as an id: forward slashes and no extension. Other dots are part of the name."""
+    parts = unicodedata.normalize("NFC", name).replace("\\", "/").split("/")
+    path = "/".join(part for part in parts if part not in ("", "."))
+    stem, extension = os.path.splitext(path)
+    return stem if extension.lower() in EXTENSIONS else path
+
+
+def find_videos(folder: Path) -> dict[str, Path]:
+    """The videos below a folder by id, which is the path from that folder. Skips hidden files."""
+    if not folder.is_dir():
+        raise InputError(f"{folder} is not a folder. Give the folder that holds the videos.")
+    found: dict[str, Path] = {}
+    for path in _walk(folder, ancestors=frozenset()):
+        name = video_id(path.relative_to(folder).as_posix())
+        if found.setdefault(name, path) != path:
+            raise InputError(f"{found[name]} and {path} would both be '{name}'. Rename one.")
+    if not found:
+        kinds = " ".join(sorted(EXTENSIONS))
+        raise InputError(f"{folder} holds no videos. Their names must end in one of: {kinds}")
+    return found
+
+
+def _walk(folder: Path, ancestors: frozenset[Path]) -> Iterable[Path]:
+    """Follows links to folders, as data sets are often put together, but not in circles."""
+    if (real := folder.resolve()) in ancestors:
+        return
+    for path in sorted(folder.glob("[!.]*")):
+        if path.is_dir():
+            yield from _walk(path, ancestors | {real})
+        elif path.suffix.lower() in EXTENSIONS:
+            yield path
+
+
+def match_names(names: Iterable[str], ids: Iterable[str]) -> dict[str, str]:
+    """Maps each name from the labels to the id that it means, leaving out those that mean none.
+
+    Either may be an ending of the other: `0001` means `cam1/0001`, and so does
+    `D:/footage/cam1/0001`. Letter case decides only where it has to.
+    """
+    whole, ending = collections.defaultdict(list), collections.defaultdict(list)
+    for known in ids:
+        whole[known.casefold()].append(known)
+        for tail in _endings(known):
+            ending[tail].append(known)
+    claims = collections.defaultdict(list)
+    for name in names:
+        own, *shorter = _endings(name)
+        options = next(filter(None, [whole[own], ending[own], *(whole[s] for s in shorter)]), [])
+        options = [name] if name in options else options
+        if len(options) > 1:
+            raise InputError(
+                f"The video '{name}' could be any of {listing(options)}. "
+                "Give more of its path in the labels."
+            )
+        if options:
+            claims[options[0]].append(name)
+    for known, rivals in claims.items():
+        if len(rivals) > 1:
+            raise InputError(
+                f"The labels' videos {listing(rivals)} could each be '{known}'. If they are one "
+                "video, spell it one way. If not, give the folder that holds them all."
+            )
+    return {rivals[0]: known for known, rivals in claims.items()}
+
+
+def _endings(name: str) -> list[str]:
+    parts = name.casefold().split("/")
+    return ["/".join(parts[first:]) for first in range(len(parts))]

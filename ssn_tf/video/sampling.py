@@ -1,0 +1,94 @@
+"""Puts frames, at whatever times they come, onto the snippet grid."""
+
+import dataclasses
+import logging
+from collections.abc import Iterable, Iterator
+
+import cv2
+import numpy as np
+
+from ssn_tf.core.grid import Grid
+from ssn_tf.video.decode import WHOLE_PICTURE, Crop, Frame, Source, read_frames, source_name
+
+log = logging.getLogger(__name__)
+
+_MARGIN = 8 / 7  # Pictures are this much larger than the network's input, for training to crop.
+_FEWEST_FRAMES_PER_SNIPPET = 0.45
+_SNIPPETS_TO_JUDGE_RATE = 32
+
+
+@dataclasses.dataclass(frozen=True)
+class Sampling:
+    """How a video becomes snippets. Shards, runs and bundles all carry one."""
+
+    rate_hz: float
+    image_size: int
+    crop: Crop = WHOLE_PICTURE
+
+    def __post_init__(self) -> None:
+        left, top, right, bottom = self.crop
+        object.__setattr__(self, "crop", (left, top, right, bottom))  # JSON gives a list.
+        if not (self.rate_hz > 0 and self.image_size > 0):
+            raise ValueError(f"impossible {self}")
+
+    @property
+    def grid(self) -> Grid:
+        return Grid(self.rate_hz)
+
+    @property
+    def picture_size(self) -> int:
+        return round(self.image_size * _MARGIN)
+
+
+@dataclasses.dataclass(frozen=True)
+class Sample:
+    """The picture at the end of one snippet."""
+
+    picture: np.ndarray  # uint8 [picture_size, picture_size, 3], RGB
+    time_s: float  # When it was taken: up to half a snippet off the grid.
+    known_s: float  # The latest frame that it depends on. For the last sample, the video's end.
+
+
+def sample_video(source: Source, sampling: Sampling) -> Iterator[Sample]:
+    """Decodes a video and yields one sample a snippet."""
+    frames = read_frames(source, sampling.picture_size, sampling.crop)
+    return sample_frames(_minding_rate(frames, sampling.grid, source_name(source)), sampling.grid)
+
+
+def sample_frames(frames: Iterable[Frame], grid: Grid) -> Iterator[Sample]:
+    """Takes the nearest frame to each snippet's end.
+
+    Where frames are further apart than snippets, the nearest would repeat, and steady motion would
+    look like stillness and then a jump. There, the two frames around the snippet's end are blended.
+    """
+    done, before = 0, None
+    for after in frames:
+        while before and (tick_s := grid.seconds(done + 1.0)) < after.time_s + 1e-6:
+            gap_s = after.time_s - before.time_s
+            share = (tick_s - before.time_s) / gap_s
+            if grid.snippets(gap_s) > 1.05:  # Timestamps are often rounded to a millisecond.
+                blend = cv2.addWeighted(before.picture(), 1 - share, after.picture(), share, 0)
+                yield Sample(blend, tick_s, after.time_s)
+            else:
+                nearest = after if share > 0.5 - 1e-6 else before
+                yield Sample(nearest.picture(), nearest.time_s, after.time_s)
+            done += 1
+        before = after
+    if before:
+        for _ in range(done, grid.count(before.end_s)):
+            yield Sample(before.picture(), before.time_s, before.end_s)
+
+
+def _minding_rate(frames: Iterable[Frame], grid: Grid, name: str) -> Iterator[Frame]:
+    """Passes frames on, and says once if they come too seldom for the grid."""
+    said = False
+    for count, frame in enumerate(frames):
+        snippets = grid.snippets(frame.time_s)
+        slow = snippets > _SNIPPETS_TO_JUDGE_RATE and count < snippets * _FEWEST_FRAMES_PER_SNIPPET
+        if slow and not said:
+            log.warning(
+                f"{name} has {count / frame.time_s:.1f} frames a second, too few for "
+                f"{grid.rate_hz:g} snippets a second. Short actions in it may be missed."
+            )
+            said = True
+        yield frame

@@ -1,0 +1,38 @@
+"""Makes the network's input from samples. Training and serving both come through here."""
+
+import dataclasses
+from collections.abc import Iterable, Iterator, Sequence
+
+import cv2
+import numpy as np
+
+from ssn_tf.video.sampling import Sample, Sampling
+
+STREAMS = ("rgb", "difference")
+CHANNELS_PER_STREAM = 3
+
+_DIFFERENCE_GAIN = 2.0
+
+
+@dataclasses.dataclass(frozen=True)
+class Snippet:
+    pixels: np.ndarray  # uint8 [image_size, image_size, 3 * streams]
+    known_s: float
+
+
+def make_snippets(
+    samples: Iterable[Sample], sampling: Sampling, streams: Sequence[str]
+) -> Iterator[Snippet]:
+    """Yields a snippet a sample. The first has nothing to differ from, and shows no motion."""
+    size = (sampling.image_size, sampling.image_size)
+    last_image, last_time_s = None, 0.0
+    for sample in samples:
+        image = cv2.resize(sample.picture, size, interpolation=cv2.INTER_LINEAR)
+        planes = {"rgb": image}
+        if "difference" in streams:
+            # By the time that really passed, so that speed looks the same at any frame rate.
+            gain = _DIFFERENCE_GAIN / max(sampling.grid.snippets(sample.time_s - last_time_s), 0.5)
+            before = image if last_image is None else last_image
+            planes["difference"] = cv2.addWeighted(image, gain, before, -gain, 128)
+        yield Snippet(cv2.merge([planes[stream] for stream in streams]), sample.known_s)
+        last_image, last_time_s = image, sample.time_s
