@@ -1,0 +1,61 @@
+"""What every reader of labels produces."""
+
+import dataclasses
+import math
+from collections.abc import Iterable
+
+from ssn_tf.core.errors import InputError
+
+TRAINING, VALIDATION = "training", "validation"
+
+_SUBSET_SPELLINGS = {"train": TRAINING, "val": VALIDATION, "valid": VALIDATION, "testing": "test"}
+
+
+@dataclasses.dataclass(frozen=True)
+class Action:
+    label: str
+    start_s: float
+    end_s: float
+
+    @property
+    def length_s(self) -> float:
+        return self.end_s - self.start_s
+
+
+@dataclasses.dataclass(frozen=True)
+class LabelledVideo:
+    """A video's entry. All of it that no action covers is background."""
+
+    name: str
+    actions: tuple[Action, ...] = ()
+    subset: str | None = None
+    group: str | None = None
+    duration_s: float | None = None
+
+    def is_in(self, subset: str) -> bool:
+        return self.subset is not None and subset_key(self.subset) == subset_key(subset)
+
+
+def subset_key(subset: str) -> str:
+    """The same for every spelling of a subset: `Train` is `training`."""
+    return _SUBSET_SPELLINGS.get(subset.casefold(), subset.casefold())
+
+
+def checked_action(label: str, start_s: float, end_s: float, place: str) -> Action:
+    if not (math.isfinite(start_s) and math.isfinite(end_s)):
+        raise InputError(f"{place}: '{label}' runs from {start_s} to {end_s}. Give real times.")
+    if end_s < start_s:
+        raise InputError(
+            f"{place}: '{label}' ends at {end_s:g} s, before its start at {start_s:g} s. "
+            "Correct the times."
+        )
+    return Action(label, start_s, end_s)
+
+
+def class_names(videos: Iterable[LabelledVideo]) -> list[str]:
+    return sorted({action.label for video in videos for action in video.actions})
+
+
+def action_lengths_s(videos: Iterable[LabelledVideo]) -> list[float]:
+    """The lengths of the actions that have one."""
+    return [action.length_s for video in videos for action in video.actions if action.length_s]

@@ -1,0 +1,32 @@
+"""Ties the names in the labels to the videos that are really there."""
+
+import logging
+from collections.abc import Collection, Sequence
+from pathlib import Path
+
+from ssn_tf.core.errors import InputError, listing
+from ssn_tf.labels.labels import LabelledVideo
+from ssn_tf.video.library import match_names
+
+log = logging.getLogger(__name__)
+
+
+def locate(videos: Sequence[LabelledVideo], ids: Collection[str], folder: Path) -> dict[str, str]:
+    """The id of each labelled video, by its name. Every one must be among the folder's `ids`."""
+    found = match_names([video.name for video in videos], ids)
+    if missing := [video.name for video in videos if video.name not in found]:
+        raise InputError(
+            f"{len(missing)} labelled videos are not in {folder}: {listing(missing)}. "
+            "Add them, or correct or remove their labels."
+        )
+    return found
+
+
+def name_unlabelled(videos: Sequence[LabelledVideo], ids: Collection[str]) -> None:
+    """Says which videos the labels do not mention. They are not taken for background."""
+    mentioned = match_names([video.name for video in videos], ids).values()
+    if skipped := sorted(set(ids) - set(mentioned)):
+        log.warning(
+            f"Skipping {len(skipped)} videos that the labels do not mention: {listing(skipped)}. "
+            "To use one as background, give it a row with no start, end or label."
+        )

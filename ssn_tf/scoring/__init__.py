@@ -1,0 +1,1 @@
+"""Detections against labels: mAP, precision, recall and delay."""

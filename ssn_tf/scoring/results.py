@@ -1,0 +1,92 @@
+"""Detections on disk: ActivityNet's results format, with a record of how they were made."""
+
+import dataclasses
+import json
+import math
+from pathlib import Path
+from typing import Any
+
+from ssn_tf.core.errors import InputError
+from ssn_tf.core.files import write_json
+from ssn_tf.core.segments import Event
+
+_SHAPE = '{"results": {"video": [{"label": "fall", "score": 0.9, "segment": [1.5, 4.0]}]}}'
+
+
+@dataclasses.dataclass(frozen=True)
+class Results:
+    """Another tool's file has the events alone."""
+
+    events: dict[str, list[Event]]
+    mode: str | None = None
+    thresholds: dict[str, float] = dataclasses.field(default_factory=dict)  # The calibrated ones.
+    min_score: float | None = None  # If given, it was applied in their place.
+    durations_s: dict[str, float] = dataclasses.field(default_factory=dict)
+    failures: dict[str, str] = dataclasses.field(
+        default_factory=dict
+    )  # Videos not read to the end.
+
+    @property
+    def highest_cut(self) -> float:
+        """The highest score below which some class's detections were left out."""
+        if self.min_score is not None:
+            return self.min_score
+        return max(self.thresholds.values(), default=0.0)
+
+
+def event_line(video: str, event: Event) -> str:
+    """One line of `detect`'s standard output."""
+    start, end = _ms(event.start_s), _ms(event.end_s)
+    line = {"video": video, "label": event.label, "score": round(event.score, 6)}
+    return json.dumps({**line, "start": start, "end": end, "emitted": _ms(event.emitted_s)})
+
+
+def write_results(path: Path, results: Results) -> None:
+    record = {name: value for name, value in vars(results).items() if name != "events"}
+    entries = {
+        video: [
+            {
+                "label": event.label,
+                "score": round(event.score, 6),
+                "segment": [_ms(event.start_s), _ms(event.end_s)],
+                "emitted": _ms(event.emitted_s),
+            }
+            for event in events
+        ]
+        for video, events in results.events.items()
+    }
+    # ActivityNet's evaluator insists on `version` and `external_data`.
+    write_json(
+        path, {"version": "ssn_tf", "external_data": {}, "ssn_tf": record, "results": entries}
+    )
+
+
+def read_results(path: Path) -> Results:
+    if not path.is_file():
+        raise InputError(f"{path} is not a file. Make it with `python -m ssn_tf.detect --output`.")
+    place = str(path)
+    try:
+        content = json.loads(path.read_bytes())
+        events = {}
+        for video, items in content["results"].items():
+            place = f"{path}, video '{video}'"
+            events[video] = [_event(item) for item in items]
+        return Results(events, **content.get("ssn_tf", {}))
+    except (ValueError, LookupError, TypeError, AttributeError, RecursionError) as error:
+        raise InputError(
+            f"{place}: {type(error).__name__}: {error}. Detections must be as `detect --output` "
+            f"writes them: {_SHAPE}"
+        ) from error
+
+
+def _event(item: dict[str, Any]) -> Event:
+    start_s, end_s = map(float, item["segment"])
+    score = float(item["score"])
+    if not (math.isfinite(score + start_s + end_s) and start_s <= end_s):
+        raise ValueError(f"{item} needs finite numbers, and no end before its start")
+    emitted_s = None if item.get("emitted") is None else float(item["emitted"])
+    return Event(str(item["label"]), score, start_s, end_s, emitted_s)
+
+
+def _ms(seconds: float | None) -> float | None:
+    return None if seconds is None else round(seconds, 3)

@@ -1,0 +1,86 @@
+"""Scores as a table for people, and as JSON for programs."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from ssn_tf.scoring.metrics import OPERATING_TIOU, Counts, Scores
+
+
+def format_table(rows: Sequence[Sequence[object]]) -> str:
+    """Aligns the first column to the left, and the others to the right."""
+    cells = [[str(cell) for cell in row] for row in rows]
+    widths = [max(map(len, column)) for column in zip(*cells, strict=True)]
+    return "\n".join(
+        "  ".join([row[0].ljust(widths[0]), *map(str.rjust, row[1:], widths[1:])]).rstrip()
+        for row in cells
+    )
+
+
+def format_scores(scores: Scores) -> str:
+    def row(name: str, ap: np.ndarray | None, threshold: float | None, counts: Counts) -> list[str]:
+        aps = [None] * (len(scores.tious) + 1) if ap is None else [*ap, ap.mean()]
+        return [
+            name,
+            str(counts.actions),
+            *(_number(value, ".1%") for value in aps),
+            _number(threshold, ".2f"),
+            _number(counts.precision, ".1%"),
+            _number(counts.recall, ".1%"),
+            _number(counts.false_per_hour, ".1f"),
+        ]
+
+    header = ["class", "actions", *(f"AP@{tiou:g}" for tiou in scores.tious), "average"]
+    rows = [
+        [*header, "threshold", "precision", "recall", "false/h"],
+        *(row(name, own.ap, own.threshold, own.counts) for name, own in scores.classes.items()),
+        row("all", scores.map, None, scores.counts),
+    ]
+    lines = [format_table(rows), "", f"Average mAP: {_number(scores.average_map, '.1%')}"]
+    if len(scores.delays_s):
+        lines.append(
+            f"Delay after an action's end: median {scores.delay_s(50):.2f} s, "
+            f"90th percentile {scores.delay_s(90):.2f} s"
+        )
+    lines.append(f"Precision, recall, false events and delay are at tIoU {OPERATING_TIOU}.")
+    return "\n".join(lines)
+
+
+def scores_json(scores: Scores) -> dict[str, Any]:
+    def by_tiou(values: np.ndarray | None) -> dict[str, float] | None:
+        if values is None:
+            return None
+        return {f"{tiou:g}": float(value) for tiou, value in zip(scores.tious, values, strict=True)}
+
+    return {
+        "map": by_tiou(scores.map),
+        "average_map": scores.average_map,
+        **_counts_json(scores.counts),
+        "median_delay_s": scores.delay_s(50),
+        "p90_delay_s": scores.delay_s(90),
+        "classes": {
+            name: {
+                "ap": by_tiou(own.ap),
+                "average_ap": None if own.ap is None else float(own.ap.mean()),
+                "threshold": own.threshold,
+                **_counts_json(own.counts),
+            }
+            for name, own in scores.classes.items()
+        },
+    }
+
+
+def _counts_json(counts: Counts) -> dict[str, float | None]:
+    return {
+        "actions": counts.actions,
+        "true_events": counts.true_events,
+        "false_events": counts.false_events,
+        "precision": counts.precision,
+        "recall": counts.recall,
+        "false_events_per_hour": counts.false_per_hour,
+    }
+
+
+def _number(value: float | None, style: str) -> str:
+    return "-" if value is None else format(value, style)
