@@ -1,0 +1,1 @@
+"""Running a bundle: back ends, engines and the detector. Needs no TensorFlow."""
