@@ -1,0 +1,1 @@
+"""TFRecord shards of snippets, and the training examples drawn from them."""

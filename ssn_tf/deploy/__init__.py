@@ -1,0 +1,1 @@
+"""From a trained network to a bundle: SavedModel, ONNX, and the check that they agree."""

@@ -1,0 +1,57 @@
+"""The network as the two graphs of a bundle, and their files."""
+
+from collections.abc import Callable
+from pathlib import Path
+
+import onnx
+import tensorflow as tf
+
+from ssn_tf.model.network import SSN
+from ssn_tf.runtime.bundle import ENCODER, SAVED_MODEL, TEMPORAL
+from ssn_tf.video.snippets import CHANNELS_PER_STREAM
+
+Graph = Callable[..., dict[str, tf.Tensor]]
+
+_OPSET = 17  # TensorRT 10.3, on JetPack 6, reads up to 20.
+
+
+def encoder_function(model: SSN) -> Graph:
+    _, height, width, _ = model.branches[0].encoder.input_shape
+    shape = (None, height, width, CHANNELS_PER_STREAM * len(model.branches))
+
+    @tf.function(input_signature=[tf.TensorSpec(shape, tf.uint8, "snippets")], autograph=False)
+    def encoder(snippets: tf.Tensor) -> dict[str, tf.Tensor]:
+        return {"features": model.encode(snippets)}
+
+    return encoder
+
+
+def temporal_function(model: SSN) -> Graph:
+    """Holds the heads' weights as they are now."""
+    kernel = model.response_kernel()
+    signature = [
+        tf.TensorSpec((None, None, model.feature_size), name="features"),
+        tf.TensorSpec((None, *model.state_shape), name="state"),
+    ]
+
+    @tf.function(input_signature=signature, autograph=False)
+    def temporal(features: tf.Tensor, state: tf.Tensor) -> dict[str, tf.Tensor]:
+        hidden, next_state = model.step(features, state)
+        return {"responses": tf.matmul(hidden, kernel), "next_state": next_state}
+
+    return temporal
+
+
+def write_graphs(model: SSN, folder: Path) -> None:
+    import tf2onnx  # Here, because it takes a second to import, and training needs none of it.
+
+    graphs = {"encoder": encoder_function(model), "temporal": temporal_function(model)}
+    root = tf.Module()
+    root.weights = [weight.value for weight in model.weights]
+    tf.saved_model.save(root, str(folder / SAVED_MODEL), graphs)
+    for name, file in (("encoder", ENCODER), ("temporal", TEMPORAL)):
+        graph = graphs[name]
+        converted, _ = tf2onnx.convert.from_function(graph, graph.input_signature, _OPSET)
+        # tf2onnx leaves in an operation that it cannot convert, and only logs it.
+        onnx.checker.check_model(converted, full_check=True)
+        onnx.save(converted, folder / file)

@@ -1,0 +1,1 @@
+"""The network, in Keras: encoder, causal block, STPP, heads and losses."""

@@ -1,0 +1,6 @@
+"""The names of a finished run's files, for code that must not wait for TensorFlow's import."""
+
+MANIFEST = "run.json"
+MODEL = "model.keras"
+SNIPPETS = "snippets.npy"
+ALL = (MANIFEST, MODEL, SNIPPETS)

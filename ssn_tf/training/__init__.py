@@ -1,0 +1,1 @@
+"""The training loop, and the choices made on the validation videos."""
