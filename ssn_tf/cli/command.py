@@ -1,0 +1,73 @@
+"""Runs a command: its help, its messages, and its exit status."""
+
+import inspect
+import logging
+import os
+import signal
+import sys
+from collections.abc import Callable, Sequence
+from pathlib import Path
+from typing import NoReturn
+
+from ssn_tf.cli.flags import Options, describe_flags, parse_flags
+from ssn_tf.core.errors import InputError, require
+from ssn_tf.core.progress import print_line
+
+log = logging.getLogger("ssn_tf")
+
+_TRAIN_EXTRA = {"tensorflow", "keras", "onnx", "tf2onnx", "huggingface_hub", "safetensors"}
+
+
+class _AboveProgressBars(logging.Handler):
+    def emit(self, record: logging.LogRecord) -> None:
+        prefix = f"{record.levelname.lower()}: " if record.levelno > logging.INFO else ""
+        print_line(prefix + record.getMessage(), sys.stderr)
+
+
+def run_command(main: Callable[[Options], None], options: type[Options]) -> NoReturn:
+    """The entry point of `python -m ssn_tf.<command>`."""
+    os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "3")
+    signal.signal(signal.SIGTERM, signal.default_int_handler)  # So that drafts are cleared away.
+    log.addHandler(_AboveProgressBars())
+    log.setLevel(logging.INFO)
+    log.propagate = False
+    sys.exit(exit_status(main, options, sys.argv[1:]))
+
+
+def exit_status(
+    main: Callable[[Options], None], options: type[Options], arguments: Sequence[str]
+) -> int:
+    """Runs `main`. What a user can mend becomes one message, without a traceback."""
+    if {"-h", "--help", "--helpfull"}.intersection(arguments):
+        print(f"{inspect.getdoc(inspect.getmodule(main))}\n\nFlags:\n{describe_flags(options)}")
+        return 0
+    try:
+        main(parse_flags(options, arguments))
+        return 0
+    except KeyboardInterrupt:
+        log.error("Interrupted.")
+        return 130
+    except BrokenPipeError:  # As in `detect | head`. Python would complain again on exit.
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        return 141
+    except (InputError, OSError) as error:
+        log.error(str(error))
+    except ModuleNotFoundError as error:
+        if error.name not in _TRAIN_EXTRA:
+            raise
+        log.error(f'This needs {error.name}. In the ssn_tf folder: pip install ".[train]"')
+    return 1
+
+
+def check_json_output(output: Path | None, *inputs: Path) -> None:
+    """Refuses, before any work is done, an --output that would fail or would replace an input."""
+    if output is None:
+        return
+    require(output.suffix.lower() == ".json", f"--output={output} must end in .json.")
+    require(not output.is_dir(), f"--output={output} is a folder. Give a file's name.")
+    require(
+        all(output.resolve() != path.resolve() for path in inputs),
+        f"--output={output} would replace an input. Give another name.",
+    )
+    output.parent.mkdir(parents=True, exist_ok=True)
+    require(os.access(output.parent, os.W_OK), f"{output.parent} is not writable.")

@@ -1,0 +1,56 @@
+"""The flags that `prepare` and `train` share."""
+
+import dataclasses
+import logging
+from pathlib import Path
+from typing import Annotated, Any
+
+from ssn_tf.core.errors import require
+from ssn_tf.labels.labels import TRAINING, VALIDATION, LabelledVideo
+from ssn_tf.labels.read import read_labels
+from ssn_tf.labels.split import Split, describe_split, split_videos
+
+log = logging.getLogger(__name__)
+
+Annotations = Annotated[Path, "The labels: a CSV table, or ActivityNet JSON."]
+
+
+@dataclasses.dataclass(frozen=True, kw_only=True)
+class DataOptions:
+    annotations: Annotations
+    train_subset: Annotated[str, "The labels' subset to train on."] = TRAINING
+    validation_subset: Annotated[
+        str, "The subset to validate on. If there is none, a quarter of training is held out."
+    ] = VALIDATION
+    snippet_rate: Annotated[
+        float | None, "Snippets a second. By default, chosen from the actions' lengths."
+    ] = None
+    image_size: Annotated[int | None, "The side of the encoder's input. By default 112."] = None
+    crop: Annotated[
+        tuple[float, ...] | None,
+        "The part of the picture to look at: left,top,right,bottom, each from 0 to 1.",
+    ] = None
+
+    def __post_init__(self) -> None:
+        rate, size = self.snippet_rate, self.image_size
+        require(rate is None or 0.01 <= rate <= 240, "--snippet_rate must be from 0.01 to 240.")
+        require(size is None or 32 <= size <= 1024, "--image_size must be from 32 to 1024.")
+        if self.crop is not None:
+            sides = zip(self.crop[:2], self.crop[2:], strict=False)
+            require(
+                len(self.crop) == 4 and all(0 <= a <= b - 0.049 and b <= 1 for a, b in sides),
+                "--crop must be left,top,right,bottom as shares of the picture, at least 0.05 "
+                "apart. The right half is 0.5,0,1,1.",
+            )
+
+    @property
+    def asked_sampling(self) -> dict[str, Any]:
+        """The fields of `Sampling` that the flags give."""
+        fields = {"rate_hz": self.snippet_rate, "image_size": self.image_size, "crop": self.crop}
+        return {name: value for name, value in fields.items() if value is not None}
+
+    def read(self) -> tuple[list[LabelledVideo], Split]:
+        labels = read_labels(self.annotations)
+        split = split_videos(labels, self.train_subset, self.validation_subset)
+        log.info(describe_split(labels, split))
+        return labels, split

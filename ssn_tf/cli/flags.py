@@ -1,0 +1,103 @@
+"""absl flags, defined by a frozen dataclass and parsed into one.
+
+A field's name, type and default are its flag's, and its `Annotated` text is the help. A field
+without a default is required. Nothing is registered in absl's global `FLAGS`.
+"""
+
+import dataclasses
+import textwrap
+import types
+import typing
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import Any, Literal, TypeVar
+
+from absl import flags
+
+from ssn_tf.core.errors import InputError, listing
+
+Options = TypeVar("Options")
+
+POSITIONAL = "inputs"  # The field of this name takes the arguments that are not flags.
+
+
+def parse_flags(options: type[Options], arguments: Sequence[str]) -> Options:
+    values = flags.FlagValues()
+    fields = _fields(options)
+    for name, (_, kind, text) in fields.items():
+        if kind is bool:
+            flags.DEFINE_boolean(name, None, text, flag_values=values)
+        elif name != POSITIONAL:
+            flags.DEFINE(_Parser(kind), name, None, text, flag_values=values)
+    try:
+        _, *rest = values(["ssn_tf", *arguments])
+    except flags.Error as error:
+        raise InputError(f"{str(error).rstrip('.?')}. See --help.") from error
+    given = {name: value for name, value in values.flag_values_dict().items() if value is not None}
+    if rest and POSITIONAL not in fields:
+        raise InputError(f"Unexpected argument '{rest[0]}'. Flags are written --name=value.")
+    if POSITIONAL in fields:
+        given[POSITIONAL] = tuple(rest)
+    required = (name for name, (default, *_) in fields.items() if default is dataclasses.MISSING)
+    if missing := [f"--{name}" for name in required if name not in given]:
+        raise InputError(f"Give {listing(missing)}. See --help.")
+    return options(**given)
+
+
+def describe_flags(options: type) -> str:
+    entries = []
+    for name, (default, kind, text) in _fields(options).items():
+        title = "INPUT..." if name == POSITIONAL else f"--{name}"
+        if typing.get_origin(kind) is Literal:
+            title += "=" + "|".join(typing.get_args(kind))
+        if default is dataclasses.MISSING:
+            title += "  (required)"
+        elif default is not None and kind is not bool:
+            title += f"  (default: {_spell(default)})"
+        entries.append((default is not dataclasses.MISSING, title, text))
+    entries.append((True, "--flagfile", "Reads flags from a file, one a line. Later flags win."))
+    return "\n".join(
+        f"  {title}\n{textwrap.indent(textwrap.fill(text, 74), ' ' * 6)}"
+        for _, title, text in sorted(entries, key=lambda entry: entry[0])
+    )
+
+
+def flag_file(values: Mapping[str, object]) -> str:
+    """Text for --flagfile that gives these values."""
+    stated = sorted((name, value) for name, value in values.items() if value is not None)
+    return "".join(f"--{name}={_spell(value)}\n" for name, value in stated)
+
+
+def _fields(options: type) -> dict[str, tuple[Any, Any, str]]:
+    """Each field's default, its type without `| None`, and its help."""
+    hints, fields = typing.get_type_hints(options, include_extras=True), {}
+    for field in dataclasses.fields(options):
+        kind, text = typing.get_args(hints[field.name])
+        if typing.get_origin(kind) in (types.UnionType, typing.Union):
+            kind = typing.get_args(kind)[0]
+        fields[field.name] = field.default, kind, text
+    return fields
+
+
+class _Parser(flags.ArgumentParser[Any]):
+    def __init__(self, kind: Any) -> None:
+        self._kind = kind
+
+    def parse(self, argument: str) -> Any:
+        return _convert(self._kind, argument)
+
+
+def _convert(kind: Any, text: str) -> Any:
+    if not text:
+        raise ValueError("it needs a value")
+    if typing.get_origin(kind) is tuple:
+        return tuple(_convert(typing.get_args(kind)[0], item.strip()) for item in text.split(","))
+    if typing.get_origin(kind) is Literal:
+        return flags.EnumParser(typing.get_args(kind), case_sensitive=False).parse(text)
+    return Path(text).expanduser() if kind is Path else kind(text)
+
+
+def _spell(value: object) -> str:
+    if isinstance(value, tuple):
+        return ",".join(map(_spell, value))
+    return str(value.absolute() if isinstance(value, Path) else value)
