@@ -62,9 +62,10 @@ def main(options: Options) -> None:
     )
     data = [(clip.labels, clip.shard.path.name) for clip in corpus.training]
     checkpoints = folder.begin(flags, job=fingerprint(flags, data))
-    model, cache = train_dense(plan, weights, folder.features, checkpoints, folder.logs)
+    validator = train_dense(plan, weights, folder.features, checkpoints, folder.logs)
 
-    chosen = calibrate(model, corpus, cache, plan.geometry)
+    model = validator.model
+    chosen = calibrate(validator.find, corpus.validation, model.streams, corpus.classes)
     write_json(folder.validation, {mode: scores_json(own) for mode, own in chosen.scores.items()})
     snippets = example_snippets(corpus, model.streams)
     fused = SSN(model.branches, chosen.fusion)

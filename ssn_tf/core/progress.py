@@ -8,8 +8,9 @@ from tqdm import tqdm
 
 def progress(title: str, total: int | None, unit: str, **options: Any) -> "tqdm[Any]":
     """Vanishes when done. Where standard error is a log, it writes only every few seconds."""
-    pace = {} if sys.stderr.isatty() else {"mininterval": 5.0, "delay": 5.0}
-    return tqdm(desc=title, total=total, unit=unit, leave=False, **pace, **options)
+    if not sys.stderr.isatty():
+        options |= {"mininterval": 5.0, "delay": 5.0}
+    return tqdm(desc=title, total=total, unit=unit, leave=False, **options)
 
 
 def print_line(text: str, file: TextIO) -> None:

@@ -4,6 +4,7 @@ A window is cut from a tape of videos spliced in random order, each at a slightl
 So neither an action's position in its video nor the video's edges can be learnt.
 """
 
+import bisect
 import dataclasses
 from collections.abc import Sequence
 
@@ -59,7 +60,7 @@ class WindowSampler:
         self._dropout, self._seed = dropout, seed
         self._length = max(_SHORTEST_WINDOW, geometry.reach)
         self._candidates = geometry.candidates(1, self._length)
-        self._ends = np.cumsum([clip.shard.snippets for clip in clips])
+        self._ends = np.cumsum([clip.shard.snippets for clip in clips]).tolist()
         self._feature_size = cache.load(clips[0].shard).shape[1]
         self._centres: dict[int, list[tuple[Clip, float]]] = {}  # By class.
         for clip in clips:
@@ -120,7 +121,7 @@ class WindowSampler:
             centres = self._centres[int(rng.integers(len(self._centres)))]
             clip, moment = centres[rng.integers(len(centres))]
         else:
-            clip = self._clips[np.searchsorted(self._ends, rng.integers(self._ends[-1]), "right")]
+            clip = self._clips[bisect.bisect(self._ends, rng.integers(self._ends[-1]))]
             moment = rng.uniform(0, clip.shard.snippets)
         window = np.zeros((self._length, self._feature_size), np.float16)
         mirrored = np.zeros((self._length, 1))

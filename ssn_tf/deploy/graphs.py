@@ -1,21 +1,19 @@
 """The network as the two graphs of a bundle, and their files."""
 
-from collections.abc import Callable
 from pathlib import Path
 
 import onnx
 import tensorflow as tf
 
+from ssn_tf.deploy.rewrite import fuse_hard_sigmoids
 from ssn_tf.model.network import SSN
 from ssn_tf.runtime.bundle import ENCODER, SAVED_MODEL, TEMPORAL
 from ssn_tf.video.snippets import CHANNELS_PER_STREAM
 
-Graph = Callable[..., dict[str, tf.Tensor]]
-
 _OPSET = 17  # TensorRT 10.3, on JetPack 6, reads up to 20.
 
 
-def encoder_function(model: SSN) -> Graph:
+def encoder_function(model: SSN) -> tf.types.experimental.PolymorphicFunction:
     _, height, width, _ = model.branches[0].encoder.input_shape
     shape = (None, height, width, CHANNELS_PER_STREAM * len(model.branches))
 
@@ -26,7 +24,7 @@ def encoder_function(model: SSN) -> Graph:
     return encoder
 
 
-def temporal_function(model: SSN) -> Graph:
+def temporal_function(model: SSN) -> tf.types.experimental.PolymorphicFunction:
     """Holds the heads' weights as they are now."""
     kernel = model.response_kernel()
     signature = [
@@ -52,6 +50,7 @@ def write_graphs(model: SSN, folder: Path) -> None:
     for name, file in (("encoder", ENCODER), ("temporal", TEMPORAL)):
         graph = graphs[name]
         converted, _ = tf2onnx.convert.from_function(graph, graph.input_signature, _OPSET)
+        fuse_hard_sigmoids(converted)
         # tf2onnx leaves in an operation that it cannot convert, and only logs it.
         onnx.checker.check_model(converted, full_check=True)
         onnx.save(converted, folder / file)

@@ -47,9 +47,15 @@ def build_mobilenet(
     The widths, the kernel sizes and which blocks have a gate are read from the weights.
     """
     images = keras.Input((image_size, image_size, 3), name="images")
-    x = keras.layers.Rescaling((1 / _DEVIATION).tolist(), (-_MEAN / _DEVIATION).tolist())(images)
+    # Arithmetic broadcast over three channels at a time costs as much as all the convolutions. So
+    # the mean is taken off a whole row at once, and the first kernel does the dividing.
+    x = images - np.tile(_MEAN, (image_size, 1)).astype(np.float32)
+    stem = weights["conv_stem.weight"] / _DEVIATION[:, None, None]
+    weights = {**weights, "conv_stem.weight": stem}
     x = _convolution(x, weights, "conv_stem", "bn1", "hard_silu", stride=2)
     for number, stage in enumerate(stages):
+        if f"blocks.{number}.{stage.blocks}.conv_dw.weight" in weights:
+            raise ValueError(f"stage {number} has more than {stage.blocks} blocks")
         for block in range(stage.blocks):
             stride = stage.stride if block == 0 else 1
             x = _block(x, weights, f"blocks.{number}.{block}", stage.activation, stride)

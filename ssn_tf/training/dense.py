@@ -23,6 +23,7 @@ from ssn_tf.model.network import SSN, Branch
 from ssn_tf.model.stpp import STPP
 from ssn_tf.training.loop import fit, mirrored_strategy
 from ssn_tf.training.recipe import Recipe
+from ssn_tf.training.validator import Validator
 from ssn_tf.video.snippets import make_snippets
 
 log = logging.getLogger(__name__)
@@ -74,10 +75,10 @@ class Plan:
 
 
 def build_model(plan: Plan, weights: Path) -> SSN:
-    recipe, branches = plan.recipe, []
+    recipe, size, branches = plan.recipe, plan.corpus.sampling.image_size, []
     keras.utils.set_random_seed(recipe.seed)
     for stream in recipe.streams:
-        encoder = load_encoder(recipe.encoder, weights, plan.corpus.sampling.image_size, "encoder")
+        encoder = load_encoder(recipe.encoder, weights, size, f"{stream}_encoder")
         encoder.trainable = False
         causal = CausalBlock(recipe.channels, recipe.dilations, name="causal")
         heads = Heads(len(plan.corpus.classes), name="heads")
@@ -88,8 +89,8 @@ def build_model(plan: Plan, weights: Path) -> SSN:
 
 def train_dense(
     plan: Plan, weights: Path, features: Path, checkpoints: Path, logs: Path
-) -> tuple[SSN, FeatureCache]:
-    """Returns the model with equal fusion weights, and a cache that has the validation videos."""
+) -> Validator:
+    """Returns the trained model, whose fusion is still to be chosen, in its validator."""
     recipe, corpus = plan.recipe, plan.corpus
     strategy = mirrored_strategy()
     with strategy.scope():
@@ -113,7 +114,7 @@ def train_dense(
         corpus.training, cache, plan.views, plan.geometry, recipe.dropout, recipe.seed
     )
     fit(strategy, model, sampler.dataset, recipe, plan.steps, checkpoints, logs)
-    return model, cache
+    return Validator(model, corpus, cache, plan.geometry)
 
 
 def example_snippets(corpus: Corpus, streams: tuple[str, ...]) -> np.ndarray:

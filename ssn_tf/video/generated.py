@@ -1,6 +1,7 @@
 """Generated footage for the demo: a box that drifts about, and now and then acts."""
 
 import dataclasses
+import itertools
 from collections.abc import Iterator
 
 import cv2
@@ -20,12 +21,10 @@ class Scene:
     @classmethod
     def random(cls, seed: int, duration_s: float) -> "Scene":
         rng, actions = np.random.default_rng(seed), []
+        labels = (str(label) for _ in itertools.count() for label in rng.permutation(ACTIONS))
         start_s = rng.uniform(0.5, 2.5)
         while (end_s := start_s + rng.uniform(1.2, 2.6)) < duration_s - 0.5:
-            label = ACTIONS[
-                (seed + len(actions)) % len(ACTIONS) if len(actions) < 3 else rng.integers(3)
-            ]
-            actions.append((label, round(start_s, 2), round(end_s, 2)))
+            actions.append((next(labels), round(start_s, 2), round(end_s, 2)))
             start_s = end_s + rng.uniform(0.7, 3.5)
         return cls(seed, duration_s, tuple(actions))
 

@@ -1,15 +1,15 @@
 """Finds the videos in a folder, and tells which one a name means."""
 
 import collections
-import os
 import unicodedata
 from collections.abc import Iterable
-from pathlib import Path
+from pathlib import Path, PurePosixPath
 
 from ssn_tf.core.errors import InputError, listing
 
-EXTENSIONS = frozenset(
-    [".3gp", ".asf", ".avi", ".dav", ".f4v", ".flv", ".gif", ".h264", ".h265", ".hevc", ".m2ts", ".m4v", ".mjpeg", ".mjpg", ".mkv", ".mov", ".mp4", ".mpeg", ".mpg", ".mts", ".mxf", ".ogv", ".ts", ".vob", ".webm", ".wmv", ".y4m"]
+_EXTENSIONS = (
+    ".3gp .asf .avi .dav .f4v .flv .gif .h264 .h265 .hevc .m2ts .m4v .mjpeg .mjpg .mkv .mov .mp4 "
+    ".mpeg .mpg .mts .mxf .ogv .ts .vob .webm .wmv .y4m"
 )
 
 
@@ -17,8 +17,11 @@ def video_id(name: str) -> str:
     """A path as an id: forward slashes and no extension. Other dots are part of the name."""
     parts = unicodedata.normalize("NFC", name).replace("\\", "/").split("/")
     path = "/".join(part for part in parts if part not in ("", "."))
-    stem, extension = os.path.splitext(path)
-    return stem if extension.lower() in EXTENSIONS else path
+    return path.rpartition(".")[0] if _is_video(path) else path
+
+
+def _is_video(name: str) -> bool:
+    return PurePosixPath(name).suffix.lower() in _EXTENSIONS.split()
 
 
 def find_videos(folder: Path) -> dict[str, Path]:
@@ -31,8 +34,7 @@ def find_videos(folder: Path) -> dict[str, Path]:
         if found.setdefault(name, path) != path:
             raise InputError(f"{found[name]} and {path} would both be '{name}'. Rename one.")
     if not found:
-        kinds = " ".join(sorted(EXTENSIONS))
-        raise InputError(f"{folder} holds no videos. Their names must end in one of: {kinds}")
+        raise InputError(f"{folder} holds no videos. Their names must end in one of: {_EXTENSIONS}")
     return found
 
 
@@ -43,7 +45,7 @@ def _walk(folder: Path, ancestors: frozenset[Path]) -> Iterable[Path]:
     for path in sorted(folder.glob("[!.]*")):
         if path.is_dir():
             yield from _walk(path, ancestors | {real})
-        elif path.suffix.lower() in EXTENSIONS:
+        elif _is_video(path.name):
             yield path
 
 

@@ -1,0 +1,48 @@
+"""Puts ONNX's own operators where TensorFlow spells them out, so that runtimes can fuse them."""
+
+import collections
+
+import numpy as np
+import onnx
+
+
+def fuse_hard_sigmoids(model: onnx.ModelProto) -> None:
+    """Replaces each clip(x + 3, 0, 6) * (1 / 6) with HardSigmoid(x), in place."""
+    graph = model.graph
+    constants = {own.name: onnx.numpy_helper.to_array(own) for own in graph.initializer}
+    makers = {name: node for node in graph.node for name in node.output}
+    uses = collections.Counter(name for node in graph.node for name in node.input)
+
+    def is_step(node: onnx.NodeProto | None, operator: str, *operands: float) -> bool:
+        if node is None or node.op_type != operator:
+            return False
+        values = [constants.get(name, np.zeros(0)) for name in node.input[1:]]
+        return len(values) == len(operands) and all(
+            value.size == 1 and np.allclose(value, operand)
+            for value, operand in zip(values, operands, strict=True)
+        )
+
+    def feeder(node: onnx.NodeProto) -> onnx.NodeProto | None:
+        return makers.get(node.input[0]) if node.input and uses[node.input[0]] == 1 else None
+
+    for scale in list(graph.node):
+        clip = feeder(scale)
+        shift = clip and feeder(clip)
+        if not (clip and shift):
+            continue
+        if (
+            is_step(scale, "Mul", 1 / 6)
+            and is_step(clip, "Clip", 0, 6)
+            and is_step(shift, "Add", 3)
+        ):
+            scale.CopyFrom(
+                onnx.helper.make_node(
+                    "HardSigmoid", shift.input[:1], scale.output, scale.name, alpha=1 / 6, beta=0.5
+                )
+            )
+            graph.node.remove(clip)
+            graph.node.remove(shift)
+
+    used = {name for node in graph.node for name in node.input}
+    for unused in [own for own in graph.initializer if own.name not in used]:
+        graph.initializer.remove(unused)
