@@ -1,0 +1,35 @@
+PYTHON ?= python3
+BIN := .venv/bin
+
+.PHONY: install demo test format pins
+
+install: .venv/.dev
+
+demo: .venv/.train
+	$(BIN)/python -m ssn_tf.demo
+
+test: .venv/.dev
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/python -m pytest
+
+format: .venv/.dev
+	$(BIN)/ruff format .
+	$(BIN)/ruff check --fix .
+
+# Needs uv. Pins every Python from 3.10 and every platform at once.
+pins:
+	uv pip compile pyproject.toml --extra train --extra dev --universal --python-version 3.10 \
+		--no-python-downloads --no-annotate --custom-compile-command "make pins" -o constraints.txt
+
+$(BIN)/pip:
+	$(PYTHON) -m venv .venv
+
+.venv/.train: pyproject.toml constraints.txt | $(BIN)/pip
+	$(BIN)/pip install --constraint constraints.txt --editable ".[train]"
+	touch $@
+
+.venv/.dev: pyproject.toml constraints.txt | $(BIN)/pip
+	$(BIN)/pip install --constraint constraints.txt --editable ".[train,dev]"
+	touch $@ .venv/.train

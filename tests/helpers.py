@@ -1,0 +1,55 @@
+import importlib
+
+import keras
+import numpy as np
+
+from ssn_tf.cli.command import exit_status
+from ssn_tf.model.causal import CausalBlock
+from ssn_tf.model.heads import Heads
+from ssn_tf.model.network import SSN, Branch
+from ssn_tf.model.stpp import STPP
+from ssn_tf.video.encode import write_video
+from ssn_tf.video.generated import Scene
+
+
+def ssn(command, *inputs, **flags):
+    """Runs a command in this process, and returns its exit status."""
+    module = importlib.import_module(f"ssn_tf.{command}")
+    arguments = [*(f"--{name}={value}" for name, value in flags.items()), *map(str, inputs)]
+    return exit_status(module.main, module.Options, arguments)
+
+
+def write_scenes(folder, subsets, duration_s=20):
+    rows = ["video,start,end,label,subset"]
+    for seed, subset in enumerate(subsets):
+        scene = Scene.random(seed, duration_s)
+        write_video(folder / "videos" / f"box_{seed}.mp4", scene.pictures(20), 20)
+        rows += [
+            f"box_{seed},{start},{end},{label},{subset}" for label, start, end in scene.actions
+        ]
+    (folder / "labels.csv").write_text("\n".join(rows))
+
+
+def random_model(classes=3, look_ahead=4, fusion=(0.3, 0.7), seed=0):
+    """A small network with 6 features a stream, and every weight random."""
+    branches = []
+    for stream in ("rgb", "difference"):
+        images = keras.Input((8, 8, 3))
+        features = keras.layers.GlobalAveragePooling2D()(keras.layers.Conv2D(6, 1)(images))
+        encoder = keras.Model(images, features)
+        encoder.trainable = False
+        parts = CausalBlock(8, (1, 3)), STPP(look_ahead), Heads(classes)
+        branches.append(Branch(encoder, *parts, name=stream))
+    model, rng = SSN(branches, fusion), np.random.default_rng(seed)
+    for weight in model.weights:
+        weight.assign(rng.normal(0, 0.3, weight.shape))
+    return model
+
+
+def assert_same_events(actual, expected, tolerance=1e-3):
+    assert [event.label for event in actual] == [event.label for event in expected]
+    numbers = [
+        [(event.score, event.start_s, event.end_s, event.emitted_s) for event in events]
+        for events in (actual, expected)
+    ]
+    np.testing.assert_allclose(*numbers, atol=tolerance)

@@ -1,0 +1,69 @@
+import ast
+from pathlib import Path
+
+import pytest
+from helpers import ssn
+
+import ssn_tf
+
+COMMANDS = ["check", "prepare", "train", "export", "engine", "detect", "evaluate", "demo"]
+FOLDERS = [
+    "core",
+    "video",
+    "labels",
+    "scoring",
+    "runtime",
+    "data",
+    "model",
+    "deploy",
+    "training",
+    "cli",
+]
+TRAIN = ["train", "--annotations=a.csv", "--run=r", "--videos=v"]
+
+
+@pytest.mark.parametrize("command", COMMANDS)
+def test_help_shows_an_example(command, capsys):
+    assert ssn(command, "--help") == 0
+    assert f"python -m ssn_tf.{command}" in capsys.readouterr().out
+
+
+@pytest.mark.parametrize(
+    ("arguments", "message"),
+    [
+        (["train"], "Give --annotations, --run"),
+        (TRAIN[:3], "Give --videos, or --shards"),
+        (TRAIN, "a.csv is not a file"),
+        ([*TRAIN, "--sed=1"], "Did you mean: seed"),
+        ([*TRAIN, "--steps=many"], "--steps=many"),
+        ([*TRAIN, "--steps=0"], "--steps must be a number above 0"),
+        ([*TRAIN, "--streams=rgb,rgb"], "--streams must be"),
+        ([*TRAIN, "--crop=10,10,200,200"], "as shares of the picture"),
+        ([*TRAIN, "--flagfile=none.flags"], "none.flags"),
+        ([*TRAIN, "stray"], "Unexpected argument 'stray'"),
+        (["detect", "--model=b"], "Give a video"),
+        (["detect", "--model=b", "none.mp4"], "none.mp4 does not exist"),
+        (["detect", "--model=b", "--mode=live", "a.mp4"], "stream|offline"),
+        (["detect", "--model=b", "--output=a.mp4", "a.mp4"], "must end in .json"),
+        (["detect", "--model=b", "a.mp4"], "b is not a finished bundle"),
+        (["evaluate", "--annotations=a", "--detections=d.json", "--output=d.json"], "an input"),
+        (["demo", "--output=."], "not the demo's"),
+    ],
+)
+def test_a_mistake_gets_one_message(arguments, message, tmp_path, monkeypatch, caplog):
+    monkeypatch.chdir(tmp_path)
+    Path("a.mp4").touch()
+    assert ssn(*arguments) == 1
+    [said] = caplog.messages
+    assert message in said
+
+
+def test_a_folder_imports_only_from_those_above_it():
+    package = Path(ssn_tf.__file__).parent
+    for path in package.glob("*/*.py"):
+        allowed = FOLDERS[: FOLDERS.index(path.parent.name) + 1]
+        for node in ast.walk(ast.parse(path.read_text(encoding="utf-8"))):
+            modules = [node.module] if isinstance(node, ast.ImportFrom) else []
+            modules += [alias.name for alias in node.names] if isinstance(node, ast.Import) else []
+            for module in (own for own in modules if own.startswith("ssn_tf")):
+                assert module.partition(".")[2].split(".")[0] in allowed, f"{path} imports {module}"

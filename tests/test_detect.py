@@ -1,0 +1,131 @@
+import dataclasses
+import functools
+import http.server
+import itertools
+import json
+import shutil
+import threading
+
+import av
+import numpy as np
+import pytest
+from helpers import assert_same_events, ssn
+
+import ssn_tf
+from ssn_tf.labels.read import read_labels
+from ssn_tf.scoring.metrics import score
+from ssn_tf.video.decode import read_frames
+from ssn_tf.video.encode import write_video
+from ssn_tf.video.generated import Scene
+from ssn_tf.video.sampling import sample_frames, sample_video
+from ssn_tf.video.snippets import make_snippets
+
+
+@pytest.fixture(scope="module")
+def detector(bundle):
+    return ssn_tf.Detector.load(bundle)
+
+
+@pytest.fixture(scope="module")
+def video(footage):
+    """One that was neither trained nor validated on."""
+    return footage / "videos/box_7.mp4"
+
+
+def follow(detector, samples, chunk):
+    snippets = list(make_snippets(samples, detector.bundle.sampling, detector.bundle.streams))
+    batches = [snippets[start : start + chunk] for start in range(0, len(snippets), chunk)]
+    return [event for event in detector.follow(batches, "stream") if event.score > 0.02]
+
+
+@pytest.mark.parametrize("mode", ["stream", "offline"])
+@pytest.mark.parametrize("fps", [8, 20, 50])
+def test_new_footage_is_detected_at_any_frame_rate(detector, footage, tmp_path, mode, fps):
+    write_video(tmp_path / "a.mp4", Scene.random(7, 20).pictures(fps), fps)
+    truth = {"a": read_labels(footage / "labels.csv")[7].actions}
+    scores = score(truth, {"a": detector.detect(tmp_path / "a.mp4", mode=mode)})
+    assert scores.counts.recall >= 0.75 and scores.counts.precision >= 0.75
+    assert mode == "offline" or scores.delay_s(50) < 1
+
+
+def test_events_do_not_depend_on_the_chunk_size(detector, video):
+    samples = list(sample_video(video, detector.bundle.sampling))
+    expected = follow(detector, samples, 1)
+    assert len(expected) >= 4
+    for chunk in (7, 1000):
+        assert_same_events(follow(detector, samples, chunk), expected)
+
+
+def test_an_event_depends_only_on_frames_up_to_its_emitted_time(detector, video):
+    sampling, rng = detector.bundle.sampling, np.random.default_rng(0)
+
+    def events(noise_after_s):
+        def spoil(frame):
+            noise = rng.integers(0, 256, frame.picture().shape, np.uint8)
+            late = frame.time_s > noise_after_s
+            return dataclasses.replace(frame, picture=noise.view) if late else frame
+
+        frames = map(spoil, read_frames(video, sampling.picture_size, sampling.crop))
+        return follow(detector, sample_frames(frames, sampling.grid), 32)
+
+    whole = events(np.inf)
+    assert [event.emitted_s for event in whole] == sorted(event.emitted_s for event in whole)
+    for cut_s in (event.emitted_s for event in whole[:4]):
+        actual, expected = (
+            [e for e in own if e.emitted_s <= cut_s] for own in (events(cut_s), whole)
+        )
+        assert_same_events(actual, expected)
+
+
+def test_two_videos_can_share_a_detector(detector, footage, video):
+    sources = video, footage / "videos/box_6.mp4"
+    together = itertools.zip_longest(*map(detector.stream, sources))
+    for source, events in zip(sources, zip(*together, strict=True), strict=True):
+        assert_same_events(list(filter(None, events)), list(detector.stream(source)))
+
+
+def test_the_command_prints_events_and_writes_a_key_for_every_input(
+    bundle, video, tmp_path, capsys
+):
+    write_video(tmp_path / "videos/cam/still.mp4", Scene(0, 2, ()).pictures(20), 20)
+    assert ssn("detect", video, tmp_path / "videos", model=bundle, output=tmp_path / "d.json") == 0
+    lines = [json.loads(line) for line in capsys.readouterr().out.splitlines()]
+    assert list(lines[0]) == ["video", "label", "score", "start", "end", "emitted"]
+    written = json.loads((tmp_path / "d.json").read_bytes())
+    assert written["results"]["cam/still"] == []
+    segments = [event["segment"] for event in written["results"]["box_7"]]
+    assert segments == [[line["start"], line["end"]] for line in lines]
+    record = written["ssn_tf"]
+    assert (record["mode"], record["min_score"]) == ("offline", None)
+    assert all(line["score"] >= record["thresholds"][line["label"]] for line in lines)
+
+
+def test_one_bad_file_does_not_lose_the_others(bundle, video, tmp_path, caplog):
+    (tmp_path / "a.mp4").write_bytes(b"no video")
+    shutil.copy(video, tmp_path / "b.mp4")
+    assert ssn("detect", tmp_path, model=bundle, output=tmp_path / "d.json") == 1
+    assert "a.mp4 cannot be decoded" in caplog.text
+    written = json.loads((tmp_path / "d.json").read_bytes())
+    assert written["results"]["b"] and list(written["ssn_tf"]["failures"]) == ["a"]
+
+
+def test_a_url_streams_and_keeps_its_password(bundle, detector, video, tmp_path, capsys, caplog):
+    with av.open(str(video)) as source, av.open(str(tmp_path / "a.ts"), "w") as copy:
+        stream = copy.add_stream_from_template(source.streams.video[0])
+        for packet in source.demux(video=0):
+            if packet.dts is not None:
+                packet.stream = stream
+                copy.mux(packet)
+    handler = functools.partial(http.server.SimpleHTTPRequestHandler, directory=tmp_path)
+    with http.server.ThreadingHTTPServer(("127.0.0.1", 0), handler) as server:
+        threading.Thread(target=server.serve_forever).start()
+        try:
+            base = f"http://user:secret@127.0.0.1:{server.server_port}"
+            statuses = [ssn("detect", f"{base}/{name}", model=bundle) for name in ("a.ts", "b.ts")]
+        finally:
+            server.shutdown()
+    printed = capsys.readouterr().out
+    assert statuses == [0, 1]
+    assert "secret" not in printed + caplog.text
+    emitted_s = [json.loads(line)["emitted"] for line in printed.splitlines()]
+    assert emitted_s == pytest.approx([event.emitted_s for event in detector.stream(video)])

@@ -1,0 +1,116 @@
+import dataclasses
+import importlib.util
+import shutil
+
+import onnx
+import pytest
+from helpers import assert_same_events, ssn
+
+import ssn_tf
+from ssn_tf.deploy.bundling import export_bundle
+from ssn_tf.model.network import SSN
+from ssn_tf.model.run import Run
+from ssn_tf.runtime.detector import Detector
+
+needs_rtx = pytest.mark.skipif(
+    not importlib.util.find_spec("tensorrt_rtx"), reason="needs tensorrt-rtx (Linux on x86-64)"
+)
+
+
+@pytest.fixture(scope="module")
+def fused(run):
+    """The trained run, with both streams whatever the validation chose."""
+    loaded = Run.load(run)
+    return dataclasses.replace(loaded, model=SSN(loaded.model.branches, (0.4, 0.6)))
+
+
+@pytest.fixture(scope="module")
+def two_streams(fused, tmp_path_factory):
+    path = tmp_path_factory.mktemp("two_streams")
+    export_bundle(fused, path)
+    return path
+
+
+class KerasBackend:
+    def __init__(self, model):
+        self.model = model
+
+    def encode(self, snippets):
+        return self.model.encode(snippets).numpy()
+
+    def respond(self, features, state):
+        hidden, next_state = self.model.step(features, state)
+        return hidden.numpy() @ self.model.response_kernel(), next_state
+
+
+def test_keras_savedmodel_and_onnx_give_the_same_segments(fused, two_streams, footage):
+    video, on_onnx = footage / "videos/box_7.mp4", Detector.load(two_streams)
+    expected = Detector(on_onnx.bundle, KerasBackend(fused.model)).detect(video, min_score=0.05)
+    assert len(expected) >= 4
+    for detector in (on_onnx, Detector.load(two_streams, "savedmodel")):
+        assert_same_events(detector.detect(video, min_score=0.05), expected)
+
+
+def test_the_encoder_is_a_graph_that_runtimes_can_fuse(two_streams):
+    operators = [node.op_type for node in onnx.load(two_streams / "encoder.onnx").graph.node]
+    assert operators[0] == "Cast"
+    assert operators.count("Transpose") <= 2
+    assert "Clip" not in operators
+
+
+def test_a_stream_without_weight_is_left_out(fused, tmp_path):
+    export_bundle(dataclasses.replace(fused, model=SSN(fused.model.branches, (0, 1))), tmp_path)
+    assert Detector.load(tmp_path).bundle.streams == ("difference",)
+
+
+def test_a_graph_that_differs_fails_and_keeps_the_old_bundle(
+    run, bundle, tmp_path, monkeypatch, caplog
+):
+    def spoil(model):
+        for node in model.graph.node:
+            node.op_type = "Tanh" if node.op_type == "Sigmoid" else node.op_type
+
+    monkeypatch.setattr("ssn_tf.deploy.graphs.fuse_hard_sigmoids", spoil)
+    output = shutil.copytree(bundle, tmp_path / "bundle")
+    assert ssn("export", run=run, output=output) == 1
+    assert "On onnxruntime the exported model differs from Keras" in caplog.text
+    assert list(tmp_path.iterdir()) == [output]
+    assert Detector.load(output).classes == ("jump", "spin", "swell")
+
+
+def test_export_replaces_nothing_but_a_bundle(run, caplog):
+    assert ssn("export", run=run, output=run) == 1
+    assert "holds files that are not a bundle's" in caplog.text
+
+
+@pytest.mark.parametrize(
+    ("file", "damage", "message"),
+    [
+        ("encoder.onnx", lambda data: data[:-1] + b"x", "encoder.onnx is missing or damaged"),
+        ("bundle.json", lambda data: data[:99], "bundle.json is damaged"),
+        ("bundle.json", lambda data: data.replace(b"bias", b"bios"), "bundle.json is damaged"),
+        ("bundle.json", lambda data: data.replace(b'"version": 1', b'"version": 9'), "Upgrade"),
+    ],
+)
+def test_a_damaged_bundle_is_named(bundle, tmp_path, file, damage, message):
+    copy = shutil.copytree(bundle, tmp_path / "bundle")
+    (copy / file).write_bytes(damage((copy / file).read_bytes()))
+    with pytest.raises(ssn_tf.InputError, match=message):
+        Detector.load(copy)
+
+
+@needs_rtx
+def test_tensorrt_rtx_builds_both_graphs(two_streams, tmp_path):
+    copy = shutil.copytree(two_streams, tmp_path / "bundle")
+    assert ssn("engine", model=copy, compute_capability=8.6) == 0
+    assert ssn("engine", model=copy, compute_capability=7.5, output=tmp_path / "a.engine") == 0
+    for engine in [tmp_path / "a.engine", *(copy / "engines/fp32-8.6").iterdir()]:
+        assert engine.stat().st_size > 100_000  # It holds the weights.
+    assert len(list((copy / "engines/fp32-8.6").iterdir())) == 2
+
+
+@needs_rtx
+def test_a_gpu_that_tensorrt_rtx_lacks_is_refused(bundle, tmp_path, caplog):
+    assert ssn("engine", model=bundle, compute_capability=8.7, output=tmp_path / "a.engine") == 1
+    assert "For a Jetson or another GPU, run this command on it" in caplog.text
+    assert not list(tmp_path.iterdir())

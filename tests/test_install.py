@@ -1,0 +1,87 @@
+"""The package as users install it, away from the checkout."""
+
+import json
+import os
+import shutil
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+ROOT = Path(__file__).parents[1]
+
+# Runs a command as `python -m` does, but fails if Python code so much as looks up a host.
+WITHOUT_NETWORK = """
+import os, runpy, sys
+forbidden = "socket.connect", "socket.getaddrinfo"
+sys.addaudithook(lambda event, _: event in forbidden and os._exit(99))
+runpy.run_module("ssn_tf." + sys.argv.pop(1), run_name="__main__", alter_sys=True)
+"""
+
+
+def call(*words, cwd, check=True, **variables):
+    environment = {**os.environ, **variables}
+    done = subprocess.run(words, cwd=cwd, env=environment, capture_output=True, text=True)
+    assert not check or done.returncode == 0, done.stdout + done.stderr
+    return done
+
+
+@pytest.fixture(scope="module")
+def source(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("source")
+    shutil.copytree(ROOT / "ssn_tf", folder / "ssn_tf", ignore=shutil.ignore_patterns("*.pyc"))
+    for name in ("pyproject.toml", "setup.py", "README.md"):
+        shutil.copy(ROOT / name, folder)
+    return folder
+
+
+def test_the_base_wheel_runs_a_moved_bundle_without_tensorflow(source, bundle, footage, tmp_path):
+    call(sys.executable, "-m", "build", "--wheel", "--no-isolation", "-o", tmp_path, cwd=source)
+    call(sys.executable, "-m", "venv", "venv", cwd=tmp_path)
+    python, [wheel] = tmp_path / "venv/bin/python", tmp_path.glob("*.whl")
+    call(python, "-m", "pip", "install", "-c", ROOT / "constraints.txt", wheel, cwd=tmp_path)
+    shutil.copytree(bundle, tmp_path / "moved")
+
+    def command(*words, check=True):
+        return call(python, "-c", WITHOUT_NETWORK, *words, cwd=tmp_path, check=check)
+
+    labels = f"--annotations={footage / 'labels.csv'}"
+    found = command("detect", "--model=moved", "--output=d.json", footage / "videos/box_7.mp4")
+    assert {json.loads(line)["video"] for line in found.stdout.splitlines()} == {"box_7"}
+    assert "Average mAP" in command("evaluate", labels, "--detections=d.json").stdout
+    assert "8 videos" in command("check", labels).stdout
+    for words, extra in [
+        (["train", labels, "--videos=v", "--run=r"], "[train]"),
+        (["engine", "--model=moved"], "[tensorrt]"),
+    ]:
+        refused = command(*words, check=False)
+        assert refused.returncode == 1
+        assert extra in refused.stderr and "Traceback" not in refused.stderr
+
+
+@pytest.mark.skipif(not shutil.which("git"), reason="needs git")
+def test_an_install_from_git_trains_without_the_network(source, run, footage, tmp_path):
+    author = "-c", "user.name=Test", "-c", "user.email=test@example.com", "-c", "commit.gpgsign=0"
+    for words in (["init"], ["add", "ssn_tf", "*.toml", "*.md"], [*author, "commit", "-m", "All"]):
+        call("git", *words, cwd=source)
+    pip = sys.executable, "-m", "pip", "install", "--no-deps", "--no-build-isolation"
+    call(*pip, "--target=site", f"git+{source.as_uri()}", cwd=tmp_path)
+
+    def python(*words):
+        return call(sys.executable, "-c", *words, cwd=tmp_path, PYTHONPATH="site").stdout
+
+    assert str(tmp_path) in python("import ssn_tf; print(ssn_tf.__file__)")
+    data = f"--annotations={footage / 'labels.csv'}", f"--shards={run / 'shards'}"
+    quick = "--steps=2", "--views=1", "--streams=difference"
+    assert "Average mAP" in python(WITHOUT_NETWORK, "train", *data, "--run=run", *quick)
+    assert "Wrote bundle" in python(WITHOUT_NETWORK, "export", "--run=run", "--output=bundle")
+
+
+def test_importing_switches_telemetry_off_and_leaves_tensorflow_alone(tmp_path):
+    script = (
+        "import os, sys; names = 'ORT_DISABLE_TELEMETRY', 'HF_HUB_DISABLE_TELEMETRY';"
+        "[os.environ.pop(name, 0) for name in names]; import ssn_tf.detect;"
+        "print(*map(os.environ.get, names), {'tensorflow', 'onnxruntime'} & set(sys.modules))"
+    )
+    assert call(sys.executable, "-c", script, cwd=tmp_path).stdout == "1 1 set()\n"

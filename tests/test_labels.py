@@ -1,0 +1,138 @@
+import json
+
+import pytest
+from helpers import ssn
+
+from ssn_tf import InputError
+from ssn_tf.labels.labels import Action, LabelledVideo, class_names
+from ssn_tf.labels.read import read_labels
+from ssn_tf.labels.split import select_subset, split_videos
+
+HEADER = "video,start,end,label\n"
+CLEAN = HEADER + "a.mp4,1.5,62.25,café\na.mp4,70,1075.5,sit down\nb.mp4,,,\n"
+EXPECTED = [
+    LabelledVideo("a", (Action("café", 1.5, 62.25), Action("sit down", 70, 1075.5))),
+    LabelledVideo("b"),
+]
+
+
+def read(tmp_path, content, name="labels.csv"):
+    (tmp_path / name).write_bytes(content if isinstance(content, bytes) else content.encode())
+    return read_labels(tmp_path / name)
+
+
+@pytest.mark.parametrize(
+    "content",
+    [
+        CLEAN,
+        *(CLEAN.encode(encoding) for encoding in ("utf-8-sig", "utf-16", "cp1252")),
+        *(CLEAN.replace("\n", ending) for ending in ("\r\n", "\r", "\n\n,,,\n")),
+        *(CLEAN.replace(",", separator) for separator in (";", "\t", "|", " , ")),
+        "Ward 3, second week\n\n" + CLEAN,
+        CLEAN + HEADER,
+        CLEAN.replace(HEADER, "File Name,Start (s),END_TIME,Behaviour\n"),
+        CLEAN.replace("b.mp4,,,", "b"),
+        'label,note,end,start,video\ncafé,"x,\ny",62.25,1.5,a\nsit down,,1075.5,70,a\n,,,,b\n',
+        "video;start;end;label\na;1,500;62,250;café\na;70;1.075,5;sit down\nb;;;\n",
+        HEADER + 'a,"1,5","62,25",café\na,70,"1075,5",sit down\nb,NA,NA,NA\n',
+        HEADER + 'a,1.5 s,62.25,café\na,70,"1,075.5",sit  down\nb\n',
+        HEADER + 'a,0:01.5,"00:01:02,250",café\na,1:10,17:55.5,sit down\nb\n',
+        "video,start_ms,end_ms,label\na,1500,62250,café\na,70000,1075500,sit down\nb\n",
+        "video,start_frame,start,end,label\na,9,1.5,62.25,café\na,9,70,1075.5,sit down\nb\n",
+    ],
+)
+def test_a_table_reads_the_same_however_it_was_saved(tmp_path, content):
+    assert read(tmp_path, content) == EXPECTED
+
+
+@pytest.mark.parametrize(
+    ("content", "message"),
+    [
+        ("", "lists no videos"),
+        (HEADER, "lists no videos"),
+        ("video,start,label\na,1,x\n", "no column for end"),
+        (HEADER + "a,1,2,x\n\na,5,3,x\n", "line 4: 'x' ends at 3 s, before its start at 5 s"),
+        (HEADER + "a,soon,3,x\n", "line 2: the start 'soon' is not a time"),
+        (HEADER + "a,1,1e999,x\n", "Give real times"),
+        (HEADER + "a,00:00:01:12,3,x\n", "is not a time"),
+        (HEADER + "a,1,,x\n", "line 2 has no end"),
+        (HEADER + "a,1,2,\n", "line 2 has no label"),
+        (HEADER + ",1,2,x\n", "line 2 names no video"),
+        (HEADER + "a,1,5,2,5,x\n", "more cells than the header"),
+        (HEADER + 'a,1,2,"x\na,3,4,y\n', "Close its quote"),
+        (HEADER + 'a,900,"1,200",x\n', "decimal or a thousands comma"),
+        ("video,start_frame,end_frame,label\na,1,2,x\n", "counts frames"),
+        ("video,start,end,action,class\na,1,2,x,y\n", "could each be the label"),
+        ("video,start,end,label,subset\na,1,2,x,train\na,3,4,x,test\n", "can be in only one"),
+        (bytes(range(256)) * 4, "not text"),
+    ],
+)
+def test_a_table_that_cannot_be_trusted_gets_its_cause(tmp_path, content, message):
+    with pytest.raises(InputError, match=message):
+        read(tmp_path, content)
+
+
+def test_labels_that_differ_in_case_are_one_class(tmp_path, caplog):
+    assert class_names(read(tmp_path, HEADER + "a,1,2,Fall\na,3,4,fall\nb,1,2,fall\n")) == ["fall"]
+    assert "'Fall' as 'fall'" in caplog.text
+
+
+@pytest.mark.parametrize(
+    ("content", "message"),
+    [
+        ("{", "not valid JSON"),
+        ("[]", "not ActivityNet JSON"),
+        ('{"database": {}}', "lists no videos"),
+        ('{"database": {"a": {}}}', "video 'a'.*annotations"),
+        ('{"database": {"a": {"annotations": [{"label": "x", "segment": [2, 1]}]}}}', "before"),
+    ],
+)
+def test_bad_json_gets_its_cause(tmp_path, content, message):
+    with pytest.raises(InputError, match=message):
+        read(tmp_path, content, "labels.json")
+
+
+def test_check_reports_the_labels_and_writes_them_as_json(tmp_path, capsys):
+    read(tmp_path, CLEAN)
+    assert ssn("check", annotations=tmp_path / "labels.csv", output=tmp_path / "out.json") == 0
+    assert "2 videos (1 without actions), 2 actions, 2 classes" in capsys.readouterr().out
+    assert json.loads((tmp_path / "out.json").read_bytes())["database"]["b"] == {"annotations": []}
+    assert read_labels(tmp_path / "out.json") == EXPECTED
+
+
+def test_check_counts_the_odd_labels_of_activitynet(shared, caplog):
+    assert ssn("check", annotations=shared / "activitynet/activity_net.v1-2.json") == 0
+    assert "9 labels have no length" in caplog.text
+    assert "172 labels run past their video" in caplog.text
+
+
+def video(name, *labels, **fields):
+    return LabelledVideo(name, tuple(Action(label, 0, 1) for label in labels), **fields)
+
+
+def test_subsets_are_followed_in_any_spelling():
+    videos = [video(name, "x", subset=name) for name in ("Train", "VAL", "test")]
+    split = split_videos(videos)
+    assert (split.training, split.validation) == (videos[:1], videos[1:2])
+    assert split_videos(videos, "validation", "testing").validation == videos[2:]
+    with pytest.raises(InputError, match="no subset 'dev'"):
+        split_videos(videos, validation="dev")
+    with pytest.raises(InputError, match="no subset for extra"):
+        split_videos([*videos, video("extra")])
+
+
+def test_without_subsets_whole_groups_are_held_out():
+    videos = [video(f"v{index}", "x", group=f"person {index % 8}") for index in range(24)]
+    split = split_videos(videos)
+    assert len(split.validation) == 6
+    assert not {own.group for own in split.training} & {own.group for own in split.validation}
+    assert set(split_videos(videos[::-1]).validation) == set(split.validation)
+    assert select_subset(videos, "validation") == split.validation
+
+
+def test_a_class_is_validated_if_it_can_be_and_always_trained():
+    videos = [video(f"v{index}", "common") for index in range(12)]
+    split = split_videos([*videos, video("a", "twice"), video("b", "twice"), video("c", "once")])
+    assert class_names(split.training) == ["common", "once", "twice"]
+    assert class_names(split.validation) == ["common", "twice"]
+    assert split_videos(videos[:1]).validation == []

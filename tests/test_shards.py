@@ -1,0 +1,118 @@
+import itertools
+import json
+import shutil
+
+import numpy as np
+import pytest
+import tensorflow as tf
+from helpers import ssn, write_scenes
+
+from ssn_tf import InputError
+from ssn_tf.data.records import index_path
+from ssn_tf.data.shards import ShardSet, update_shards
+from ssn_tf.data.views import random_view
+from ssn_tf.video.sampling import Sampling, sample_video
+from ssn_tf.video.snippets import STREAMS, make_snippets
+
+
+@pytest.fixture
+def folder(tmp_path):
+    write_scenes(tmp_path, ["training", "training", "validation"], duration_s=6)
+    return tmp_path
+
+
+def prepare(folder, **flags):
+    files = {"annotations": folder / "labels.csv", "videos": folder / "videos"}
+    return ssn("prepare", **files, shards=folder / "shards", **flags)
+
+
+def append_row(folder, row):
+    with (folder / "labels.csv").open("a") as file:
+        file.write(f"\n{row}")
+
+
+def test_only_what_changed_is_decoded_again(folder, caplog):
+    assert prepare(folder) == 0
+    assert "chosen for actions that typically last" in caplog.text
+    append_row(folder, "box_0,0,0.2,blink,training")  # This would have changed the chosen rate.
+    assert prepare(folder) == 0
+    shutil.copy(folder / "videos/box_0.mp4", folder / "videos/box_1.mp4")
+    assert prepare(folder) == 0
+    assert prepare(folder, snippet_rate=2) == 0
+    decoded = [message.split()[1] for message in caplog.messages if message.startswith("Decoded")]
+    assert decoded == ["3", "0", "1", "3"]
+    assert len(list((folder / "shards").iterdir())) == 1 + 2 * 3
+
+
+def test_training_and_serving_see_the_same_snippets_but_for_jpeg(folder):
+    sampling, video = Sampling(15, 112), folder / "videos/box_0.mp4"
+    shard = update_shards(folder / "shards", {"a": video}, sampling).videos["a"]
+    stored, served = (
+        np.stack([snippet.pixels for snippet in make_snippets(samples, sampling, STREAMS)])
+        for samples in (shard.read(), sample_video(video, sampling))
+    )
+    error = np.abs(stored.astype(int) - served)
+    assert error[..., :3].mean() < 1
+    assert error[..., 3:].mean() < 1.5
+
+
+def test_the_index_finds_each_record(folder):
+    assert prepare(folder) == 0
+    shard = ShardSet.load(folder / "shards").videos["box_0"]
+    offsets, data = (
+        json.loads(index_path(shard.path).read_bytes())["offsets"],
+        shard.path.read_bytes(),
+    )
+    records = list(tf.data.TFRecordDataset(str(shard.path)).as_numpy_iterator())
+    assert [data[a + 12 : b - 4] for a, b in itertools.pairwise(offsets)] == records
+
+
+@pytest.mark.parametrize("rate_hz", [4, 15, 30])
+def test_every_view_keeps_the_videos_length(folder, rate_hz):
+    sampling = Sampling(rate_hz, 32)
+    samples = list(sample_video(folder / "videos/box_0.mp4", sampling))
+    for number in range(1, 13):
+        for count in (1, 2, 7, len(samples)):
+            view = random_view(
+                samples[:count], sampling.grid, number, np.random.default_rng(number)
+            )
+            assert len(list(view)) == count
+
+
+def test_a_bad_video_is_named_and_the_others_are_kept(folder, caplog):
+    good = (folder / "videos/box_1.mp4").read_bytes()
+    (folder / "videos/box_1.mp4").write_bytes(good[:500])
+    assert prepare(folder) == 1
+    assert "box_1.mp4 cannot be decoded" in caplog.text
+    with pytest.raises(InputError, match="not a finished set of shards"):
+        ShardSet.load(folder / "shards")
+    (folder / "videos/box_1.mp4").write_bytes(good)
+    assert prepare(folder) == 0
+    assert "Decoded 1 videos" in caplog.text
+
+
+def test_a_label_for_an_unknown_video_is_refused(folder, caplog):
+    append_row(folder, "elsewhere.mp4,1,2,jump,training")
+    assert prepare(folder) == 1
+    assert "1 labelled videos are not in" in caplog.text and "elsewhere" in caplog.text
+
+
+def test_what_is_clipped_or_skipped_is_named(folder, caplog):
+    shutil.copy(folder / "videos/box_0.mp4", folder / "videos/unlabelled.mp4")
+    append_row(folder, "box_0,5.5,9,jump,training\nbox_0,7,9,jump,training")
+    assert prepare(folder) == 0
+    assert "Clipped 1 labels that run past their video: jump at 5.5 s in box_0" in caplog.text
+    assert "Left 1 labels out of training" in caplog.text
+    assert "do not mention: unlabelled" in caplog.text
+    assert "unlabelled" not in ShardSet.load(folder / "shards").videos
+
+
+@pytest.mark.parametrize(
+    "damage", [lambda b: b[:-9], lambda b: b[:900] + b"oops" + b[904:], lambda b: b""]
+)
+def test_a_damaged_shard_is_named(folder, damage):
+    assert prepare(folder) == 0
+    shard = ShardSet.load(folder / "shards").videos["box_0"]
+    shard.path.write_bytes(damage(shard.path.read_bytes()))
+    with pytest.raises(InputError, match=f"{shard.path.name} is missing or damaged"):
+        list(shard.read())

@@ -1,0 +1,127 @@
+import json
+import shutil
+from pathlib import Path
+
+import cv2
+import numpy as np
+import pytest
+from helpers import ssn
+from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
+
+import ssn_tf
+from ssn_tf import train
+from ssn_tf.cli.flags import parse_flags
+from ssn_tf.video.encode import write_video
+from ssn_tf.video.generated import Scene
+
+QUICK = {"image_size": 32, "steps": 3, "views": 2, "streams": "difference"}
+
+
+def validation_map(run):
+    return json.loads((run / "validation.json").read_bytes())["stream"]["average_map"]
+
+
+def test_a_run_learns_and_keeps_its_logs_checkpoints_and_flags(run):
+    assert validation_map(run) > 0.85
+    assert "loss/total" in EventAccumulator(str(run / "logs")).Reload().Tags()["tensors"]
+    assert list(run.glob("checkpoints/*/ckpt-250.index"))
+    resolved = parse_flags(train.Options, [f"--flagfile={run / 'train.flags'}", "--seed=7"])
+    manifest = json.loads((run / "run.json").read_bytes())
+    assert resolved.snippet_rate == manifest["sampling"]["rate_hz"]
+    assert (
+        round(resolved.look_ahead_s * resolved.snippet_rate) == manifest["geometry"]["look_ahead"]
+    )
+    assert (resolved.steps, resolved.seed) == (250, 7)
+
+
+@pytest.mark.parametrize("path", sorted(Path(__file__).parents[1].glob("configs/*.flags")))
+def test_a_recipe_needs_only_paths(path):
+    paths = ["--annotations=a.csv", "--videos=v", "--run=r"]
+    recipe = parse_flags(train.Options, [f"--flagfile={path}", *paths])
+    assert recipe != parse_flags(train.Options, paths)
+
+
+def test_a_finished_run_is_replaced_only_on_request(run, footage, tmp_path, caplog, capsys):
+    copy = shutil.copytree(run, tmp_path / "run")
+    flags = {"annotations": footage / "labels.csv", "shards": copy / "shards", "run": copy}
+    assert ssn("train", **flags) == 1
+    assert "holds a finished run" in caplog.text
+    assert ssn("train", **flags, overwrite=True, snippet_rate=3) == 1
+    assert "which the flags contradict" in caplog.text
+    assert validation_map(copy) == validation_map(run)
+    assert ssn("train", **flags, overwrite=True, steps=2, views=2) == 0
+    assert validation_map(copy) < validation_map(run)
+    assert "Average mAP" in capsys.readouterr().out
+
+
+def test_a_folder_of_other_work_is_not_trained_over(footage, tmp_path, caplog):
+    (tmp_path / "logs").mkdir()
+    data = {"annotations": footage / "labels.csv", "videos": footage / "videos"}
+    assert ssn("train", **data, run=tmp_path, overwrite=True) == 1
+    assert "training would replace its logs" in caplog.text
+
+
+def test_an_interrupted_run_cannot_be_exported(footage, tmp_path, monkeypatch, caplog):
+    def interrupt(*_):
+        raise KeyboardInterrupt
+
+    monkeypatch.setattr("ssn_tf.training.calibration.calibrate", interrupt)
+    data = {"annotations": footage / "labels.csv", "videos": footage / "videos"}
+    assert ssn("train", **data, run=tmp_path, snippet_rate=2, **QUICK) == 130
+    assert ssn("export", run=tmp_path, output=tmp_path / "bundle") == 1
+    assert "not a finished run" in caplog.text
+    monkeypatch.undo()
+    assert ssn("train", **data, run=tmp_path, snippet_rate=2, **QUICK) == 0
+    assert "Going on from step 3" in caplog.text
+
+
+@pytest.mark.parametrize(
+    "rows",
+    [
+        pytest.param("long,0,3,x", id="one video, one class, no background"),
+        pytest.param("long,1,1.001,x\ntiny,,,", id="no candidate is positive"),
+        pytest.param("tiny,0,0.05,x", id="shorter than a snippet"),
+    ],
+)
+def test_the_least_data_goes_the_whole_way(tmp_path, rows):
+    write_video(tmp_path / "videos/long.mp4", Scene.random(0, 3).pictures(20), 20)
+    write_video(tmp_path / "videos/tiny.mp4", Scene.random(0, 0.05).pictures(20), 20)
+    (tmp_path / "labels.csv").write_text(f"video,start,end,label\n{rows}")
+    data = {"annotations": tmp_path / "labels.csv", "videos": tmp_path / "videos"}
+    assert ssn("train", **data, run=tmp_path / "run", snippet_rate=4, **QUICK) == 0
+    assert ssn("export", run=tmp_path / "run", output=tmp_path / "bundle") == 0
+    detector = ssn_tf.Detector.load(tmp_path / "bundle")
+    for name, duration_s in [("long", 3), ("tiny", 0.05)]:
+        for event in detector.detect(tmp_path / f"videos/{name}.mp4", min_score=0):
+            assert 0 <= event.start_s < event.end_s <= event.emitted_s <= duration_s + 1e-6
+
+
+def test_mirrored_views_do_not_confuse_left_with_right(tmp_path):
+    rng, rows = np.random.default_rng(0), ["video,start,end,label"]
+    for video in range(4):
+        x = []
+        for side in rng.permutation(["left", "right"] * 5):
+            x += [-99] * rng.integers(5, 20)
+            rows.append(f"{video},{len(x) / 10},{len(x) / 10 + 1.2},{side}")
+            x += np.linspace(0, 64, 12)[:: 1 if side == "right" else -1].astype(int).tolist()
+        blank = np.full((64, 64, 3), 60, np.uint8)
+        pictures = (cv2.circle(blank.copy(), (at, 32), 10, (255, 255, 255), -1) for at in x + x[:5])
+        write_video(tmp_path / f"videos/{video}.mp4", pictures, 10)
+    (tmp_path / "labels.csv").write_text("\n".join(rows))
+    data = {"annotations": tmp_path / "labels.csv", "videos": tmp_path / "videos"}
+    flags = {**QUICK, "image_size": 64, "steps": 300, "snippet_rate": 10}
+    assert ssn("train", **data, run=tmp_path / "run", **flags) == 0
+    assert validation_map(tmp_path / "run") > 0.95
+
+
+def test_golf_swings_are_found_with_nothing_but_paths(shared, tmp_path):
+    labels, videos = shared / "golf/labels.csv", shared / "golf/videos"
+    run, bundle, found, output = (tmp_path / name for name in ("r", "b", "d.json", "s.json"))
+    assert ssn("train", annotations=labels, videos=videos, run=run) == 0
+    assert ssn("export", run=run, output=bundle) == 0
+    assert ssn("detect", videos, model=bundle, mode="stream", min_score=0.01, output=found) == 0
+    flags = {"annotations": labels, "detections": found, "subset": "validation"}
+    assert ssn("evaluate", **flags, output=output) == 0
+    scores = json.loads(output.read_bytes())
+    assert scores["average_map"] >= 0.85
+    assert scores["median_delay_s"] <= 0.5

@@ -1,0 +1,163 @@
+import threading
+from fractions import Fraction
+
+import av
+import numpy as np
+import pytest
+
+from ssn_tf import InputError
+from ssn_tf.runtime.prefetch import prefetched
+from ssn_tf.video.decode import source_name
+from ssn_tf.video.encode import write_video
+from ssn_tf.video.library import find_videos, match_names, video_id
+from ssn_tf.video.sampling import Sampling, sample_video
+from ssn_tf.video.snippets import make_snippets
+
+
+def write_flash(path, times_s, offset_s=0, turns=0):
+    """The top left quarter is white from 2 to 3 s."""
+    with av.open(str(path), "w") as container:
+        rate = Fraction(1 / times_s[1]).limit_denominator(1001)
+        stream = container.add_stream("libx264", rate, {"bf": "2"})
+        stream.width, stream.height = (48, 64) if turns % 2 else (64, 48)
+        tick = stream.codec_context.time_base = (
+            1 / rate if path.suffix == ".avi" else Fraction(1, 9000)
+        )
+        if turns:
+            stream.set_display_rotation(90 * turns)
+        for time_s in times_s:
+            picture = np.zeros((48, 64, 3), np.uint8)
+            picture[:24, :32] = 255 * (2 <= round(time_s, 6) < 3)
+            frame = av.VideoFrame.from_ndarray(np.rot90(picture, -turns).copy(), "rgb24")
+            frame.pts, frame.time_base = round((time_s + offset_s) / tick), tick
+            container.mux(stream.encode(frame))
+        container.mux(stream.encode())
+
+
+def steady(fps):
+    return np.arange(round(4 * fps)) / fps
+
+
+@pytest.mark.parametrize(
+    ("name", "times_s", "options"),
+    [
+        ("25.mp4", steady(25), {}),
+        ("ntsc.mkv", steady(30000 / 1001), {}),
+        ("60.mov", steady(60), {}),
+        ("slower than the grid.mp4", steady(7), {}),
+        ("variable.mp4", np.append(np.arange(0, 1.5, 1 / 12), np.arange(1.5, 4, 1 / 50)), {}),
+        ("late.ts", steady(25), {"offset_s": 8.33}),
+        ("b-frames.avi", steady(25), {}),
+        ("12:30.mp4", steady(25), {}),
+        *((f"turned {turns}.mp4", steady(25), {"turns": turns}) for turns in (1, 2, -1)),
+    ],
+)
+def test_a_boundary_moves_by_less_than_a_snippet(tmp_path, monkeypatch, name, times_s, options):
+    monkeypatch.chdir(tmp_path)
+    write_flash(tmp_path / name, times_s, **options)
+    samples = list(sample_video(name, Sampling(8, 32)))
+    lit = np.flatnonzero([sample.picture[:12, :12].mean() > 128 for sample in samples])
+    # A picture is taken at its snippet's end, so the flash began inside the first lit snippet.
+    assert abs((lit[0] + 0.5) / 8 - 2) < 1 / 8
+    assert abs((lit[-1] + 1.5) / 8 - 3) < 1 / 8
+    assert samples[-1].known_s == pytest.approx(4, abs=0.09)
+    assert all(sample.time_s <= sample.known_s + 1e-6 for sample in samples)
+
+
+def test_a_crop_is_taken_from_the_upright_picture(tmp_path):
+    write_flash(tmp_path / "a.mp4", steady(25), turns=1)
+    for crop, level in [((0, 0, 0.4, 0.4), 255), ((0.6, 0, 1, 1), 0), ((0, 0, 1, 0.5), 128)]:
+        picture = list(sample_video(tmp_path / "a.mp4", Sampling(2, 32, crop)))[4].picture
+        assert picture.mean() == pytest.approx(level, abs=8)
+
+
+@pytest.mark.parametrize("fps", [10, 15, 25, 60])
+def test_steady_change_looks_steady_at_any_frame_rate(tmp_path, fps):
+    levels = 20 + 150 * np.arange(round(1.5 * fps)) / fps  # 10 levels a snippet.
+    write_video(tmp_path / "a.mp4", (np.full((32, 32, 3), round(v), np.uint8) for v in levels), fps)
+    sampling = Sampling(15, 32)
+    snippets = make_snippets(sample_video(tmp_path / "a.mp4", sampling), sampling, ["difference"])
+    first, *middle, _, _ = (snippet.pixels.mean() for snippet in snippets)
+    assert first == 128
+    np.testing.assert_allclose(middle, 148, atol=7)
+
+
+def test_a_source_too_slow_for_the_grid_is_named(tmp_path, caplog):
+    write_flash(tmp_path / "a.mp4", steady(2))
+    assert len(list(sample_video(tmp_path / "a.mp4", Sampling(15, 32)))) == 60
+    assert caplog.text.count("2.0 frames a second, too few") == 1
+
+
+def test_one_frame_is_one_snippet(tmp_path):
+    write_video(tmp_path / "a.mp4", [np.zeros((2, 2, 3), np.uint8)], 25)
+    [sample] = sample_video(tmp_path / "a.mp4", Sampling(4, 32))
+    assert sample.known_s == pytest.approx(0.04)
+
+
+@pytest.mark.parametrize("content", [b"", b"not a video" * 100])
+def test_a_file_that_is_no_video_is_named(tmp_path, content):
+    (tmp_path / "bad.mp4").write_bytes(content)
+    with pytest.raises(InputError, match=r"bad\.mp4 cannot be decoded"):
+        list(sample_video(tmp_path / "bad.mp4", Sampling(4, 32)))
+
+
+def test_other_tools_test_videos_decode_to_their_length(shared):
+    for path in find_videos(shared / "odd_videos").values():
+        samples = list(sample_video(path, Sampling(5, 32)))
+        with av.open(str(path)) as container:
+            times_s = [frame.time for frame in container.decode(video=0)]
+        assert samples[-1].known_s == pytest.approx(max(times_s) - min(times_s), abs=1.01), path
+        assert {sample.picture.shape for sample in samples} == {(37, 37, 3)}
+
+
+def test_a_url_is_named_without_its_secrets():
+    assert source_name("rtsp://user:p@ss/w@camera/live?token=1") == "rtsp://camera/live"
+
+
+def test_ids_are_paths_without_extensions(tmp_path):
+    for name in ["cam1/0001.MP4", "v1.2 é.mov", "._junk.mp4", "notes.txt"]:
+        (tmp_path / name).parent.mkdir(exist_ok=True)
+        (tmp_path / name).touch()
+    (tmp_path / "cam1" / "circle").symlink_to(tmp_path)
+    assert list(find_videos(tmp_path)) == ["cam1/0001", "v1.2 é"]
+    assert video_id(r".\cam1\take.2") == "cam1/take.2"
+    (tmp_path / "cam1/0001.avi").touch()
+    with pytest.raises(InputError, match="would both be 'cam1/0001'"):
+        find_videos(tmp_path)
+
+
+def test_a_name_may_be_any_unambiguous_ending():
+    ids = ["cam1/0001", "cam2/0001", "cam2/0002", "door"]
+    names = ["cam1/0001", "0002", "D:/footage/Door", "002"]
+    assert list(match_names(names, ids).values()) == ["cam1/0001", "cam2/0002", "door"]
+    with pytest.raises(InputError, match="could be any of cam1/0001, cam2/0001"):
+        match_names(["0001"], ids)
+    with pytest.raises(InputError, match="could each be '0001'"):
+        match_names(["cam1/0001", "cam2/0001"], ["0001"])
+
+
+def test_prefetching_gives_what_came_before_an_error():
+    def items():
+        yield from range(5)
+        raise InputError("broken")
+
+    batches = prefetched(items(), 3, wait=True)
+    assert [next(batches), next(batches)] == [[0, 1, 2], [3, 4]]
+    with pytest.raises(InputError, match="broken"):
+        next(batches)
+
+
+def test_a_live_source_is_not_kept_waiting_and_its_thread_ends():
+    threads, go_on = set(threading.enumerate()), threading.Event()
+
+    def items():
+        yield 0
+        go_on.wait()
+        while True:
+            yield 1
+
+    batches = prefetched(items(), 32, wait=False)
+    assert next(batches) == [0]
+    go_on.set()
+    batches.close()
+    assert set(threading.enumerate()) <= threads
