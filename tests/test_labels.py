@@ -72,6 +72,11 @@ def test_a_table_that_cannot_be_trusted_gets_its_cause(tmp_path, content, messag
         read(tmp_path, content)
 
 
+@pytest.mark.parametrize("label", ["跌倒跌倒跌倒", "падение", "chute à terre", "🙂"])
+def test_utf_8_is_never_taken_for_something_else(tmp_path, label):
+    assert class_names(read(tmp_path, HEADER + f"a,1,2,{label}\n" * 3)) == [label]
+
+
 def test_labels_that_differ_in_case_are_one_class(tmp_path, caplog):
     assert class_names(read(tmp_path, HEADER + "a,1,2,Fall\na,3,4,fall\nb,1,2,fall\n")) == ["fall"]
     assert "'Fall' as 'fall'" in caplog.text

@@ -46,6 +46,7 @@ def steady(fps):
         ("60.mov", steady(60), {}),
         ("slower than the grid.mp4", steady(7), {}),
         ("variable.mp4", np.append(np.arange(0, 1.5, 1 / 12), np.arange(1.5, 4, 1 / 50)), {}),
+        ("only changes.mp4", np.array([0, 0.04, 2, 3, 3.92, 3.96]), {}),
         ("late.ts", steady(25), {"offset_s": 8.33}),
         ("b-frames.avi", steady(25), {}),
         ("12:30.mp4", steady(25), {}),
@@ -101,6 +102,18 @@ def test_a_file_that_is_no_video_is_named(tmp_path, content):
         list(sample_video(tmp_path / "bad.mp4", Sampling(4, 32)))
 
 
+def test_a_damaged_frame_is_named_and_passed(tmp_path, caplog):
+    path = tmp_path / "a.mp4"
+    write_flash(path, steady(25))
+    with av.open(str(path)) as container:
+        place = list(container.demux(video=0))[25].pos
+    with path.open("r+b") as file:
+        file.seek(place)
+        file.write(b"\x7f" * 4)
+    assert len(list(sample_video(path, Sampling(8, 32)))) == 32
+    assert "a.mp4 is damaged near" in caplog.text
+
+
 def test_other_tools_test_videos_decode_to_their_length(shared):
     for path in find_videos(shared / "odd_videos").values():
         samples = list(sample_video(path, Sampling(5, 32)))
@@ -112,6 +125,7 @@ def test_other_tools_test_videos_decode_to_their_length(shared):
 
 def test_a_url_is_named_without_its_secrets():
     assert source_name("rtsp://user:p@ss/w@camera/live?token=1") == "rtsp://camera/live"
+    assert source_name("rtsp://camera/live_password=1&channel=2") == "rtsp://camera/live_"
 
 
 def test_ids_are_paths_without_extensions(tmp_path):

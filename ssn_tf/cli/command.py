@@ -1,13 +1,14 @@
 """Runs a command: its help, its messages, and its exit status."""
 
 import inspect
+import io
 import logging
 import os
 import signal
 import sys
 from collections.abc import Callable, Sequence
 from pathlib import Path
-from typing import NoReturn
+from typing import NoReturn, cast
 
 from ssn_tf.cli.flags import Options, describe_flags, parse_flags
 from ssn_tf.core.errors import InputError, require
@@ -27,7 +28,9 @@ class _AboveProgressBars(logging.Handler):
 def run_command(main: Callable[[Options], None], options: type[Options]) -> NoReturn:
     """The entry point of `python -m ssn_tf.<command>`."""
     os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "3")
+    os.environ["KERAS_BACKEND"] = "tensorflow"  # Whatever the user's other projects prefer.
     signal.signal(signal.SIGTERM, signal.default_int_handler)  # So that drafts are cleared away.
+    cast(io.TextIOWrapper, sys.stdout).reconfigure(errors="backslashreplace")  # As stderr does.
     log.addHandler(_AboveProgressBars())
     log.setLevel(logging.INFO)
     log.propagate = False

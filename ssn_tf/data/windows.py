@@ -129,7 +129,7 @@ class WindowSampler:
         start = int(rng.integers(self._length)) - int((moment - piece.first) * piece.stretch)
         placed, end = [piece.place(start, window, mirrored)], start + piece.length
         while start > 0 or end < self._length:
-            piece = self._piece(self._clips[rng.integers(len(self._clips))], rng)
+            piece = self._piece(self._clips[int(rng.integers(len(self._clips)))], rng)
             if start > 0:
                 start -= piece.length
                 placed.append(piece.place(start, window, mirrored))

@@ -1,6 +1,7 @@
 """Checks that a bundle computes what the Keras model does."""
 
 import numpy as np
+import tensorflow as tf
 from keras import ops
 
 from ssn_tf.core.errors import InputError
@@ -18,6 +19,8 @@ def check_parity(model: SSN, bundle: Bundle, snippets: np.ndarray) -> dict[str, 
     Keras pools and then projects. The back ends go the whole way that `detect` does, in two
     pieces so that the state is used. Every candidate is compared, at both ends too.
     """
+    # Recent GPUs would otherwise give Keras's products only 10 bits.
+    tf.config.experimental.enable_tensor_float_32_execution(False)
     spans = bundle.readout.geometry.candidates(1, len(snippets))
     spans = np.vstack([spans, [0, len(snippets)]])  # There is none in a very short video.
     outputs = model(model.encode(snippets)[None], spans[None].astype(np.float32))

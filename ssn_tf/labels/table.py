@@ -30,7 +30,7 @@ class _Row:
 
 
 def parse_table(text: str, path: Path) -> list[LabelledVideo]:
-    lines = io.StringIO(text, newline=None).readlines()
+    lines = io.StringIO(text.replace("\0", ""), newline=None).readlines()
     separator, header_line, header = _find_header(lines, path)
     columns = find_columns(header, f"{path}, line {header_line}")
     rows = list(_rows(lines, separator, header_line, header, columns, path))
@@ -58,7 +58,7 @@ def _find_header(lines: Sequence[str], path: Path) -> tuple[str, int, list[str]]
     for number, separator in itertools.product(
         range(min(len(lines), _LINES_ABOVE_HEADER)), _SEPARATORS
     ):
-        line = lines[number][: csv.field_size_limit()].replace("\0", "")
+        line = lines[number][: csv.field_size_limit()]
         titles = _tidy(next(csv.reader([line], delimiter=separator, skipinitialspace=True), []))
         roles = roles_in(titles).intersection(REQUIRED)
         if len(roles) == len(REQUIRED):

@@ -1,6 +1,7 @@
 """Times as people type them in a table: 75.5, 75,5, 1:15.5, 00:01:15,500, 75.5 s, 75500 ms."""
 
 import re
+import unicodedata
 from collections.abc import Iterable
 
 UNITS_S = {
@@ -57,4 +58,4 @@ def parse_time_s(cell: str, unit_s: float, mark: str | None) -> float:
 
 
 def _tidy(cell: str) -> str:
-    return _SPACING.sub("", cell).lower().replace("\u2212", "-")
+    return _SPACING.sub("", unicodedata.normalize("NFKC", cell)).lower().replace("\u2212", "-")

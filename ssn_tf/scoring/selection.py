@@ -19,6 +19,7 @@ def score_results(
     videos: Sequence[LabelledVideo], results: Results, subset: str | None, tious: Sequence[float]
 ) -> Scores:
     """Scores a subset, or else every subset that the detections touch. Says what is left out."""
+    videos = select_subset(videos, subset) if subset else videos
     keys = {video_id(key): key for key in results.events}
     matched = match_names([video.name for video in videos], keys)
     key_of = {name: keys[known] for name, known in matched.items()}
@@ -27,7 +28,7 @@ def score_results(
             f"The detections are for {listing(keys, 3)}, but the labels are for "
             f"{listing((video.name for video in videos), 3)}. Give labels for the same videos."
         )
-    chosen = select_subset(videos, subset) if subset else _touched(videos, key_of)
+    chosen = videos if subset else _touched(videos, key_of)
     if not class_names(chosen):
         log.warning("These videos have no labelled actions, so there is no mAP.")
     present = {video.name: key_of[video.name] for video in chosen if video.name in key_of}

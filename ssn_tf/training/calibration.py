@@ -46,12 +46,14 @@ def calibrate(
 
     truth = {clip.labels.name: clip.labels.actions for clip in clips}
 
-    def merit(fusion: Fusion) -> float:
-        average_map = score(truth, find(fusion, "stream")).average_map or 0.0
-        return average_map - _WORTH_OF_A_STREAM * sum(map(bool, fusion))
-
-    options = dict.fromkeys(_fusion(streams, share) for share in _RGB_SHARES)
-    fusion = max(progress("Validating", len(options), "fusion", iterable=options), key=merit)
+    options = list(dict.fromkeys(_fusion(streams, share) for share in _RGB_SHARES))
+    maps = [
+        score(truth, find(option, "stream")).average_map or 0.0
+        for option in progress("Validating", len(options), "fusion", iterable=options)
+    ]
+    # A few videos give a jagged curve, so an option is judged together with its neighbours.
+    smoothed = np.convolve(np.pad(maps, 1, "edge"), [0.25, 0.5, 0.25], "valid")
+    fusion = options[(smoothed - _WORTH_OF_A_STREAM * np.count_nonzero(options, axis=1)).argmax()]
     duration_s = sum(clip.shard.duration_s for clip in clips)
     calibration = Calibration(fusion, {}, {})
     for mode in MODES:

@@ -22,6 +22,7 @@ from ssn_tf.model.heads import Heads
 from ssn_tf.model.network import SSN, Branch
 from ssn_tf.model.stpp import STPP
 from ssn_tf.training.loop import fit, mirrored_strategy
+from ssn_tf.training.memory import keep_freed_memory
 from ssn_tf.training.recipe import Recipe
 from ssn_tf.training.validator import Validator
 from ssn_tf.video.snippets import make_snippets
@@ -92,6 +93,7 @@ def train_dense(
 ) -> Validator:
     """Returns the trained model, whose fusion is still to be chosen, in its validator."""
     recipe, corpus = plan.recipe, plan.corpus
+    keep_freed_memory()
     strategy = mirrored_strategy()
     with strategy.scope():
         model = build_model(plan, weights)

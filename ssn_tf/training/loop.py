@@ -23,7 +23,7 @@ _STEPS_PER_CHECKPOINT = 200
 
 def mirrored_strategy() -> tf.distribute.Strategy:
     """Over every visible GPU, or else the CPU."""
-    devices = tf.config.list_logical_devices("GPU") or tf.config.list_logical_devices("CPU")[:1]
+    devices = tf.config.list_logical_devices("GPU") or tf.config.list_logical_devices("CPU")
     return tf.distribute.MirroredStrategy([device.name for device in devices])
 
 

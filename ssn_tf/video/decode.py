@@ -5,6 +5,7 @@ import dataclasses
 import functools
 import logging
 import os
+import re
 from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import cast
@@ -22,6 +23,7 @@ Crop = tuple[float, float, float, float]  # Left, top, right, bottom, as shares 
 WHOLE_PICTURE: Crop = (0.0, 0.0, 1.0, 1.0)
 
 _URL_TIMEOUT_S = 20.0
+_SECRETS_BEGIN = re.compile(r"[?&;#]|pass\w*=", re.IGNORECASE)
 _SCALING = Interpolation.AREA | Interpolation.FULL_CHR_H_INT | Interpolation.ACCURATE_RND
 
 
@@ -43,19 +45,18 @@ def source_name(source: Source) -> str:
     if not is_url(source):
         return str(source)
     scheme, _, rest = str(source).partition("://")
-    return f"{scheme}://{rest.rpartition('@')[2].partition('?')[0]}"
+    return f"{scheme}://{_SECRETS_BEGIN.split(rest.rpartition('@')[2])[0]}"
 
 
 def read_frames(source: Source, side: int, crop: Crop) -> Iterator[Frame]:
     """Yields frames at rising times from 0. Pictures are upright RGB, uint8 [side, side, 3]."""
-    scaler, last = VideoReformatter(), None
+    name, scaler, last = source_name(source), VideoReformatter(), None
     with _video_track(source, lambda: f" after {last.end_s:.1f} s" if last else "") as stream:
-        for time_s, end_s, frame in _timed(stream):
+        for time_s, end_s, frame in _timed(stream, name):
             scale = functools.partial(_picture, scaler, frame, side, crop)
             last = Frame(time_s, end_s, functools.cache(scale))
             yield last
         stated_s = _stated_duration_s(stream)
-    name = source_name(source)
     if last is None:
         raise InputError(f"{name} has no frame that can be decoded. Replace it or leave it out.")
     if stated_s and last.end_s < 0.9 * stated_s - 1:
@@ -80,6 +81,8 @@ def _video_track(source: Source, place: Callable[[], str] = str) -> Iterator[av.
             tracks = [own for own in container.streams.video if not own.disposition & cover_art]
             if not tracks or tracks[0].codec_context is None:
                 raise InputError(f"{name} has no video that FFmpeg can decode. Leave it out.")
+            # A thread a frame is faster, but holds that many frames of a live source back.
+            tracks[0].thread_type = "SLICE" if is_url(source) else "AUTO"
             yield tracks[0]
     except av.FFmpegError as error:
         # Not chained: FFmpeg's own message repeats the URL with its password.
@@ -98,16 +101,15 @@ def _stated_duration_s(stream: av.VideoStream) -> float | None:
     return cast(int, container.duration) / av.time_base if alone else None
 
 
-def _timed(stream: av.VideoStream) -> Iterator[tuple[float, float, av.VideoFrame]]:
+def _timed(stream: av.VideoStream, name: str) -> Iterator[tuple[float, float, av.VideoFrame]]:
     """Yields each frame's start and end, in seconds from the first frame."""
     container = cast(av.container.InputContainer, stream.container)
-    stream.thread_type = "AUTO"
     usual_s = 1 / float(stream.guessed_rate or 25)
     # AVI stores no presentation times. The ones that FFmpeg makes up are out of order where there
     # are B-frames, while its decoding times rise with the frames as they are shown.
     is_avi = container.format.name == "avi"
     origin_s, time_s, end_s = 0.0, None, 0.0
-    for frame in container.decode(stream):
+    for frame in _decoded(container, stream, name, lambda: end_s):
         stamp, tick_s = frame.dts if is_avi else frame.pts, float(stream.time_base or 0)
         if stamp is None:
             time_s = end_s
@@ -117,6 +119,25 @@ def _timed(stream: av.VideoStream) -> Iterator[tuple[float, float, av.VideoFrame
             time_s = stamp * tick_s - origin_s
         end_s = time_s + (frame.duration * tick_s if frame.duration and not is_avi else usual_s)
         yield time_s, end_s, frame
+
+
+def _decoded(
+    container: av.container.InputContainer,
+    stream: av.VideoStream,
+    name: str,
+    now_s: Callable[[], float],
+) -> Iterator[av.VideoFrame]:
+    """Goes on past a damaged frame, as a player does, and says so."""
+    damaged = 0
+    for packet in container.demux(stream):
+        try:
+            yield from stream.decode(packet)
+        except av.InvalidDataError:
+            damaged += 1
+            if damaged == 1:
+                log.warning(f"{name} is damaged near {now_s():.1f} s. Going on past it.")
+    if damaged > 1:
+        log.warning(f"{name} had {damaged} frames that could not be decoded.")
 
 
 def _picture(scaler: VideoReformatter, frame: av.VideoFrame, side: int, crop: Crop) -> np.ndarray:

@@ -13,6 +13,7 @@ from ssn_tf.video.decode import WHOLE_PICTURE, Crop, Frame, Source, read_frames,
 log = logging.getLogger(__name__)
 
 _MARGIN = 8 / 7  # Pictures are this much larger than the network's input, for training to crop.
+_LONGEST_BLEND = 4.0  # In snippets.
 _FEWEST_FRAMES_PER_SNIPPET = 0.45
 _SNIPPETS_TO_JUDGE_RATE = 32
 
@@ -60,13 +61,14 @@ def sample_frames(frames: Iterable[Frame], grid: Grid) -> Iterator[Sample]:
 
     Where frames are further apart than snippets, the nearest would repeat, and steady motion would
     look like stillness and then a jump. There, the two frames around the snippet's end are blended.
+    A much longer gap is a recorder that had nothing new to show, so only its end is blended.
     """
     done, before = 0, None
     for after in frames:
         while before and (tick_s := grid.seconds(done + 1.0)) < after.time_s + 1e-6:
-            gap_s = after.time_s - before.time_s
-            share = (tick_s - before.time_s) / gap_s
-            if grid.snippets(gap_s) > 1.05:  # Timestamps are often rounded to a millisecond.
+            gap, wait = (grid.snippets(after.time_s - own) for own in (before.time_s, tick_s))
+            share = max(0.0, 1 - wait / (gap if gap <= _LONGEST_BLEND else 1))
+            if gap > 1.05:  # Timestamps are often rounded to a millisecond.
                 blend = cv2.addWeighted(before.picture(), 1 - share, after.picture(), share, 0)
                 yield Sample(blend, tick_s, after.time_s)
             else:
