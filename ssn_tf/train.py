@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import Annotated
 
 from ssn_tf.cli.command import run_command
-from ssn_tf.cli.data_options import DataOptions
+from ssn_tf.cli.data_options import DataOptions, sampling_flags
 from ssn_tf.cli.flags import flag_file
 from ssn_tf.core.errors import listing, require
 from ssn_tf.core.files import fingerprint, write_json
@@ -55,11 +55,8 @@ def main(options: Options) -> None:
     plan = Plan.make(options, corpus)
     log.info(f"Training with {' '.join(flag_file(plan.choices).split())}")
 
-    sampling = corpus.sampling
-    resolved = {**vars(options), **plan.choices, "overwrite": None, "crop": sampling.crop}
-    flags = flag_file(
-        resolved | {"snippet_rate": sampling.rate_hz, "image_size": sampling.image_size}
-    )
+    resolved = vars(options) | sampling_flags(corpus.sampling) | plan.choices
+    flags = flag_file(resolved | {"overwrite": None})
     data = [(clip.labels, clip.shard.path.name) for clip in corpus.training]
     checkpoints = folder.begin(flags, job=fingerprint(flags, data))
     validator = train_dense(plan, weights, folder.features, checkpoints, folder.logs)
@@ -69,9 +66,8 @@ def main(options: Options) -> None:
     write_json(folder.validation, {mode: scores_json(own) for mode, own in chosen.scores.items()})
     snippets = example_snippets(corpus, model.streams)
     fused = SSN(model.branches, chosen.fusion)
-    Run(fused, corpus.classes, sampling, plan.geometry, chosen.thresholds, snippets).save(
-        options.run
-    )
+    run = Run(fused, corpus.classes, corpus.sampling, plan.geometry, chosen.thresholds, snippets)
+    run.save(options.run)
 
     log.info(f"Wrote {options.run}. Next: python -m ssn_tf.export --run={options.run} --output=...")
     shares = zip(model.streams, chosen.fusion, strict=True)

@@ -111,7 +111,18 @@ def test_a_damaged_frame_is_named_and_passed(tmp_path, caplog):
         file.seek(place)
         file.write(b"\x7f" * 4)
     assert len(list(sample_video(path, Sampling(8, 32)))) == 32
-    assert "a.mp4 is damaged near" in caplog.text
+    assert "a.mp4 has a frame that cannot be decoded near" in caplog.text
+
+
+def test_repeated_timestamps_do_not_shift_what_follows(tmp_path, caplog):
+    with av.open(str(tmp_path / "a.mkv"), "w") as container:
+        stream = container.add_stream("ffv1", 25, width=16, height=16)
+        for index in range(100):
+            for packet in stream.encode(av.VideoFrame(16, 16, "yuv420p")):
+                packet.pts = packet.dts = index - (index % 10 == 5)
+                container.mux(packet)
+    assert list(sample_video(tmp_path / "a.mkv", Sampling(8, 32)))[-1].known_s == pytest.approx(4)
+    assert "passed over a frame out of order 10 times" in caplog.text
 
 
 def test_other_tools_test_videos_decode_to_their_length(shared):

@@ -9,8 +9,11 @@ from ssn_tf.core.errors import require
 from ssn_tf.labels.labels import TRAINING, VALIDATION, LabelledVideo
 from ssn_tf.labels.read import read_labels
 from ssn_tf.labels.split import Split, describe_split, split_videos
+from ssn_tf.video.sampling import Sampling
 
 log = logging.getLogger(__name__)
+
+_SAMPLING_FIELDS = {"snippet_rate": "rate_hz", "image_size": "image_size", "crop": "crop"}
 
 Annotations = Annotated[Path, "The labels: a CSV table, or ActivityNet JSON."]
 
@@ -46,7 +49,7 @@ class DataOptions:
     @property
     def asked_sampling(self) -> dict[str, Any]:
         """The fields of `Sampling` that the flags give."""
-        fields = {"rate_hz": self.snippet_rate, "image_size": self.image_size, "crop": self.crop}
+        fields = {field: getattr(self, flag) for flag, field in _SAMPLING_FIELDS.items()}
         return {name: value for name, value in fields.items() if value is not None}
 
     def read(self) -> tuple[list[LabelledVideo], Split]:
@@ -54,3 +57,7 @@ class DataOptions:
         split = split_videos(labels, self.train_subset, self.validation_subset)
         log.info(describe_split(labels, split))
         return labels, split
+
+
+def sampling_flags(sampling: Sampling) -> dict[str, Any]:
+    return {flag: getattr(sampling, field) for flag, field in _SAMPLING_FIELDS.items()}

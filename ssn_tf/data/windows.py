@@ -25,7 +25,7 @@ _GOOD_IOU = 0.5
 
 @dataclasses.dataclass(frozen=True)
 class _Piece:
-    """Part of a video, laid on the tape. Its first snippet is at `start`."""
+    """Part of a video, from its snippet `first`, which takes up `length` snippets of the tape."""
 
     features: np.ndarray  # [snippets, D], the whole video's.
     first: int
@@ -35,7 +35,7 @@ class _Piece:
     mirrored: bool
 
     def place(self, start: int, window: np.ndarray, mirrored: np.ndarray) -> Segments:
-        """Writes its rows into the window, and returns its actions in the window's time."""
+        """Writes its rows into the window from `start`, and returns its actions there."""
         rows = np.arange(max(start, 0), min(start + self.length, len(window)))
         source = (self.first + (rows - start + 0.5) / self.stretch).astype(int)
         window[rows] = self.features[np.minimum(source, len(self.features) - 1)]
@@ -137,11 +137,8 @@ class WindowSampler:
                 placed.append(piece.place(end, window, mirrored))
                 end += piece.length
         actions = Segments.concatenate(placed)
-        return (
-            window,
-            mirrored,
-            actions[(actions.spans[:, 1] > 0) & (actions.spans[:, 0] < self._length)],
-        )
+        inside = (actions.spans[:, 1] > 0) & (actions.spans[:, 0] < self._length)
+        return window, mirrored, actions[inside]
 
     def _piece(
         self, clip: Clip, rng: np.random.Generator, including: float | None = None

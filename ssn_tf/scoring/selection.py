@@ -29,29 +29,9 @@ def score_results(
             f"{listing((video.name for video in videos), 3)}. Give labels for the same videos."
         )
     chosen = videos if subset else _touched(videos, key_of)
-    if not class_names(chosen):
-        log.warning("These videos have no labelled actions, so there is no mAP.")
     present = {video.name: key_of[video.name] for video in chosen if video.name in key_of}
     found = {name: results.events[key] for name, key in present.items()}
-
-    detected = {event.label for events in found.values() for event in events}
-    _note(
-        "videos of the detections are not among those scored",
-        set(keys.values()) - {*present.values()},
-    )
-    _note(
-        "videos have no entry in the detections, so their actions count as missed",
-        {v.name for v in chosen} - {*present},
-    )
-    _note("videos were not read to the end", set(results.failures) & {*present.values()})
-    _note(
-        "detected classes have no labelled action here, so no AP", detected - {*class_names(chosen)}
-    )
-    if results.highest_cut > WHOLE_CURVE_SCORE:
-        log.warning(
-            f"Detections scoring under {results.highest_cut:g} were left out, which cuts the mAP "
-            f"short. For the whole figure, run detect with --min_score={WHOLE_CURVE_SCORE}."
-        )
+    _say_what_limits_the_figures(chosen, results, present)
 
     durations_s = [
         results.durations_s.get(present.get(video.name, ""), video.duration_s) for video in chosen
@@ -71,6 +51,24 @@ def _touched(videos: Sequence[LabelledVideo], detected: dict[str, str]) -> list[
     return [video for video in videos if not subsets or subset_key(video.subset or "") in subsets]
 
 
-def _note(what: str, names: set[str]) -> None:
-    if names:
-        log.warning(f"{len(names)} {what}: {listing(sorted(names), 4)}.")
+def _say_what_limits_the_figures(
+    chosen: Sequence[LabelledVideo], results: Results, present: dict[str, str]
+) -> None:
+    scored, classes = set(present.values()), set(class_names(chosen))
+    absent = {video.name for video in chosen} - set(present)
+    detected = {event.label for key in scored for event in results.events[key]}
+    for what, names in {
+        "videos of the detections are not among those scored": set(results.events) - scored,
+        "videos have no entry in the detections, so their actions count as missed": absent,
+        "videos were not read to the end": set(results.failures) & scored,
+        "detected classes have no labelled action here, so no AP": detected - classes,
+    }.items():
+        if names:
+            log.warning(f"{len(names)} {what}: {listing(sorted(names), 4)}.")
+    if not classes:
+        log.warning("These videos have no labelled actions, so there is no mAP.")
+    elif results.highest_cut > WHOLE_CURVE_SCORE:
+        log.warning(
+            f"Detections scoring under {results.highest_cut:g} were left out, which cuts the mAP "
+            f"short. For the whole figure, run detect with --min_score={WHOLE_CURVE_SCORE}."
+        )

@@ -1,4 +1,4 @@
-"""Decodes a video into frames with honest times, and scales the wanted ones into pictures."""
+"""Decodes a video into frames, and scales the wanted ones into pictures."""
 
 import contextlib
 import dataclasses
@@ -15,6 +15,7 @@ import numpy as np
 from av.video.reformatter import Interpolation, VideoReformatter
 
 from ssn_tf.core.errors import InputError
+from ssn_tf.video.timeline import timed_frames
 
 log = logging.getLogger(__name__)
 
@@ -52,7 +53,7 @@ def read_frames(source: Source, side: int, crop: Crop) -> Iterator[Frame]:
     """Yields frames at rising times from 0. Pictures are upright RGB, uint8 [side, side, 3]."""
     name, scaler, last = source_name(source), VideoReformatter(), None
     with _video_track(source, lambda: f" after {last.end_s:.1f} s" if last else "") as stream:
-        for time_s, end_s, frame in _timed(stream, name):
+        for time_s, end_s, frame in timed_frames(stream, name):
             scale = functools.partial(_picture, scaler, frame, side, crop)
             last = Frame(time_s, end_s, functools.cache(scale))
             yield last
@@ -99,45 +100,6 @@ def _stated_duration_s(stream: av.VideoStream) -> float | None:
     # The container's length is the longest track's, which may be the sound.
     alone = container.duration and len(container.streams) == 1
     return cast(int, container.duration) / av.time_base if alone else None
-
-
-def _timed(stream: av.VideoStream, name: str) -> Iterator[tuple[float, float, av.VideoFrame]]:
-    """Yields each frame's start and end, in seconds from the first frame."""
-    container = cast(av.container.InputContainer, stream.container)
-    usual_s = 1 / float(stream.guessed_rate or 25)
-    # AVI stores no presentation times. The ones that FFmpeg makes up are out of order where there
-    # are B-frames, while its decoding times rise with the frames as they are shown.
-    is_avi = container.format.name == "avi"
-    origin_s, time_s, end_s = 0.0, None, 0.0
-    for frame in _decoded(container, stream, name, lambda: end_s):
-        stamp, tick_s = frame.dts if is_avi else frame.pts, float(stream.time_base or 0)
-        if stamp is None:
-            time_s = end_s
-        else:
-            if time_s is None or stamp * tick_s - origin_s <= time_s:
-                origin_s = stamp * tick_s - end_s  # The first frame, or a clock that started again.
-            time_s = stamp * tick_s - origin_s
-        end_s = time_s + (frame.duration * tick_s if frame.duration and not is_avi else usual_s)
-        yield time_s, end_s, frame
-
-
-def _decoded(
-    container: av.container.InputContainer,
-    stream: av.VideoStream,
-    name: str,
-    now_s: Callable[[], float],
-) -> Iterator[av.VideoFrame]:
-    """Goes on past a damaged frame, as a player does, and says so."""
-    damaged = 0
-    for packet in container.demux(stream):
-        try:
-            yield from stream.decode(packet)
-        except av.InvalidDataError:
-            damaged += 1
-            if damaged == 1:
-                log.warning(f"{name} is damaged near {now_s():.1f} s. Going on past it.")
-    if damaged > 1:
-        log.warning(f"{name} had {damaged} frames that could not be decoded.")
 
 
 def _picture(scaler: VideoReformatter, frame: av.VideoFrame, side: int, crop: Crop) -> np.ndarray:
