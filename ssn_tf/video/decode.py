@@ -24,6 +24,8 @@ Crop = tuple[float, float, float, float]  # Left, top, right, bottom, as shares 
 WHOLE_PICTURE: Crop = (0.0, 0.0, 1.0, 1.0)
 
 _URL_TIMEOUT_S = 20.0
+# Threads wait for each other's frames, so FFmpeg's own choice of cores + 1 leaves cores idle.
+_DECODER_THREADS = min(16, 2 * (os.cpu_count() or 1) + 1)
 _SECRETS_BEGIN = re.compile(r"[?&;#]|pass\w*=", re.IGNORECASE)
 _SCALING = Interpolation.AREA | Interpolation.FULL_CHR_H_INT | Interpolation.ACCURATE_RND
 
@@ -84,6 +86,7 @@ def _video_track(source: Source, place: Callable[[], str] = str) -> Iterator[av.
                 raise InputError(f"{name} has no video that FFmpeg can decode. Leave it out.")
             # A thread a frame is faster, but holds that many frames of a live source back.
             tracks[0].thread_type = "SLICE" if is_url(source) else "AUTO"
+            tracks[0].thread_count = _DECODER_THREADS
             yield tracks[0]
     except av.FFmpegError as error:
         # Not chained: FFmpeg's own message repeats the URL with its password.
