@@ -12,7 +12,7 @@ from typing import Annotated
 
 import numpy as np
 
-from ssn_tf.cli.command import check_json_output, run_command
+from ssn_tf.cli.command import check_output, run_command
 from ssn_tf.cli.data_options import Annotations
 from ssn_tf.core.errors import listing
 from ssn_tf.core.files import write_json
@@ -38,7 +38,7 @@ class Options:
 
 
 def main(options: Options) -> None:
-    check_json_output(options.output, options.annotations)
+    check_output(options.output, options.annotations)
     videos = read_labels(options.annotations)
     if options.videos:
         videos = _with_durations(videos, options.videos)

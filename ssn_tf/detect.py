@@ -14,7 +14,7 @@ from typing import Annotated, Any
 
 from tqdm import tqdm
 
-from ssn_tf.cli.command import check_json_output, run_command
+from ssn_tf.cli.command import check_output, run_command
 from ssn_tf.core.errors import InputError, require
 from ssn_tf.core.progress import print_line, progress
 from ssn_tf.runtime.backends import BACKENDS, DEFAULT_BACKEND
@@ -49,7 +49,7 @@ class Options:
 
 def main(options: Options) -> None:
     sources = _sources(options.inputs)
-    check_json_output(options.output)
+    check_output(options.output)
     detector = Detector.load(options.model, options.backend)
     mode: Mode = options.mode or ("stream" if any(map(is_url, options.inputs)) else "offline")
     results = Results({}, mode, detector.bundle.thresholds[mode], options.min_score)

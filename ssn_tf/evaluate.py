@@ -5,23 +5,30 @@ python -m ssn_tf.evaluate --annotations=labels.csv --detections=found.json --sub
 
 import dataclasses
 from pathlib import Path
-from typing import Annotated, Literal
+from typing import Annotated
 
-from ssn_tf.cli.command import check_json_output, run_command
+from ssn_tf.cli.command import check_output, run_command
 from ssn_tf.cli.data_options import Annotations
 from ssn_tf.core.errors import require
 from ssn_tf.core.files import write_json
 from ssn_tf.labels.read import read_labels
+from ssn_tf.scoring.matching import Protocol
 from ssn_tf.scoring.metrics import DEFAULT_TIOUS, PROTOCOL_TIOUS
+from ssn_tf.scoring.recall import RECALL_TIOUS, average_recall
 from ssn_tf.scoring.results import read_results
-from ssn_tf.scoring.selection import score_results
-from ssn_tf.scoring.summary import format_scores, scores_json
+from ssn_tf.scoring.selection import select
+from ssn_tf.scoring.summary import format_recall, format_scores, recall_json, scores_json
+from ssn_tf.scoring.video_scores import apply_video_scores
+
+_USUAL_PROPOSALS = 200
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
 class Options:
     annotations: Annotations
-    detections: Annotated[Path, "What `detect --output` wrote, or any ActivityNet results."]
+    detections: Annotated[
+        Path, "What `detect --output` wrote: ActivityNet results, or THUMOS14's lines in a .txt."
+    ]
     subset: Annotated[
         str | None, "The subset to score. By default, each one that the detections have a video of."
     ] = None
@@ -29,24 +36,49 @@ class Options:
         tuple[float, ...] | None, "The thresholds of overlap. By default 0.3,0.4,0.5,0.6,0.7."
     ] = None
     protocol: Annotated[
-        Literal["activitynet"] | None, "Takes the protocol's own thresholds: 0.5 to 0.95."
+        Protocol | None,
+        "Whose matching and AP to follow, and whose thresholds: 0.5 to 0.95, or 0.1 to 0.5.",
     ] = None
+    proposals: Annotated[
+        int | None,
+        "Gives average recall in place of mAP, whatever the class, with up to this many a video. "
+        f"Detections without labels are always scored so, by default with {_USUAL_PROPOSALS}.",
+    ] = None
+    video_scores: Annotated[
+        Path | None,
+        "Class scores of whole videos, which choose and rescore the detections' classes.",
+    ] = None
+    top_classes: Annotated[int, "How many of a video's classes --video_scores keeps."] = 2
     output: Annotated[Path | None, "Also writes the figures here, as JSON."] = None
 
     def __post_init__(self) -> None:
         require(all(0 < tiou <= 1 for tiou in self.tiou or ()), "--tiou must be like 0.3,0.5.")
+        require(self.top_classes > 0, "--top_classes must be 1 or more.")
+        if self.proposals is not None:
+            require(self.proposals > 0, "--proposals must be 1 or more.")
+            require(not self.video_scores, "--proposals ignores classes. Leave --video_scores out.")
 
 
 def main(options: Options) -> None:
-    check_json_output(options.output, options.annotations, options.detections)
-    tious = options.tiou or (
-        PROTOCOL_TIOUS[options.protocol] if options.protocol else DEFAULT_TIOUS
-    )
+    check_output(options.output, options.annotations, options.detections, options.video_scores)
     labels, results = read_labels(options.annotations), read_results(options.detections)
-    scores = score_results(labels, results, options.subset, tious)
-    print(format_scores(scores))
+    chosen = select(labels, results, options.subset)
+    if options.video_scores:
+        found = apply_video_scores(chosen.found, options.video_scores, options.top_classes)
+        chosen = dataclasses.replace(chosen, found=found, thresholds={})
+
+    if options.proposals or chosen.is_unlabelled:
+        require(any(chosen.truth.values()), "These videos have no labelled actions to recall.")
+        most, tious = options.proposals or _USUAL_PROPOSALS, options.tiou or RECALL_TIOUS
+        recall = average_recall(chosen.truth, chosen.found, most, tious)
+        table, figures = format_recall(recall), recall_json(recall)
+    else:
+        usual = PROTOCOL_TIOUS[options.protocol] if options.protocol else DEFAULT_TIOUS
+        scores = chosen.score(options.tiou or usual, options.protocol or "activitynet")
+        table, figures = format_scores(scores), scores_json(scores)
+    print(table)
     if options.output:
-        write_json(options.output, scores_json(scores))
+        write_json(options.output, figures)
 
 
 if __name__ == "__main__":

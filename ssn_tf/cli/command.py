@@ -62,14 +62,18 @@ def exit_status(
     return 1
 
 
-def check_json_output(output: Path | None, *inputs: Path) -> None:
+def check_output(
+    output: Path | None, *inputs: Path | None, suffixes: Sequence[str] = (".json",)
+) -> None:
     """Refuses, before any work is done, an --output that would fail or would replace an input."""
     if output is None:
         return
-    require(output.suffix.lower() == ".json", f"--output={output} must end in .json.")
+    require(
+        output.suffix.lower() in suffixes, f"--output={output} must end in {' or '.join(suffixes)}."
+    )
     require(not output.is_dir(), f"--output={output} is a folder. Give a file's name.")
     require(
-        all(output.resolve() != path.resolve() for path in inputs),
+        all(output.resolve() != path.resolve() for path in inputs if path),
         f"--output={output} would replace an input. Give another name.",
     )
     output.parent.mkdir(parents=True, exist_ok=True)

@@ -15,7 +15,9 @@ log = logging.getLogger(__name__)
 
 _SAMPLING_FIELDS = {"snippet_rate": "rate_hz", "image_size": "image_size", "crop": "crop"}
 
-Annotations = Annotated[Path, "The labels: a CSV table, or ActivityNet JSON."]
+Annotations = Annotated[
+    Path, "The labels: a CSV table, ActivityNet JSON, or a folder of THUMOS14's class files."
+]
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)

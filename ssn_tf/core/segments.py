@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 import dataclasses
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
+from typing import Protocol
 
 import numpy as np
 
@@ -50,16 +51,34 @@ class Segments:
         return Segments(self.spans[index], self.classes[index], self.scores[index])
 
 
+class Timed(Protocol):
+    @property
+    def start_s(self) -> float: ...
+
+    @property
+    def end_s(self) -> float: ...
+
+
+def spans_of(items: Iterable[Timed]) -> np.ndarray:
+    """Events or actions as spans [N, 2] in seconds."""
+    return np.array([(item.start_s, item.end_s) for item in items], float).reshape(-1, 2)
+
+
+def overlap(first: np.ndarray, second: np.ndarray) -> np.ndarray:
+    """The length that spans [..., 2] share, broadcast against each other."""
+    shared = np.minimum(first[..., 1], second[..., 1]) - np.maximum(first[..., 0], second[..., 0])
+    return np.maximum(shared, 0.0)
+
+
 def iou(first: np.ndarray, second: np.ndarray) -> np.ndarray:
     """Temporal IoU of spans [..., 2], broadcast against each other.
 
     The order of the arithmetic is the ActivityNet evaluator's. It shows, because labels given to
     a tenth of a second often overlap by exactly a threshold.
     """
-    overlap = np.minimum(first[..., 1], second[..., 1]) - np.maximum(first[..., 0], second[..., 0])
-    overlap = np.maximum(overlap, 0.0)
-    union = (first[..., 1] - first[..., 0]) + (second[..., 1] - second[..., 0]) - overlap
-    return overlap / np.maximum(union, np.finfo(float).tiny)
+    shared = overlap(first, second)
+    union = (first[..., 1] - first[..., 0]) + (second[..., 1] - second[..., 0]) - shared
+    return shared / np.maximum(union, np.finfo(float).tiny)
 
 
 def regression_targets(candidates: np.ndarray, truths: np.ndarray) -> np.ndarray:

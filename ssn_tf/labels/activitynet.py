@@ -43,14 +43,21 @@ def _video(name: str, entry: dict[str, Any], place: str) -> LabelledVideo:
         None if entry.get(key) in (None, "") else str(entry[key]).strip()
         for key in ("subset", "group")
     )
-    duration_s = float(entry["duration"]) if entry.get("duration") else None
-    return LabelledVideo(name, tuple(actions), subset, group, duration_s)
+    duration_s, fps = (float(entry[key]) if entry.get(key) else None for key in ("duration", "fps"))
+    ambiguous = tuple((float(start), float(end)) for start, end in entry.get("ambiguous", ()))
+    return LabelledVideo(name, tuple(actions), subset, group, duration_s, fps, ambiguous)
 
 
 def to_activitynet(videos: Iterable[LabelledVideo]) -> dict[str, Any]:
     database = {}
     for video in videos:
-        stated = {"subset": video.subset, "group": video.group, "duration": video.duration_s}
+        stated = {
+            "subset": video.subset,
+            "group": video.group,
+            "duration": video.duration_s,
+            "fps": video.fps,
+            "ambiguous": video.ambiguous or None,
+        }
         database[video.name] = {
             **{key: value for key, value in stated.items() if value is not None},
             "annotations": [

@@ -31,6 +31,8 @@ class LabelledVideo:
     subset: str | None = None
     group: str | None = None
     duration_s: float | None = None
+    fps: float | None = None
+    ambiguous: tuple[tuple[float, float], ...] = ()  # Where THUMOS14 forgives a false detection.
 
     def is_in(self, subset: str) -> bool:
         return self.subset is not None and subset_key(self.subset) == subset_key(subset)

@@ -1,16 +1,21 @@
-"""Pairs detections with labelled actions, as the ActivityNet evaluator does."""
+"""Pairs detections with labelled actions, as ActivityNet's evaluator or THUMOS14's toolkit does."""
 
 import collections
 import dataclasses
 from collections.abc import Mapping, Sequence
+from typing import Literal
 
 import numpy as np
 
-from ssn_tf.core.segments import Event, iou
+from ssn_tf.core.segments import Event, iou, overlap, spans_of
 from ssn_tf.labels.labels import Action
 
+Protocol = Literal["activitynet", "thumos14"]
 Truth = Mapping[str, Sequence[Action]]  # By video.
 Found = Mapping[str, Sequence[Event]]  # By video.
+Ambiguous = Mapping[str, Sequence[tuple[float, float]]]  # By video.
+
+_NOTHING = -1
 
 
 @dataclasses.dataclass(frozen=True)
@@ -20,41 +25,70 @@ class Matches:
     actions: int
     scores: np.ndarray  # [N]
     hits: np.ndarray  # [T, N] bool
+    false: np.ndarray  # [T, N] bool. One that is neither lies on an ambiguous span.
     delays_s: np.ndarray  # [T, N]: emitted minus the true end. NaN for a miss, or if not stamped.
 
 
-def match(truth: Truth, found: Found, tious: Sequence[float]) -> dict[str, Matches]:
-    """Matches every class that is labelled or detected in the videos of `truth`."""
-    actions: dict[str, dict[str, list[Action]]] = collections.defaultdict(dict)
-    events: dict[str, list[tuple[str, Event]]] = collections.defaultdict(list)
-    for video, labelled in truth.items():
-        for action in labelled:
-            actions[action.label].setdefault(video, []).append(action)
-        for event in found.get(video, ()):
-            events[event.label].append((video, event))
-    return {
-        label: _match_class(actions[label], events[label], np.asarray(tious))
-        for label in sorted({*actions, *events})
-    }
+def match(
+    truth: Truth,
+    found: Found,
+    tious: Sequence[float],
+    protocol: Protocol = "activitynet",
+    ambiguous: Ambiguous | None = None,
+) -> dict[str, Matches]:
+    """Matches every class that is labelled or detected in the videos of `truth`.
+
+    Equal scores stay in order of video, and then in the order that they came in.
+    """
+    pair = _actions_choose if protocol == "thumos14" else _detections_choose
+    by_class = collections.defaultdict(list)
+    for video in sorted(truth):
+        actions, events = collections.defaultdict(list), collections.defaultdict(list)
+        for action in truth[video]:
+            actions[action.label].append(action)
+        for event in sorted(found.get(video, ()), key=lambda event: -event.score):
+            events[event.label].append(event)
+        unsure = np.reshape((ambiguous or {}).get(video, ()), (-1, 2))
+        for label in {*actions, *events}:
+            spans, true_spans = spans_of(events[label]), spans_of(actions[label])
+            taken = pair(spans, true_spans, np.asarray(tious))
+            hits, excused = taken != _NOTHING, overlap(spans[:, None], unsure).any(axis=1)
+            emitted_s = np.array([event.emitted_s for event in events[label]], float)
+            delays_s = emitted_s - np.append(true_spans[:, 1], np.nan)[taken]
+            scores = np.array([event.score for event in events[label]], float)
+            by_class[label].append(
+                Matches(len(true_spans), scores, hits, ~hits & ~excused, delays_s)
+            )
+    return {label: _ranked(by_class[label]) for label in sorted(by_class)}
 
 
-def _match_class(actions: Truth, events: Sequence[tuple[str, Event]], tious: np.ndarray) -> Matches:
-    """Each detection, by falling score, takes the free action that it overlaps most."""
-    ranked = sorted(events, key=lambda item: -item[1].score)
-    spans = {video: np.array([(a.start_s, a.end_s) for a in own]) for video, own in actions.items()}
-    free = {video: np.ones((len(tious), len(own)), bool) for video, own in actions.items()}
-    hits = np.zeros((len(tious), len(ranked)), bool)
-    delays_s = np.full(hits.shape, np.nan)
-    for rank, (video, event) in enumerate(ranked):
-        if video not in spans:
-            continue
-        overlaps = iou(np.array([event.start_s, event.end_s]), spans[video])
-        offered = np.where(free[video], overlaps, -1.0)
-        # Of equal overlaps the evaluator takes the last.
-        best = len(overlaps) - 1 - offered[:, ::-1].argmax(1)
-        hit = hits[:, rank] = offered.max(1) >= tious
-        free[video][hit, best[hit]] = False
-        if event.emitted_s is not None:
-            delays_s[hit, rank] = event.emitted_s - spans[video][best[hit], 1]
-    scores = np.array([event.score for _, event in ranked], float)
-    return Matches(sum(map(len, actions.values())), scores, hits, delays_s)
+def _ranked(videos: Sequence[Matches]) -> Matches:
+    columns = [(own.scores, own.hits, own.false, own.delays_s) for own in videos]
+    joined = [np.concatenate(column, axis=-1) for column in zip(*columns, strict=True)]
+    order = np.argsort(-joined[0], kind="stable")
+    return Matches(sum(own.actions for own in videos), *(column[..., order] for column in joined))
+
+
+def _detections_choose(spans: np.ndarray, truths: np.ndarray, tious: np.ndarray) -> np.ndarray:
+    """Each detection, by falling score, takes the free action that it overlaps most. [T, N]"""
+    overlaps = iou(spans[:, None], truths)
+    taken, free = np.full((len(tious), len(spans)), _NOTHING), np.ones((len(tious), len(truths)))
+    for index in np.flatnonzero(overlaps.max(axis=1, initial=0) >= tious.min()):
+        offered = free * overlaps[index]
+        best = len(truths) - 1 - offered[:, ::-1].argmax(1)  # Of equal overlaps, the last.
+        hit = offered.max(1) >= tious
+        taken[hit, index], free[hit, best[hit]] = best[hit], 0
+    return taken
+
+
+def _actions_choose(spans: np.ndarray, truths: np.ndarray, tious: np.ndarray) -> np.ndarray:
+    """Each action, in the labels' order, takes the free detection that overlaps it most. [T, N]"""
+    taken = np.full((len(tious), len(spans)), _NOTHING)
+    for index, truth in enumerate(truths if len(spans) else ()):
+        # The same IoU but for rounding, which shows: the toolkit divides by the enclosing span.
+        enclosing = np.maximum(spans[:, 1], truth[1]) - np.minimum(spans[:, 0], truth[0])
+        overlaps = overlap(spans, truth) / np.maximum(enclosing, np.finfo(float).tiny)
+        offered = (taken == _NOTHING) * overlaps
+        hit = offered.max(1) > tious
+        taken[hit, offered.argmax(1)[hit]] = index
+    return taken

@@ -5,10 +5,13 @@ from collections.abc import Mapping, Sequence
 
 import numpy as np
 
-from ssn_tf.scoring.matching import Found, Matches, Truth, match
+from ssn_tf.scoring.matching import Ambiguous, Found, Matches, Protocol, Truth, match
 
 DEFAULT_TIOUS = (0.3, 0.4, 0.5, 0.6, 0.7)
-PROTOCOL_TIOUS = {"activitynet": tuple(round(0.5 + 0.05 * step, 2) for step in range(10))}
+PROTOCOL_TIOUS: dict[Protocol, tuple[float, ...]] = {
+    "activitynet": tuple(round(0.5 + 0.05 * step, 2) for step in range(10)),
+    "thumos14": (0.1, 0.2, 0.3, 0.4, 0.5),
+}
 OPERATING_TIOU = 0.5  # At which precision, recall, false events and delay are counted.
 
 
@@ -63,11 +66,13 @@ class Scores:
         return float(np.percentile(self.delays_s, percentile)) if len(self.delays_s) else None
 
 
-def average_precision(hits: np.ndarray, actions: int) -> np.ndarray:
-    """The area under the precision envelope, for hits [..., N] in order of falling score."""
-    precision = hits.cumsum(-1) / np.arange(1, hits.shape[-1] + 1)
-    envelope = np.maximum.accumulate(precision[..., ::-1], axis=-1)[..., ::-1]
-    return (envelope * hits).sum(-1) / actions
+def average_precision(matches: Matches, protocol: Protocol) -> np.ndarray:
+    """By tIoU. ActivityNet takes the envelope of the precision, and THUMOS14 the curve as it is."""
+    hits = matches.hits.cumsum(-1)
+    precision = hits / np.maximum(hits + matches.false.cumsum(-1), 1)
+    if protocol == "activitynet":
+        precision = np.maximum.accumulate(precision[..., ::-1], axis=-1)[..., ::-1]
+    return (precision * matches.hits).sum(-1) / matches.actions
 
 
 def score(
@@ -76,12 +81,14 @@ def score(
     tious: Sequence[float] = DEFAULT_TIOUS,
     thresholds: Mapping[str, float] | None = None,
     duration_s: float | None = None,
+    protocol: Protocol = "activitynet",
+    ambiguous: Ambiguous | None = None,
 ) -> Scores:
     """Scores the videos of `truth`. mAP and delay take every detection; the counts, thresholds."""
     hours = duration_s / 3600 if duration_s else None
-    matches = match(truth, found, [*tious, OPERATING_TIOU])
+    matches = match(truth, found, [*tious, OPERATING_TIOU], protocol, ambiguous)
     classes = {
-        label: _class_score(own, (thresholds or {}).get(label), hours)
+        label: _class_score(own, (thresholds or {}).get(label), hours, protocol)
         for label, own in matches.items()
     }
     counts = [own.counts for own in classes.values()]
@@ -95,8 +102,10 @@ def score(
     return Scores(tuple(tious), classes, total, delays_s[~np.isnan(delays_s)])
 
 
-def _class_score(matches: Matches, threshold: float | None, hours: float | None) -> ClassScore:
-    ap = average_precision(matches.hits[:-1], matches.actions) if matches.actions else None
-    kept = matches.hits[-1, matches.scores >= (-np.inf if threshold is None else threshold)]
-    counts = Counts(matches.actions, int(kept.sum()), int((~kept).sum()), hours)
-    return ClassScore(ap, threshold, counts)
+def _class_score(
+    matches: Matches, threshold: float | None, hours: float | None, protocol: Protocol
+) -> ClassScore:
+    ap = average_precision(matches, protocol)[:-1] if matches.actions else None
+    kept = matches.scores >= (-np.inf if threshold is None else threshold)
+    true_events, false_events = (int(own[-1, kept].sum()) for own in (matches.hits, matches.false))
+    return ClassScore(ap, threshold, Counts(matches.actions, true_events, false_events, hours))

@@ -9,6 +9,9 @@ from typing import Any
 from ssn_tf.core.errors import InputError
 from ssn_tf.core.files import write_json
 from ssn_tf.core.segments import Event
+from ssn_tf.scoring.thumos_text import is_thumos_text, read_thumos_text, write_thumos_text
+
+UNLABELLED = ""  # The label of a proposal.
 
 _SHAPE = '{"results": {"video": [{"label": "fall", "score": 0.9, "segment": [1.5, 4.0]}]}}'
 
@@ -22,9 +25,7 @@ class Results:
     thresholds: dict[str, float] = dataclasses.field(default_factory=dict)  # The calibrated ones.
     min_score: float | None = None  # If given, it was applied in their place.
     durations_s: dict[str, float] = dataclasses.field(default_factory=dict)
-    failures: dict[str, str] = dataclasses.field(
-        default_factory=dict
-    )  # Videos not read to the end.
+    failures: dict[str, str] = dataclasses.field(default_factory=dict)  # Not read to the end.
 
     @property
     def highest_cut(self) -> float:
@@ -42,6 +43,9 @@ def event_line(video: str, event: Event) -> str:
 
 
 def write_results(path: Path, results: Results) -> None:
+    if is_thumos_text(path):
+        write_thumos_text(path, results.events)
+        return
     record = {name: value for name, value in vars(results).items() if name != "events"}
     entries = {
         video: [
@@ -64,6 +68,8 @@ def write_results(path: Path, results: Results) -> None:
 def read_results(path: Path) -> Results:
     if not path.is_file():
         raise InputError(f"{path} is not a file. Make it with `python -m ssn_tf.detect --output`.")
+    if is_thumos_text(path):
+        return Results(read_thumos_text(path))
     place = str(path)
     try:
         content = json.loads(path.read_bytes())
@@ -85,7 +91,7 @@ def _event(item: dict[str, Any]) -> Event:
     if not (math.isfinite(score + start_s + end_s) and start_s <= end_s):
         raise ValueError(f"{item} needs finite numbers, and no end before its start")
     emitted_s = None if item.get("emitted") is None else float(item["emitted"])
-    return Event(str(item["label"]), score, start_s, end_s, emitted_s)
+    return Event(str(item.get("label", UNLABELLED)), score, start_s, end_s, emitted_s)
 
 
 def _ms(seconds: float | None) -> float | None:

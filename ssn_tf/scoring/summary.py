@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 
 from ssn_tf.scoring.metrics import OPERATING_TIOU, Counts, Scores
+from ssn_tf.scoring.recall import Recall
 
 
 def format_table(rows: Sequence[Sequence[object]]) -> str:
@@ -68,6 +69,21 @@ def scores_json(scores: Scores) -> dict[str, Any]:
             }
             for name, own in scores.classes.items()
         },
+    }
+
+
+def format_recall(recall: Recall) -> str:
+    rows = [[f"AR@{number:g}", f"{value:.1%}"] for number, value in recall.at.items()]
+    rows.append(["AUC", f"{recall.auc:.1%}"])
+    rows.append([f"AR of each video's best {recall.most}", f"{recall.of_each_videos_best:.1%}"])
+    return format_table(rows)
+
+
+def recall_json(recall: Recall) -> dict[str, Any]:
+    return {
+        "average_recall": {f"{number:g}": value for number, value in recall.at.items()},
+        "auc": recall.auc,
+        "average_recall_of_each_videos_best": recall.of_each_videos_best,
     }
 
 
