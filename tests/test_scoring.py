@@ -108,7 +108,7 @@ def test_activitynets_own_answers_for_proposals(shared, tmp_path):
     found = json.loads(output.read_bytes())
     recalls = {number: round(value, 6) for number, value in found["average_recall"].items()}
     assert recalls == {"50": 0.169327, "100": 0.304646, "200": 0.469357}
-    assert round(found["auc"], 6) == 0.283517
+    assert found["auc"] == pytest.approx(0.283517, abs=2e-6)  # NumPy orders ties by processor.
 
 
 def test_the_thumos14_protocol_on_a_case_worked_by_hand(tmp_path):

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from ssn_tf.core.segments import iou, spans_of
+from ssn_tf.core.segments import Event, iou, spans_of
 from ssn_tf.scoring.matching import Found, Truth
 from ssn_tf.scoring.metrics import PROTOCOL_TIOUS
 
@@ -42,11 +42,7 @@ def average_recall(
     As there, the proposals of a video without actions lower that share, and the video does not
     count otherwise. `truth` must have an action.
     """
-    ranked = {
-        video: spans_of(sorted(found.get(video, ()), key=lambda event: -event.score))
-        for video, actions in truth.items()
-        if actions
-    }
+    ranked = {video: _ranked(found.get(video, ())) for video in truth if truth[video]}
     budget = most * float(len(ranked))
     share = budget / max(1, sum(len(found.get(video, ())) for video in truth))
     kept = {video: min(int(len(own) * share), len(own)) for video, own in ranked.items()}
@@ -60,3 +56,8 @@ def average_recall(
         recalled.append((best[..., None] >= np.array(tious)).mean(axis=-1))
     *curve, of_best = np.concatenate(recalled).mean(axis=0)
     return Recall(most, np.array(curve), float(of_best))
+
+
+def _ranked(events: Sequence[Event]) -> np.ndarray:
+    """With the evaluator's own sort, which is not stable: ties show in the AUC's sixth decimal."""
+    return spans_of(events)[np.argsort([event.score for event in events])[::-1]]
