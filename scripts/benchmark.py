@@ -14,7 +14,7 @@ import tempfile
 import time
 from collections.abc import Callable
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, cast
 
 import av
 import cv2
@@ -27,8 +27,8 @@ from ssn_tf.runtime.events import EventFinder
 from ssn_tf.scoring.summary import format_table
 from ssn_tf.video.encode import write_video
 from ssn_tf.video.library import find_videos
-from ssn_tf.video.sampling import Sample
-from ssn_tf.video.snippets import make_snippets
+from ssn_tf.video.sampling import Sample, Sampling
+from ssn_tf.video.snippets import make_snippets, snippet_shape
 
 _FPS = 30
 
@@ -86,8 +86,9 @@ def _plain_way(folder: Path) -> Callable[[Path], int]:
     from ssn_tf.model.run import Run
 
     run = Run.load(folder)
-    model, size = run.model.pruned(), run.sampling.picture_size
-    snippet = keras.Input((run.sampling.image_size,) * 2 + (3 * len(model.streams),), dtype="uint8")
+    model, sampling = run.model.pruned(), cast(Sampling, run.sampling)
+    size = sampling.picture_size
+    snippet = keras.Input(snippet_shape(sampling.image_size, model.streams), dtype="uint8")
     encoder, temporal = keras.Model(snippet, model.encode(snippet)), temporal_function(model)
 
     def detect(video: Path) -> int:
@@ -96,15 +97,15 @@ def _plain_way(folder: Path) -> Callable[[Path], int]:
             more, frame = capture.read()
             if not more:
                 break
-            if run.sampling.grid.snippets(index / _FPS) > len(samples) + 0.999:
+            if sampling.grid.snippets(index / _FPS) > len(samples) + 0.999:
                 picture = cv2.resize(frame, (size, size), interpolation=cv2.INTER_AREA)
                 samples.append(Sample(cv2.cvtColor(picture, cv2.COLOR_BGR2RGB), index / _FPS, 0))
-        snippets = make_snippets(samples, run.sampling, model.streams)
+        snippets = make_snippets(samples, sampling, model.streams)
         features = np.stack(
             [encoder.predict_on_batch(own.pixels[None]) for own in snippets], axis=1
         )
         responses = temporal(features, np.zeros((1, *model.state_shape), np.float32))["responses"]
-        finder = EventFinder(run.readout, "offline")
+        finder = EventFinder(run.readout, "offline", min(run.thresholds["offline"].values()))
         events = finder.push(responses.numpy()[0], np.array([own.time_s for own in samples]))
         return sum(e.score >= run.thresholds["offline"][e.label] for e in events + finder.finish())
 

@@ -8,45 +8,42 @@ python scripts/cross_validate.py --annotations=labels.csv --videos=videos --work
 
 import dataclasses
 import functools
-import tempfile
 from pathlib import Path
 from typing import Annotated
 
 from ssn_tf.cli.command import run_command
-from ssn_tf.cli.data_options import DataOptions
+from ssn_tf.cli.training_options import TrainingOptions
 from ssn_tf.labels.read import read_labels
 from ssn_tf.labels.split import Split
-from ssn_tf.runtime.events import Mode
+from ssn_tf.runtime.readout import Mode
 from ssn_tf.scoring.matching import Found
 from ssn_tf.scoring.metrics import score
 from ssn_tf.scoring.summary import format_scores
-from ssn_tf.training.recipe import Recipe
+from ssn_tf.training.folder import RunFolder
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
-class Options(Recipe, DataOptions):
-    videos: Annotated[Path, "The folder of videos."]
+class Options(TrainingOptions):
     work: Annotated[Path, "A folder for shards and features, which later runs use again."]
     folds: Annotated[int, "In order of name, the videos are dealt to this many folds in turn."] = 4
 
 
 def main(options: Options) -> None:
-    from ssn_tf.data.corpus import join, prepare_shards
-    from ssn_tf.model.encoders import find_weights
     from ssn_tf.training.calibration import Fusion, calibrate
-    from ssn_tf.training.dense import Plan, train_dense
+    from ssn_tf.training.pipeline import train
+    from ssn_tf.training.plan import Plan
 
-    labels, weights = read_labels(options.annotations), find_weights(options.encoder)
-    shards = prepare_shards(
-        labels, Split(labels, []), options.videos, options.work / "shards", options.asked_sampling
-    )
-    validators = []
+    labels, folder, validators = read_labels(options.annotations), RunFolder(options.work), []
+    folder.check_free(overwrite=False)
+    folder.begin("")
+    options.join(labels, Split(labels, []), folder)  # So that all the labels choose the rate.
     for fold in range(options.folds):
         held = labels[fold :: options.folds]
-        corpus = join(Split([video for video in labels if video not in held], held), shards)
-        with tempfile.TemporaryDirectory() as scratch:
-            places = options.work / "features", Path(scratch), Path(scratch)
-            validators.append(train_dense(Plan.make(options, corpus), weights, *places))
+        corpus = options.join(
+            labels, Split([own for own in labels if own not in held], held), folder
+        )
+        validators.append(train(Plan.make(options, corpus), folder).validator)
+    clips = [clip for one in validators for clip in one.plan.corpus.validation]
 
     @functools.cache
     def find(fusion: Fusion, mode: Mode) -> Found:
@@ -54,19 +51,19 @@ def main(options: Options) -> None:
 
     everything, passed = {}, {}
     for validator in validators:
-        others = [
-            clip for one in validators if one is not validator for clip in one.corpus.validation
-        ]
-        chosen = calibrate(find, others, options.streams, validator.corpus.classes)
-        print(f"Fusion of {options.streams}: {chosen.fusion}")
-        for name in (clip.labels.name for clip in validator.corpus.validation):
+        plan = validator.plan
+        names = [clip.labels.name for clip in plan.corpus.validation]
+        others = [clip for clip in clips if clip.labels.name not in names]
+        chosen = calibrate(find, others, plan.streams, plan.corpus.classes, ["stream"])
+        print(f"Fusion of {plan.streams}: {chosen.fusion}")
+        for name in names:
             events = everything[name] = find(chosen.fusion, "stream")[name]
             passed[name] = [
                 own for own in events if own.score >= chosen.thresholds["stream"][own.label]
             ]
 
-    truth = {video.name: video.actions for video in labels}
-    duration_s = sum(shard.duration_s for shard in shards.videos.values())
+    truth = {clip.labels.name: clip.labels.actions for clip in clips}
+    duration_s = sum(clip.source.duration_s for clip in clips)
     ranked, counted = score(truth, everything), score(truth, passed, duration_s=duration_s)
     classes = {
         name: dataclasses.replace(own, counts=counted.classes[name].counts)

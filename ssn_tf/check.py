@@ -13,7 +13,7 @@ from typing import Annotated
 import numpy as np
 
 from ssn_tf.cli.command import check_output, run_command
-from ssn_tf.cli.data_options import Annotations
+from ssn_tf.cli.data_options import Annotations, SkipMissing
 from ssn_tf.core.errors import listing
 from ssn_tf.core.files import write_json
 from ssn_tf.core.grid import choose_rate_hz
@@ -34,6 +34,7 @@ log = logging.getLogger("ssn_tf")
 class Options:
     annotations: Annotations
     videos: Annotated[Path | None, "The folder of videos, to check that each one opens."] = None
+    skip_missing: SkipMissing = False
     output: Annotated[Path | None, "Writes the labels here, as ActivityNet JSON."] = None
 
 
@@ -41,19 +42,23 @@ def main(options: Options) -> None:
     check_output(options.output, options.annotations)
     videos = read_labels(options.annotations)
     if options.videos:
-        videos = _with_durations(videos, options.videos)
+        videos = _with_durations(videos, options.videos, options.skip_missing)
     print(_summary(videos))
     _note_odd_actions(videos)
     if options.output:
         write_json(options.output, to_activitynet(videos))
 
 
-def _with_durations(videos: Sequence[LabelledVideo], folder: Path) -> list[LabelledVideo]:
+def _with_durations(
+    videos: Sequence[LabelledVideo], folder: Path, skip_missing: bool
+) -> list[LabelledVideo]:
     files = find_videos(folder)
-    ids = locate(videos, files, folder)
+    ids = locate(videos, files, folder, skip_missing)
     name_unlabelled(videos, files)
     return [
         dataclasses.replace(video, duration_s=stated_duration_s(files[ids[video.name]]))
+        if video.name in ids
+        else video
         for video in progress("Opening", len(videos), "video", iterable=videos)
     ]
 

@@ -8,21 +8,25 @@ import dataclasses
 import functools
 import logging
 import sys
-from collections.abc import Sequence
+from collections.abc import Callable, Collection, Sequence
 from pathlib import Path
 from typing import Annotated, Any
 
 from tqdm import tqdm
 
 from ssn_tf.cli.command import check_output, run_command
+from ssn_tf.cli.data_options import Fps
 from ssn_tf.core.errors import InputError, require
 from ssn_tf.core.progress import print_line, progress
+from ssn_tf.labels.read import read_labels
 from ssn_tf.runtime.backends import BACKENDS, DEFAULT_BACKEND
 from ssn_tf.runtime.detector import Detector
-from ssn_tf.runtime.events import Mode
-from ssn_tf.scoring.results import Results, event_line, write_results
+from ssn_tf.runtime.readout import Mode
+from ssn_tf.scoring.results import Results, event_line, read_proposals, write_results
+from ssn_tf.scoring.thumos_text import is_thumos_text, require_thumos_classes
 from ssn_tf.video.decode import Source, is_url, source_name
-from ssn_tf.video.library import find_videos, video_id
+from ssn_tf.video.library import find_feature_files, find_videos, match_names, video_id
+from ssn_tf.video.sampling import Sampling
 
 log = logging.getLogger("ssn_tf")
 
@@ -30,7 +34,9 @@ log = logging.getLogger("ssn_tf")
 @dataclasses.dataclass(frozen=True, kw_only=True)
 class Options:
     model: Annotated[Path, "The bundle that `export` wrote."]
-    inputs: Annotated[tuple[str, ...], "Video files, folders of them, or one stream's URL."]
+    inputs: Annotated[
+        tuple[str, ...], "Video or feature files, folders of them, or one stream's URL."
+    ]
     mode: Annotated[
         Mode | None,
         "`stream` reports an action soon after its end, and is the default for a URL. `offline` "
@@ -40,17 +46,37 @@ class Options:
     min_score: Annotated[
         float | None, "One threshold for every class, in place of the calibrated ones."
     ] = None
-    output: Annotated[Path | None, "Also writes the events here, as ActivityNet JSON."] = None
+    proposal_file: Annotated[
+        Path | None, "Spans to score, as ActivityNet results, in place of the model's own. Offline."
+    ] = None
+    fps: Fps = None
+    annotations: Annotated[Path | None, "Labels, which are read only for each video's fps."] = None
+    output: Annotated[
+        Path | None, "Also writes the events here: ActivityNet's .json, or THUMOS14's .txt."
+    ] = None
 
     def __post_init__(self) -> None:
         require(self.inputs, "Give a video, a folder of videos or a stream's URL. See --help.")
         require(0 <= (self.min_score or 0) <= 1, "--min_score must be from 0 to 1.")
+        require(
+            not (self.proposal_file and self.mode == "stream"),
+            "--proposal_file is for offline mode. Leave --mode=stream out.",
+        )
 
 
 def main(options: Options) -> None:
-    sources = _sources(options.inputs)
-    check_output(options.output)
+    for path in (Path(text) for text in options.inputs if not is_url(text)):
+        require(path.exists(), f"{path} does not exist. Give a video, a folder or a URL.")
+    check_output(
+        options.output, options.proposal_file, options.annotations, suffixes=(".json", ".txt")
+    )
     detector = Detector.load(options.model, options.backend)
+    if options.output and is_thumos_text(options.output):
+        require_thumos_classes(detector.classes)
+    takes_video = isinstance(detector.bundle.sampling, Sampling)
+    sources = _sources(options.inputs, find_videos if takes_video else find_feature_files)
+    proposals_s = read_proposals(options.proposal_file, sources) if options.proposal_file else {}
+    stated_fps = _stated_fps(options.annotations, sources) if options.annotations else {}
     mode: Mode = options.mode or ("stream" if any(map(is_url, options.inputs)) else "offline")
     results = Results({}, mode, detector.bundle.thresholds[mode], options.min_score)
     count = 0
@@ -59,7 +85,12 @@ def main(options: Options) -> None:
         with progress(f"{name} ({number}/{len(sources)})", None, " s of video") as bar:
             advance = functools.partial(_advance, results.durations_s, name, bar)
             events = detector.stream(
-                source, mode=mode, min_score=options.min_score, on_progress=advance
+                source,
+                mode=mode,
+                min_score=options.min_score,
+                fps=options.fps or stated_fps.get(name),
+                proposals_s=proposals_s.get(name),
+                on_progress=advance,
             )
             try:
                 for event in events:
@@ -82,7 +113,12 @@ def _advance(durations_s: dict[str, float], name: str, bar: "tqdm[Any]", done_s:
     bar.update(int(done_s) - bar.n)
 
 
-def _sources(inputs: Sequence[str]) -> dict[str, Source]:
+def _stated_fps(annotations: Path, ids: Collection[str]) -> dict[str, float | None]:
+    fps = {video.name: video.fps for video in read_labels(annotations)}
+    return {known: fps[name] for name, known in match_names(fps, ids).items()}
+
+
+def _sources(inputs: Sequence[str], find: Callable[[Path], dict[str, Path]]) -> dict[str, Source]:
     """Every video to read, by its id."""
     sources: dict[str, Source] = {}
     for text in inputs:
@@ -90,9 +126,8 @@ def _sources(inputs: Sequence[str]) -> dict[str, Source]:
         if is_url(text):
             found = {source_name(text): text}
         elif (path := Path(text)).is_dir():
-            found = dict(find_videos(path))
+            found = dict(find(path))
         else:
-            require(path.exists(), f"{path} does not exist. Give a video, a folder or a URL.")
             found = {video_id(path.name): path}
         for name, source in found.items():
             if sources.setdefault(name, source) != source:

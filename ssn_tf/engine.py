@@ -12,7 +12,7 @@ from typing import Annotated, Literal
 from ssn_tf.cli.command import run_command
 from ssn_tf.core.errors import require
 from ssn_tf.core.files import appearing_whole
-from ssn_tf.runtime.bundle import ENCODER, ENGINES, TEMPORAL, Bundle
+from ssn_tf.runtime.bundle import ENCODER, ENGINES, Bundle
 from ssn_tf.runtime.engines import build_engine
 
 log = logging.getLogger("ssn_tf")
@@ -36,10 +36,13 @@ def main(options: Options) -> None:
     bundle, capability = Bundle.load(options.model), options.compute_capability
     if options.output:
         require(not options.output.is_dir(), f"--output={options.output} is a folder, not a file.")
+        require(
+            ENCODER in bundle.graphs, "A model for features has no encoder. Leave --output out."
+        )
         paths = {ENCODER: options.output}
     else:
         folder = bundle.path / ENGINES / f"{options.precision}-{capability or 'local'}"
-        paths = {graph: (folder / graph).with_suffix(".engine") for graph in (ENCODER, TEMPORAL)}
+        paths = {graph: (folder / graph).with_suffix(".engine") for graph in bundle.graphs}
     for graph, path in paths.items():
         log.info(f"Building an engine from {graph}.")
         engine = build_engine(bundle, graph, capability)

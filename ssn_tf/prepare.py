@@ -15,17 +15,22 @@ from ssn_tf.cli.data_options import DataOptions
 class Options(DataOptions):
     videos: Annotated[Path, "The folder of videos."]
     shards: Annotated[Path, "The folder to write the shards to."]
+    flow: Annotated[bool, "Also stores optical flow, which the flow stream needs."] = False
 
 
 def main(options: Options) -> None:
-    labels, split = options.read()
+    labels, split = options.read(options.videos)
 
-    from ssn_tf.data.corpus import join, prepare_shards  # TensorFlow takes seconds to import.
+    from ssn_tf.data.corpus import join  # TensorFlow takes seconds to import.
+    from ssn_tf.data.sources import prepare_shards
 
-    shards = prepare_shards(labels, split, options.videos, options.shards, options.asked_sampling)
-    join(split, shards)  # Says now which labels do not fit their videos.
-    snippets = sum(shard.snippets for shard in shards.videos.values())
-    print(f"{options.shards} holds {snippets} snippets of {len(shards.videos)} videos.")
+    asked = options.asked_sampling(options.flow)
+    found = prepare_shards(
+        labels, split, options.videos, options.skip_missing, options.shards, asked
+    )
+    clips = join(*found).clips  # Says now which labels do not fit their videos.
+    snippets = sum(clip.source.snippets for clip in clips)
+    print(f"{options.shards} holds {snippets} snippets of these {len(clips)} videos.")
 
 
 if __name__ == "__main__":

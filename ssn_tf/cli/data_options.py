@@ -5,10 +5,11 @@ import logging
 from pathlib import Path
 from typing import Annotated, Any
 
-from ssn_tf.core.errors import require
+from ssn_tf.core.errors import listing, require
 from ssn_tf.labels.labels import TRAINING, VALIDATION, LabelledVideo
 from ssn_tf.labels.read import read_labels
 from ssn_tf.labels.split import Split, describe_split, split_videos
+from ssn_tf.video.feature_files import FeatureTiming
 from ssn_tf.video.sampling import Sampling
 
 log = logging.getLogger(__name__)
@@ -19,10 +20,23 @@ Annotations = Annotated[
     Path, "The labels: a CSV table, ActivityNet JSON, or a folder of THUMOS14's class files."
 ]
 
+SkipMissing = Annotated[
+    bool, "Goes on without the labelled videos that are not there, and lists them."
+]
+Fps = Annotated[
+    float | None,
+    "The frame rate of every video, for features with a stride. By default, each one's `fps` in "
+    "the labels.",
+]
+
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
 class DataOptions:
     annotations: Annotations
+    data_set: Annotated[
+        str | None, "The public data set that the paths are for, to name if they do not exist."
+    ] = None
+    skip_missing: SkipMissing = False
     train_subset: Annotated[str, "The labels' subset to train on."] = TRAINING
     validation_subset: Annotated[
         str, "The subset to validate on. If there is none, a quarter of training is held out."
@@ -48,18 +62,25 @@ class DataOptions:
                 "apart. The right half is 0.5,0,1,1.",
             )
 
-    @property
-    def asked_sampling(self) -> dict[str, Any]:
+    def asked_sampling(self, flow: bool) -> dict[str, Any]:
         """The fields of `Sampling` that the flags give."""
         fields = {field: getattr(self, flag) for flag, field in _SAMPLING_FIELDS.items()}
+        fields["flow"] = flow or None  # Shards with flow serve without it too.
         return {name: value for name, value in fields.items() if value is not None}
 
-    def read(self) -> tuple[list[LabelledVideo], Split]:
+    def read(self, footage: Path | None) -> tuple[list[LabelledVideo], Split]:
+        """`footage` is the folder that the labels are about."""
+        absent = [path for path in (self.annotations, footage) if path and not path.exists()]
+        require(
+            not (self.data_set and absent),
+            f"The {self.data_set} data set is not here: {listing(absent)} not found. It does not "
+            "come with ssn_tf. docs/datasets.md says where to get it, and where its files go.",
+        )
         labels = read_labels(self.annotations)
         split = split_videos(labels, self.train_subset, self.validation_subset)
         log.info(describe_split(labels, split))
         return labels, split
 
 
-def sampling_flags(sampling: Sampling) -> dict[str, Any]:
-    return {flag: getattr(sampling, field) for flag, field in _SAMPLING_FIELDS.items()}
+def sampling_flags(sampling: Sampling | FeatureTiming) -> dict[str, Any]:
+    return {flag: getattr(sampling, field, None) for flag, field in _SAMPLING_FIELDS.items()}

@@ -1,32 +1,16 @@
-"""Which spans are candidates, and how a span is cut into stages. All units are snippets."""
+"""The grid of candidates, which can be known before a video ends. All units are snippets."""
 
 import dataclasses
 import math
-from typing import Any
 
 import numpy as np
 
-PARTS = ("starting", "course", "course_first_half", "course_second_half", "ending")
-COURSE = PARTS.index("course")
-CONTEXT = 0.5  # The starting and ending stages, as a share of the course (section 3.1).
+from ssn_tf.core.pyramid import CONTEXT
 
 LONGEST_CANDIDATE = 1024  # Training holds windows half as long again in memory.
 
 _LENGTH_GROWTH = 1.25
 _ENDS_PER_LENGTH = 10
-
-
-def part_spans(spans: Any, look_ahead: int, ops: Any = np) -> Any:
-    """The pyramid of section 3.2: spans [..., 2] to parts [..., len(PARTS), 2].
-
-    The ending stage stops after `look_ahead`, so that a stream need not wait for more.
-    `ops` is NumPy or `keras.ops`: training and serving share this one definition.
-    """
-    start, end = spans[..., 0], spans[..., 1]
-    middle, context = (start + end) / 2, (end - start) * CONTEXT
-    starts = [start - context, start, start, middle, end]
-    ends = [start, end, middle, end, end + ops.minimum(context, look_ahead)]
-    return ops.stack([ops.stack(starts, -1), ops.stack(ends, -1)], -1)
 
 
 @dataclasses.dataclass(frozen=True)
@@ -43,9 +27,11 @@ class Geometry:
             raise ValueError(f"impossible {self}")
 
     @classmethod
-    def for_actions(cls, lengths: np.ndarray, look_ahead: int | None = None) -> "Geometry":
+    def for_actions(
+        cls, lengths: np.ndarray, look_ahead: int | None = None, limit: float = LONGEST_CANDIDATE
+    ) -> "Geometry":
         """Covers these actions with room to spare. Looks ahead a fifth of a typical one."""
-        lengths = np.minimum(lengths, LONGEST_CANDIDATE / _LENGTH_GROWTH)
+        lengths = np.minimum(lengths, limit / _LENGTH_GROWTH)
         if look_ahead is None:
             look_ahead = max(4, round(float(np.median(lengths)) / 5))
         shortest = max(1.0, float(lengths.min()) / _LENGTH_GROWTH)

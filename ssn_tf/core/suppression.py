@@ -1,23 +1,42 @@
-"""Non-maximum suppression that need not see the future. All times are snippets.
+"""Soft non-maximum suppression that need not see the future. All times are snippets.
 
 A candidate is *due* a fixed delay after its end. It is then weighed against the candidates of its
 class that have been seen so far:
 
-1. If a better one overlaps it by more than half, it is dropped.
-2. Its borders become the weighted mean of those that agree with it.
-3. It loses score to each overlapping event already emitted. Those cannot be taken back, so a later
-   and better view of the same action is worth only what it adds to them.
+1. If a better one nearly coincides with it, it is dropped. Otherwise it loses score by its largest
+   overlap with a better one, so that other readings of an action stay, far down the ranking.
+2. Its borders become the weighted mean of the candidates that agree with it.
+3. A worse one that fell due earlier cannot be taken back. If that scored nearly as much, it has
+   already reported the action, and this one loses score by their overlap. A weak one costs nothing.
+
+Unlike greedy suppression, one decision sets off no chain of others. So the work is a few matrices,
+and no candidate with under half of an event's score has any effect on it.
 """
+
+from collections.abc import Iterator
 
 import numpy as np
 
 from ssn_tf.core.segments import Segments, iou
 
 LOWEST_SCORE = 0.001
+WEAKEST_RIVAL = 0.5  # As a share of a candidate's own score.
 
-_RIVAL_IOU = 0.5
-_VOTING_IOU = 0.6
-_SAME_ACTION_IOU = 0.6  # From here on, an earlier event's whole score is subtracted.
+_COINCIDING_IOU = 0.8
+_VOTING_IOU, _VOTING_POWER = 0.7, 4
+_BETTER_SPREAD, _EARLIER_SPREAD = 0.5, 0.25  # A score is multiplied by exp(-IoU² / spread).
+
+_BLOCK = 64  # Candidates weighed at once.
+
+_CANDIDATE = np.dtype(
+    [
+        ("span", float, 2),
+        ("score", float),
+        ("seen", float),
+        ("due", float),
+        ("claim", float),  # What the first rule left of its score: 0 until it has fallen due.
+    ]
+)
 
 
 class Suppressor:
@@ -28,64 +47,89 @@ class Suppressor:
         self._delay = delay
         self._memory = delay + 2 * longest + 1
         self._now = -np.inf
-        self._candidates = Segments.empty()
-        self._seen = np.zeros(0)
-        self._emitted = Segments.empty()
+        self._pools: dict[int, np.ndarray] = {}  # By class, in the order that they were seen.
 
     def push(self, new: Segments, seen: np.ndarray, now: float) -> tuple[Segments, np.ndarray]:
         """Adds all the candidates seen up to `now`, which is infinite once the video has ended.
 
         Returns the events that have fallen due since the last call, in order, and when each did.
         """
-        pool = Segments.concatenate([self._candidates, new])
-        seen = np.concatenate([self._seen, seen])
-        due = np.maximum(seen, np.round(pool.spans[:, 1]) + self._delay)
-        undecided = (due > self._now) & (due <= now)
-        winners = _local_maxima(pool, seen, due, undecided)
-        events = [self._emit(pool, index, seen <= due[index]) for index in winners]
-        kept = Segments.concatenate([Segments.empty(), *events])
-        worthwhile = kept.scores >= LOWEST_SCORE
+        added = np.zeros(len(new), _CANDIDATE)
+        added["span"], added["score"], added["seen"] = new.spans, new.scores, seen
+        added["due"] = np.maximum(seen, np.round(new.spans[:, 1]) + self._delay)
+        for label in np.unique(new.classes).tolist():
+            before = self._pools.get(label, added[:0])
+            self._pools[label] = np.concatenate([before, added[new.classes == label]])
 
-        recent = pool.spans[:, 1] > now - self._memory
-        self._candidates, self._seen, self._now = pool[recent], seen[recent], now
-        self._emitted = self._emitted[self._emitted.spans[:, 1] > now - self._memory]
-        return kept[worthwhile], due[winners][worthwhile]
+        events, dues = [Segments.empty()], [np.zeros(0)]
+        for label, pool in sorted(self._pools.items()):
+            undecided = np.flatnonzero((pool["due"] > self._now) & (pool["due"] <= now))
+            for spans, scores, due in _decide(pool, undecided) if len(undecided) else ():
+                events.append(Segments(spans, np.full(len(spans), label), scores))
+                dues.append(due)
+            self._pools[label] = pool[pool["span"][:, 1] > now - self._memory]
+            if not len(self._pools[label]):
+                del self._pools[label]
+        self._now = now
 
-    def _emit(self, pool: Segments, index: int, known: np.ndarray) -> Segments:
-        label = pool.classes[index]
-        rivals = pool[known & (pool.classes == label)]
-        votes = rivals.scores**2 * (iou(pool.spans[index], rivals.spans) >= _VOTING_IOU)
-        span = votes @ rivals.spans / votes.sum()
-        earlier = self._emitted[self._emitted.classes == label]
-        sameness = np.minimum(iou(span, earlier.spans) / _SAME_ACTION_IOU, 1)
-        score = pool.scores[index] - sameness @ earlier.scores
-        event = Segments(span[None], np.array([label]), np.array([score]))
-        if score >= LOWEST_SCORE:
-            self._emitted = Segments.concatenate([self._emitted, event])
-        return event
+        found, due = Segments.concatenate(events), np.concatenate(dues)
+        order = np.lexsort((-found.scores, due))
+        order = order[found.scores[order] >= LOWEST_SCORE]
+        return found[order], due[order]
 
 
-def _local_maxima(
-    pool: Segments, seen: np.ndarray, due: np.ndarray, undecided: np.ndarray
-) -> np.ndarray:
-    """The undecided candidates that no rival beats, by when they are due and then by score."""
-    rank = np.empty(len(pool), int)
-    rank[np.argsort(-pool.scores, kind="stable")] = np.arange(len(pool))
-    winners = []
-    for label in np.unique(pool.classes[undecided]):
-        own = np.flatnonzero(pool.classes == label)
-        own = own[np.argsort(rank[own])]
-        spans, own_seen, own_due, waiting = pool.spans[own], seen[own], due[own], undecided[own]
-        while waiting.any():
-            best = int(waiting.argmax())
-            waiting[best] = False
-            beaten_by = (iou(spans[best], spans[:best]) > _RIVAL_IOU) & (
-                own_seen[:best] <= own_due[best]
+def _decide(pool: np.ndarray, undecided: np.ndarray) -> Iterator[tuple[np.ndarray, ...]]:
+    """Yields the spans, scores and due times of those that stay, and notes their claims."""
+    undecided = _thinned(pool, undecided)
+    undecided = undecided[np.lexsort((pool["span"][undecided, 1], pool["due"][undecided]))]
+    starts, ends = pool["span"].T.copy()
+    for first in range(0, len(undecided), _BLOCK):
+        block = undecided[first : first + _BLOCK]
+        own = pool[block]
+        near = (ends > starts[block].min()) & (starts < ends[block].max())
+        near = np.flatnonzero(near & (pool["score"] >= WEAKEST_RIVAL * own["score"].min()))
+        scores, rivals = own["score"][:, None], pool[near]
+        overlaps = iou(own["span"][:, None], rivals["span"])
+        overlaps *= rivals["seen"] <= own["due"][:, None]
+        better = _better(pool, near, block[:, None])
+        largest = (overlaps * better).max(axis=1)
+        stays = largest <= _COINCIDING_IOU
+        pool["claim"][block] = stays * own["score"] * np.exp(-(largest**2) / _BETTER_SPREAD)
+
+        overlaps, scores, block = overlaps[stays], scores[stays], block[stays]
+        voters = (overlaps >= _VOTING_IOU) & (rivals["score"] >= WEAKEST_RIVAL * scores)
+        votes = voters * rivals["score"] ** _VOTING_POWER
+        spans = votes @ rivals["span"] / votes.sum(axis=1, keepdims=True)
+
+        claims, dues = pool["claim"][near], pool["due"][block]
+        earlier = np.flatnonzero(claims)
+        weights = np.clip((claims[earlier] / scores - WEAKEST_RIVAL) / (1 - WEAKEST_RIVAL), 0, 1)
+        weights *= ~better[stays][:, earlier] & (rivals["due"][earlier] < dues[:, None])
+        losses = weights * -np.expm1(-(overlaps[:, earlier] ** 2) / _EARLIER_SPREAD)
+        yield spans, pool["claim"][block] * (1 - losses.max(axis=1, initial=0)), dues
+
+
+def _better(pool: np.ndarray, rivals: np.ndarray, own: np.ndarray) -> np.ndarray:
+    """By indices into the pool. Of equal scores, the one seen first is the better."""
+    theirs, ours = pool["score"][rivals], pool["score"][own]
+    return (theirs > ours) | ((theirs == ours) & (rivals < own))
+
+
+def _thinned(pool: np.ndarray, undecided: np.ndarray) -> np.ndarray:
+    """Saves time alone: most candidates coincide with a better one that is next in some order."""
+    if len(undecided) <= _BLOCK:
+        return undecided
+    for shift in (0.0, 0.5, 0.25, 0.75):
+        spans = pool["span"][undecided]
+        sizes = np.floor(np.log(spans[:, 1] - spans[:, 0]) / -np.log(_COINCIDING_IOU) + shift)
+        undecided = undecided[np.lexsort((spans.sum(axis=1), sizes))]
+        beaten = np.zeros(len(undecided), bool)
+        for step in (-2, -1, 1, 2):
+            rivals = np.roll(undecided, step)
+            beaten |= (
+                (iou(pool["span"][undecided], pool["span"][rivals]) > _COINCIDING_IOU)
+                & (pool["seen"][rivals] <= pool["due"][undecided])
+                & _better(pool, rivals, undecided)
             )
-            if not beaten_by.any():
-                winners.append(own[best])
-            # Whoever won here beats most of the cluster too, which saves asking about each member.
-            victor = int(beaten_by.argmax()) if beaten_by.any() else best
-            waiting &= (iou(spans[victor], spans) <= _RIVAL_IOU) | (own_seen[victor] > own_due)
-    found = np.array(winners, int)
-    return found[np.lexsort((rank[found], due[found]))]
+        undecided = undecided[~beaten]
+    return undecided

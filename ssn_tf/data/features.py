@@ -1,77 +1,108 @@
-"""A cache of the frozen encoder's features: one file for each view of each video."""
+"""Where training finds a video's features: in a cache of an encoder's, or in the user's files."""
 
 import contextlib
 import dataclasses
 from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
+from typing import Protocol, cast
 
 import numpy as np
 
 from ssn_tf.core.files import appearing_whole, fingerprint
 from ssn_tf.core.progress import progress
-from ssn_tf.data.records import Shard
+from ssn_tf.data.corpus import Clip
 from ssn_tf.data.views import random_view
 from ssn_tf.runtime.prefetch import prefetched
+from ssn_tf.video.feature_files import FeatureFile
 from ssn_tf.video.sampling import Sampling
 from ssn_tf.video.snippets import make_snippets
 
+Rows = np.ndarray | FeatureFile  # [snippets, D], read from disk only where it is looked at.
+
 _BATCH = 64
+_CHUNK = 1024
+
+
+class FeatureStore(Protocol):
+    """View 0 is the video as `detect` sees it. The others are altered at random."""
+
+    def fill(self, wanted: Sequence[tuple[Clip, int]]) -> None:
+        """Makes these (clip, view) pairs ready for `load`."""
+
+    def load(self, clip: Clip, view: int = 0) -> Rows: ...
+
+    def read(self, clip: Clip) -> Iterator[np.ndarray]:
+        """View 0 in order, as float32 chunks. It need not have been filled, and is not kept."""
+
+
+class FeatureFiles:
+    """The user's own, which have one view."""
+
+    def fill(self, wanted: Sequence[tuple[Clip, int]]) -> None:
+        """They are ready as they are."""
+
+    def load(self, clip: Clip, view: int = 0) -> Rows:
+        return cast(FeatureFile, clip.source)
+
+    def read(self, clip: Clip) -> Iterator[np.ndarray]:
+        return _chunks(self.load(clip))
 
 
 @dataclasses.dataclass(frozen=True)
 class FeatureCache:
-    """View 0 is the video as `detect` sees it. The others are altered at random."""
+    """One float16 file for each view of each video."""
 
     folder: Path
-    encoder_id: str  # Changes when the encoder's outputs would.
+    encode: Callable[[np.ndarray], np.ndarray]
+    encoder_id: str  # Changes when the outputs of `encode` would.
     sampling: Sampling
     streams: tuple[str, ...]
     seed: int
 
-    def path(self, shard: Shard, view: int) -> Path:
-        made_from = shard.path.name, self.encoder_id, self.streams, view, view and self.seed
-        return self.folder / f"{fingerprint(*made_from)}.npy"
-
-    def load(self, shard: Shard, view: int = 0) -> np.ndarray:
-        """float16 [snippets, D], read from disk only where it is looked at."""
-        return np.load(self.path(shard, view), mmap_mode="r")
-
-    def fill(
-        self, wanted: Sequence[tuple[Shard, int]], encode: Callable[[np.ndarray], np.ndarray]
-    ) -> None:
-        """Encodes those of the (shard, view) pairs that are not in the cache."""
-        missing = [pair for pair in wanted if not self.path(*pair).exists()]
-        with progress("Encoding", sum(shard.snippets for shard, _ in missing), "snippet") as bar:
-            for shard, view in missing:
-                batches = prefetched(self._snippets(shard, view), _BATCH, wait=True)
-                with (
-                    contextlib.closing(batches),
-                    appearing_whole(self.path(shard, view)) as draft,
-                    draft.open("wb") as file,
-                ):
-                    for batch in batches:
-                        rows = encode(np.stack(batch)).astype("<f2")
+    def fill(self, wanted: Sequence[tuple[Clip, int]]) -> None:
+        missing = [pair for pair in wanted if not self._path(*pair).exists()]
+        total = sum(clip.source.snippets for clip, _ in missing)
+        with progress("Encoding", total, "snippet") as bar:
+            for clip, view in missing:
+                with appearing_whole(self._path(clip, view)) as draft, draft.open("wb") as file:
+                    for rows in self._encoded(clip, view):
                         if not file.tell():
-                            shape = shard.snippets, rows.shape[1]
+                            shape = clip.source.snippets, rows.shape[1]
                             header = {"descr": "<f2", "fortran_order": False, "shape": shape}
                             np.lib.format.write_array_header_1_0(file, header)
-                        file.write(rows.tobytes())
+                        file.write(rows.astype("<f2").tobytes())
                         bar.update(len(rows))
 
-    def _snippets(self, shard: Shard, view: int) -> Iterator[np.ndarray]:
-        samples = shard.read()
-        if view:
-            rng = np.random.default_rng([self.seed, view, shard.snippets])
-            samples = random_view(samples, self.sampling.grid, view, rng)
-        return (snippet.pixels for snippet in make_snippets(samples, self.sampling, self.streams))
+    def load(self, clip: Clip, view: int = 0) -> Rows:
+        return np.load(self._path(clip, view), mmap_mode="r")
 
-    def statistics(self, shards: Sequence[Shard]) -> tuple[np.ndarray, np.ndarray]:
-        """Each channel's mean and standard deviation over these videos."""
-        moments = 0.0
-        for shard in shards:
-            features = self.load(shard)
-            for start in range(0, len(features), 4096):
-                rows = features[start : start + 4096].astype(float)
-                moments += np.stack([rows.sum(0), (rows**2).sum(0)])
-        mean, square = np.divide(moments, sum(shard.snippets for shard in shards))
-        return mean, np.sqrt(np.maximum(square - mean**2, 0))
+    def read(self, clip: Clip) -> Iterator[np.ndarray]:
+        return _chunks(self.load(clip)) if self._path(clip, 0).exists() else self._encoded(clip, 0)
+
+    def _path(self, clip: Clip, view: int) -> Path:
+        made_from = clip.shard.path.name, self.encoder_id, self.streams, view, view and self.seed
+        return self.folder / f"{fingerprint(*made_from)}.npy"
+
+    def _encoded(self, clip: Clip, view: int) -> Iterator[np.ndarray]:
+        samples = clip.shard.read(flow="flow" in self.streams)
+        if view:
+            rng = np.random.default_rng([self.seed, view, clip.shard.snippets])
+            samples = random_view(samples, self.sampling.grid, view, rng, "flow" in self.streams)
+        pixels = (own.pixels for own in make_snippets(samples, self.sampling, self.streams))
+        with contextlib.closing(prefetched(pixels, _BATCH, wait=True)) as batches:
+            yield from (self.encode(np.stack(batch)) for batch in batches)
+
+
+def statistics(chunks: Iterator[np.ndarray]) -> tuple[np.ndarray, np.ndarray]:
+    """Each channel's mean and standard deviation, over chunks [N, D]."""
+    count, moments = 0, 0.0
+    for chunk in chunks:
+        rows = chunk.astype(float)
+        count, moments = count + len(rows), moments + np.stack([rows.sum(0), (rows**2).sum(0)])
+    mean, square = np.divide(moments, count)
+    return mean, np.sqrt(np.maximum(square - mean**2, 0))
+
+
+def _chunks(rows: Rows) -> Iterator[np.ndarray]:
+    for start in range(0, len(rows), _CHUNK):
+        yield np.asarray(rows[start : start + _CHUNK], np.float32)

@@ -1,13 +1,15 @@
 """One video's shard: a TFRecord file with a record a snippet, and an index of their offsets."""
 
 import dataclasses
+import functools
 import json
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 
 import cv2
 import numpy as np
 import tensorflow as tf
+from google.protobuf.message import DecodeError
 
 from ssn_tf.core.errors import InputError
 from ssn_tf.core.files import appearing_whole, write_json
@@ -18,13 +20,7 @@ _JPEG = (
     *(cv2.IMWRITE_JPEG_QUALITY, 95),
     *(cv2.IMWRITE_JPEG_SAMPLING_FACTOR, cv2.IMWRITE_JPEG_SAMPLING_FACTOR_444),
 )
-_FRAMING_BYTES = 16  # TFRecord puts a length and two checksums around each record.
-_FIELDS = {
-    "picture": tf.io.FixedLenFeature([], tf.string),
-    # Whole microseconds, because a record's floats have 32 bits: too few for a long video.
-    "time_us": tf.io.FixedLenFeature([], tf.int64),
-    "known_us": tf.io.FixedLenFeature([], tf.int64),
-}
+_HEADER_BYTES, _FOOTER_BYTES = 12, 4  # TFRecord puts a length and two checksums around a record.
 
 
 @dataclasses.dataclass(frozen=True)
@@ -33,22 +29,31 @@ class Shard:
     snippets: int
     duration_s: float
 
-    def read(self) -> Iterator[Sample]:
-        """Yields the samples in order."""
-        records = tf.data.TFRecordDataset(str(self.path)).batch(256)
+    def read(self, flow: bool = False) -> Iterator[Sample]:
+        """Yields the samples in order, with their flow if it is asked for."""
         count = 0
         try:
-            for serialised in records:
-                parsed = tf.io.parse_example(serialised, _FIELDS)
-                batch = {name: column.numpy() for name, column in parsed.items()}
-                columns = batch["picture"], batch["time_us"] / 1e6, batch["known_us"] / 1e6
-                for jpeg, time_s, known_s in zip(*columns, strict=True):
+            for records in tf.data.TFRecordDataset(str(self.path)).batch(32):
+                for record in records.numpy():
                     count += 1
-                    yield Sample(_decode(jpeg), float(time_s), float(known_s))
+                    yield _decode(record, flow)
         except (tf.errors.DataLossError, tf.errors.NotFoundError) as error:
             raise self._damaged() from error
         if count != self.snippets:
             raise self._damaged()
+
+    def read_at(self, snippets: Sequence[int], flow: bool = False) -> list[Sample]:
+        """Reads those records alone, by the index."""
+        try:
+            offsets, samples = _offsets(self.path), []
+            with self.path.open("rb") as file:
+                for index in snippets:
+                    file.seek(offsets[index])
+                    record = file.read(offsets[index + 1] - offsets[index])
+                    samples.append(_decode(record[_HEADER_BYTES:-_FOOTER_BYTES], flow))
+        except (FileNotFoundError, ValueError, LookupError, DecodeError) as error:
+            raise self._damaged() from error
+        return samples
 
     def _damaged(self) -> InputError:
         return InputError(
@@ -64,7 +69,7 @@ def write_shard(path: Path, samples: Iterable[Sample]) -> Shard:
         for sample in samples:
             record = _encode(sample)
             writer.write(record)
-            offsets.append(offsets[-1] + len(record) + _FRAMING_BYTES)
+            offsets.append(offsets[-1] + len(record) + _HEADER_BYTES + _FOOTER_BYTES)
             duration_s = sample.known_s
     write_json(index_path(path), {"duration_s": duration_s, "offsets": offsets})
     return Shard(path, len(offsets) - 1, duration_s)
@@ -89,10 +94,31 @@ def _encode(sample: Sample) -> bytes:
     example = tf.train.Example()
     fields = example.features.feature
     fields["picture"].bytes_list.value.append(jpeg.tobytes())
+    # Whole microseconds, because a record's floats have 32 bits: too few for a long video.
     fields["time_us"].int64_list.value.append(round(sample.time_s * 1e6))
     fields["known_us"].int64_list.value.append(round(sample.known_s * 1e6))
+    if sample.flow is not None:
+        planes = np.concatenate(cv2.split(sample.flow))  # One grey picture, from top to bottom.
+        fields["flow"].bytes_list.value.append(cv2.imencode(".jpg", planes, _JPEG)[1].tobytes())
     return example.SerializeToString()
 
 
-def _decode(jpeg: bytes) -> np.ndarray:
-    return np.asarray(cv2.imdecode(np.frombuffer(jpeg, np.uint8), cv2.IMREAD_COLOR_RGB))
+def _decode(record: bytes, with_flow: bool) -> Sample:
+    fields, flow = tf.train.Example.FromString(record).features.feature, None
+    picture = _image(fields["picture"].bytes_list.value[0], cv2.IMREAD_COLOR_RGB)
+    if with_flow:
+        planes = _image(fields["flow"].bytes_list.value[0], cv2.IMREAD_GRAYSCALE)
+        flow = cv2.merge(list(planes.reshape(-1, *picture.shape[:2])))
+    time_s, known_s = (fields[name].int64_list.value[0] / 1e6 for name in ("time_us", "known_us"))
+    return Sample(picture, time_s, known_s, flow)
+
+
+def _image(jpeg: bytes, colours: int) -> np.ndarray:
+    if (image := cv2.imdecode(np.frombuffer(jpeg, np.uint8), colours)) is None:
+        raise ValueError("not a JPEG")
+    return image
+
+
+@functools.lru_cache(maxsize=1024)
+def _offsets(shard: Path) -> np.ndarray:
+    return np.array(json.loads(index_path(shard).read_bytes())["offsets"])

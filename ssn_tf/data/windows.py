@@ -9,25 +9,26 @@ import dataclasses
 from collections.abc import Sequence
 
 import numpy as np
-import tensorflow as tf
 
 from ssn_tf.core.geometry import Geometry
 from ssn_tf.core.segments import Segments, iou, regression_targets
+from ssn_tf.data.batches import Example
 from ssn_tf.data.corpus import Clip
-from ssn_tf.data.features import FeatureCache
+from ssn_tf.data.features import FeatureStore, Rows
 from ssn_tf.data.views import is_mirrored
+
+POSITIVE_IOU = 0.5
 
 _SHORTEST_WINDOW = 128
 _CANDIDATES = 128
 _LARGEST_STRETCH = 1.22
-_GOOD_IOU = 0.5
 
 
 @dataclasses.dataclass(frozen=True)
 class _Piece:
     """Part of a video, from its snippet `first`, which takes up `length` snippets of the tape."""
 
-    features: np.ndarray  # [snippets, D], the whole video's.
+    features: Rows  # The whole video's.
     first: int
     stretch: float
     length: int
@@ -50,41 +51,25 @@ class WindowSampler:
     def __init__(
         self,
         clips: Sequence[Clip],
-        cache: FeatureCache,
+        store: FeatureStore,
         views: int,
         geometry: Geometry,
         dropout: float,
         seed: int,
     ) -> None:
-        self._clips, self._cache, self._views = clips, cache, views
+        self._clips, self._store, self._views = clips, store, views
         self._dropout, self._seed = dropout, seed
         self._length = max(_SHORTEST_WINDOW, geometry.reach)
         self._candidates = geometry.candidates(1, self._length)
-        self._ends = np.cumsum([clip.shard.snippets for clip in clips]).tolist()
-        self._feature_size = cache.load(clips[0].shard).shape[1]
+        self._ends = np.cumsum([clip.source.snippets for clip in clips]).tolist()
+        first_row = store.load(clips[0])[:1]
+        self._feature_size, self._dtype = first_row.shape[1], first_row.dtype
         self._centres: dict[int, list[tuple[Clip, float]]] = {}  # By class.
         for clip in clips:
             for label, span in zip(clip.actions.classes.tolist(), clip.actions.spans, strict=True):
                 self._centres.setdefault(label, []).append((clip, span.mean()))
 
-    def dataset(self, first: int, stop: int, batch_size: int) -> tf.data.Dataset:
-        """The batches of steps `first` to `stop`."""
-        like = self.example(0)
-
-        def load(index: tf.Tensor) -> dict[str, tf.Tensor]:
-            values = tf.numpy_function(
-                lambda number: list(self.example(int(number)).values()),
-                [index],
-                [value.dtype for value in like.values()],
-                stateful=False,
-            )
-            pairs = zip(like, values, strict=True)
-            return {name: tf.ensure_shape(value, like[name].shape) for name, value in pairs}
-
-        examples = tf.data.Dataset.range(first * batch_size, stop * batch_size).map(load)
-        return examples.batch(batch_size, drop_remainder=True).prefetch(2)
-
-    def example(self, index: int) -> dict[str, np.ndarray]:
+    def example(self, index: int) -> Example:
         """What `Branch.call` and `dense_losses` take, without the batch axis."""
         rng = np.random.default_rng([self._seed, index])
         features, mirrored, actions = self._window(rng)
@@ -94,7 +79,7 @@ class WindowSampler:
         overlaps = iou(self._candidates[:, None], actions.spans)
         best = overlaps.max(axis=1, initial=0)
         # Background, partial and good candidates are drawn equally, from the pools that have any.
-        pools = (best > 0).astype(int) + (best >= _GOOD_IOU)
+        pools = (best > 0).astype(int) + (best >= POSITIVE_IOU)
         weights = 1 / np.bincount(pools)[pools]
         chosen = rng.choice(len(pools), _CANDIDATES, p=weights / weights.sum())
         spans, overlaps = self._candidates[chosen], overlaps[chosen]
@@ -122,8 +107,8 @@ class WindowSampler:
             clip, moment = centres[rng.integers(len(centres))]
         else:
             clip = self._clips[bisect.bisect(self._ends, rng.integers(self._ends[-1]))]
-            moment = rng.uniform(0, clip.shard.snippets)
-        window = np.zeros((self._length, self._feature_size), np.float16)
+            moment = rng.uniform(0, clip.source.snippets)
+        window = np.zeros((self._length, self._feature_size), self._dtype)
         mirrored = np.zeros((self._length, 1))
         piece = self._piece(clip, rng, including=moment)
         start = int(rng.integers(self._length)) - int((moment - piece.first) * piece.stretch)
@@ -144,12 +129,12 @@ class WindowSampler:
         self, clip: Clip, rng: np.random.Generator, including: float | None = None
     ) -> _Piece:
         """A view of a video which may have lost some of the background before and after."""
-        first, stop = 0, clip.shard.snippets
+        first, stop = 0, clip.source.snippets
         needed = np.append(clip.actions.spans, [] if including is None else including)
         if len(needed) and rng.random() < 0.5:
             first = int(rng.uniform(0, needed.min()))
             stop = int(np.ceil(rng.uniform(min(needed.max(), stop), stop)))
         stretch = _LARGEST_STRETCH ** rng.uniform(-1, 1)
         view, length = int(rng.integers(self._views)), max(1, round((stop - first) * stretch))
-        features = self._cache.load(clip.shard, view)
+        features = self._store.load(clip, view)
         return _Piece(features, first, stretch, length, clip.actions, is_mirrored(view))

@@ -1,30 +1,40 @@
 """Turns a finished run into a bundle."""
 
+import dataclasses
 from pathlib import Path
 
 import numpy as np
 
-from ssn_tf.core.errors import InputError, listing
+from ssn_tf.core.errors import InputError, listing, require
 from ssn_tf.core.files import appearing_whole, sha256
 from ssn_tf.deploy.graphs import write_graphs
 from ssn_tf.deploy.parity import check_parity
 from ssn_tf.model.run import Run
 from ssn_tf.runtime.bundle import ENCODER, ENGINES, MANIFEST, SAVED_MODEL, TEMPORAL, Bundle
+from ssn_tf.video.sampling import Sampling
 
 
 def export_bundle(run: Run, output: Path) -> dict[str, float]:
     """Writes a bundle if it agrees with Keras. Returns each back end's largest difference."""
     _check_replaceable(output)
-    model = run.model.pruned()
-    by_stream = np.split(run.snippets, len(run.model.streams), axis=-1)
-    snippets = np.concatenate([by_stream[run.model.streams.index(s)] for s in model.streams], -1)
+    model, sampling, snippets = run.model.pruned(), run.sampling, run.snippets
+    require(
+        model.branches[0].stpp.pooling == "average",
+        "This run pools by maximum, which cannot be reordered with the heads as an average can, so "
+        "it cannot be exported. Its accuracy is in its validation.json. Train with "
+        "--pooling=average for a bundle.",
+    )
+    if isinstance(sampling, Sampling):
+        sampling = dataclasses.replace(sampling, flow="flow" in model.streams)
+        by_stream = run.model.by_stream(snippets)
+        snippets = np.concatenate([by_stream[stream] for stream in model.streams], axis=-1)
     with appearing_whole(output) as draft:
         draft.mkdir()
         write_graphs(model, draft)
         files = sorted(path for path in draft.rglob("*") if path.is_file())
         Bundle(
             draft,
-            run.sampling,
+            sampling,
             model.streams,
             run.readout,
             run.thresholds,

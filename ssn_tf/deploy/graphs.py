@@ -8,14 +8,13 @@ import tensorflow as tf
 from ssn_tf.deploy.rewrite import fuse_hard_sigmoids
 from ssn_tf.model.network import SSN
 from ssn_tf.runtime.bundle import ENCODER, SAVED_MODEL, TEMPORAL
-from ssn_tf.video.snippets import CHANNELS_PER_STREAM
+from ssn_tf.video.snippets import snippet_shape
 
 _OPSET = 17  # TensorRT 10.3, on JetPack 6, reads up to 20.
 
 
 def encoder_function(model: SSN) -> tf.types.experimental.PolymorphicFunction:
-    _, height, width, _ = model.branches[0].encoder.input_shape
-    shape = (None, height, width, CHANNELS_PER_STREAM * len(model.branches))
+    shape = (None, *snippet_shape(model.encoders[0].input_shape[1], model.streams))
 
     @tf.function(input_signature=[tf.TensorSpec(shape, tf.uint8, "snippets")], autograph=False)
     def encoder(snippets: tf.Tensor) -> dict[str, tf.Tensor]:
@@ -35,7 +34,10 @@ def temporal_function(model: SSN) -> tf.types.experimental.PolymorphicFunction:
     @tf.function(input_signature=signature, autograph=False)
     def temporal(features: tf.Tensor, state: tf.Tensor) -> dict[str, tf.Tensor]:
         hidden, next_state = model.step(features, state)
-        return {"responses": tf.matmul(hidden, kernel), "next_state": next_state}
+        responses = tf.matmul(hidden, kernel)
+        if model.actionness:
+            responses = tf.concat([responses, model.actionness_logits(features)], axis=-1)
+        return {"responses": responses, "next_state": next_state}
 
     return temporal
 
@@ -43,12 +45,15 @@ def temporal_function(model: SSN) -> tf.types.experimental.PolymorphicFunction:
 def write_graphs(model: SSN, folder: Path) -> None:
     import tf2onnx  # Here, because it takes a second to import, and training needs none of it.
 
-    graphs = {"encoder": encoder_function(model), "temporal": temporal_function(model)}
+    graphs = {TEMPORAL: temporal_function(model)}
+    if model.encoders:
+        graphs[ENCODER] = encoder_function(model)
     root = tf.Module()
     root.weights = [weight.value for weight in model.weights]
-    tf.saved_model.save(root, str(folder / SAVED_MODEL), graphs)
-    for name, file in (("encoder", ENCODER), ("temporal", TEMPORAL)):
-        graph = graphs[name]
+    tf.saved_model.save(
+        root, str(folder / SAVED_MODEL), {Path(file).stem: own for file, own in graphs.items()}
+    )
+    for file, graph in graphs.items():
         converted, _ = tf2onnx.convert.from_function(graph, graph.input_signature, _OPSET)
         fuse_hard_sigmoids(converted)
         # tf2onnx leaves in an operation that it cannot convert, and only logs it.

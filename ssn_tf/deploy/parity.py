@@ -7,7 +7,7 @@ from keras import ops
 from ssn_tf.core.errors import InputError
 from ssn_tf.model.network import SSN
 from ssn_tf.runtime.backends import BACKENDS, Backend
-from ssn_tf.runtime.bundle import Bundle
+from ssn_tf.runtime.bundle import ENCODER, Bundle
 from ssn_tf.runtime.pooling import ReorderedPooling
 
 TOLERANCE = 2e-3  # In logits, and relative to them where they are above 1.
@@ -23,13 +23,18 @@ def check_parity(model: SSN, bundle: Bundle, snippets: np.ndarray) -> dict[str, 
     tf.config.experimental.enable_tensor_float_32_execution(False)
     spans = bundle.readout.geometry.candidates(1, len(snippets))
     spans = np.vstack([spans, [0, len(snippets)]])  # There is none in a very short video.
-    outputs = model(model.encode(snippets)[None], spans[None].astype(np.float32))
-    expected = _flat(*(outputs[name][0] for name in ("activity", "completeness", "regression")))
+    features = model.encode(snippets) if model.encoders else snippets
+    outputs = model(features[None], spans[None].astype(np.float32))
+    expected = _flat(
+        *(outputs[name][0] for name in ("activity", "completeness", "regression")),
+        model.actionness_logits(features) if model.actionness else np.zeros(0),
+    )
     differences = {}
     for name, backend in BACKENDS.items():
-        pooling = ReorderedPooling(bundle.readout.geometry, bundle.readout.bias)
-        pooling.push(_responses(backend(bundle), bundle, snippets))
-        actual = _flat(pooling.activity_logits(spans), *pooling.structure(spans))
+        pooling = ReorderedPooling(bundle.readout, history=0)
+        pooling.extend(responses := _responses(backend(bundle), bundle, snippets))
+        actionness = bundle.readout.split(responses)[2]
+        actual = _flat(pooling.activity_logits(spans), *pooling.structure(spans), actionness)
         differences[name] = float((abs(actual - expected) / np.maximum(abs(expected), 1)).max())
         if not differences[name] <= TOLERANCE:
             raise InputError(
@@ -43,7 +48,8 @@ def check_parity(model: SSN, bundle: Bundle, snippets: np.ndarray) -> dict[str, 
 def _responses(backend: Backend, bundle: Bundle, snippets: np.ndarray) -> np.ndarray:
     state, pieces = np.zeros((1, *bundle.state_shape), np.float32), []
     for piece in np.array_split(snippets, min(2, len(snippets))):
-        responses, state = backend.respond(backend.encode(piece)[None], state)
+        features = backend.encode(piece) if ENCODER in bundle.graphs else piece
+        responses, state = backend.respond(features[None], state)
         pieces.append(responses[0])
     return np.concatenate(pieces)
 

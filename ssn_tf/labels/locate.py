@@ -11,13 +11,22 @@ from ssn_tf.video.library import match_names
 log = logging.getLogger(__name__)
 
 
-def locate(videos: Sequence[LabelledVideo], ids: Collection[str], folder: Path) -> dict[str, str]:
-    """The id of each labelled video, by its name. Every one must be among the folder's `ids`."""
+def locate(
+    videos: Sequence[LabelledVideo], ids: Collection[str], folder: Path, skip_missing: bool = False
+) -> dict[str, str]:
+    """The id of each labelled video, by its name. Each must be among the `ids`, or be skipped."""
     found = match_names([video.name for video in videos], ids)
-    if missing := [video.name for video in videos if video.name not in found]:
+    missing = [video.name for video in videos if video.name not in found]
+    if missing and not (skip_missing and found):
         raise InputError(
-            f"{len(missing)} labelled videos are not in {folder}: {listing(missing)}. "
-            "Add them, or correct or remove their labels."
+            f"{len(missing)} labelled videos are not in {folder}: {listing(missing)}. Add them, or "
+            "correct their labels"
+            + (", or go on without them with --skip_missing." if found else ".")
+        )
+    if missing:
+        log.warning(
+            f"Skipping {len(missing)} of {len(videos)} labelled videos, which are not in {folder}: "
+            f"{', '.join(missing)}."
         )
     return found
 

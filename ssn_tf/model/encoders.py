@@ -2,33 +2,38 @@
 
 import dataclasses
 import functools
-from collections.abc import Callable, Mapping
+from collections.abc import Callable
 from pathlib import Path
 
 import huggingface_hub
 import keras
-import numpy as np
 import safetensors.numpy
 
 from ssn_tf.core.errors import InputError
 from ssn_tf.model import mobilenet
+from ssn_tf.model.inception import inception_v3
+from ssn_tf.model.pretrained import Weights
+from ssn_tf.model.resnet import resnet50
+from ssn_tf.model.types import Shape, Tensor
 
 
 @dataclasses.dataclass(frozen=True)
 class Architecture:
-    build: Callable[[Mapping[str, np.ndarray], int, str], keras.Model]
+    build: Callable[[Tensor, Weights], Tensor]
     weights: str  # On Hugging Face.
 
 
 ENCODERS = {
     "mobilenetv3_small": Architecture(
-        functools.partial(mobilenet.build_mobilenet, mobilenet.SMALL),
+        functools.partial(mobilenet.mobilenet, mobilenet.SMALL),
         "timm/mobilenetv3_small_100.lamb_in1k",
     ),
     "mobilenetv3_large": Architecture(
-        functools.partial(mobilenet.build_mobilenet, mobilenet.LARGE),
+        functools.partial(mobilenet.mobilenet, mobilenet.LARGE),
         "timm/mobilenetv3_large_100.ra_in1k",
     ),
+    "resnet50": Architecture(resnet50, "timm/resnet50.a1_in1k"),
+    "inception_v3": Architecture(inception_v3, "timm/inception_v3.tv_in1k"),
 }
 
 
@@ -51,12 +56,14 @@ def find_weights(encoder: str, weights: str | None = None) -> Path:
         ) from error
 
 
-def load_encoder(encoder: str, weights: Path, image_size: int, name: str) -> keras.Model:
-    """Images [N, image_size, image_size, 3] from 0 to 255, to features [N, D]."""
+def load_encoder(encoder: str, weights: Path, shape: Shape, name: str) -> keras.Model:
+    """Images [N, *shape] from 0 to 255, to features [N, D]."""
+    images = keras.Input(shape, name="images")
     try:
-        return ENCODERS[encoder].build(safetensors.numpy.load_file(weights), image_size, name)
+        features = ENCODERS[encoder].build(images, safetensors.numpy.load_file(weights))
     except (safetensors.SafetensorError, KeyError, ValueError) as error:
         raise InputError(
             f"{weights} does not hold timm's weights for {encoder} ({error!r}). "
             "Check --encoder and --encoder_weights."
         ) from error
+    return keras.Model(images, features, name=name)

@@ -1,21 +1,63 @@
-"""The multi-task loss of the dense step: Eq. 2 and 3, with completeness valued by IoU."""
+"""The multi-task loss, Eq. 2 and 3. Each part is by example, so a batch can be split at will."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 
 from keras import ops
 
-from ssn_tf.model.heads import REGRESSION_UNIT
+from ssn_tf.data.windows import POSITIVE_IOU
+from ssn_tf.model.heads import REGRESSION_UNIT, Heads
 from ssn_tf.model.types import Tensor
 
-POSITIVE_IOU = 0.5
 _BACKGROUND_IOU = 0.05
 _INCOMPLETE_IOU, _COMPLETE_IOU = 0.3, 0.9
+_HARDEST_ONE_IN = 6
+
+
+def sparse_losses(
+    outputs: Mapping[str, Tensor],
+    labels: Tensor,
+    complete: Tensor,
+    regression_targets: Tensor,
+    heads: Heads,
+    hardest: Callable[[Tensor, Tensor, int], Tensor],
+) -> dict[str, Tensor]:
+    """The paper's losses [batch], for the heads that learn.
+
+    Args:
+        outputs: From `heads`, for one proposal an example.
+        labels: [batch], 0 for background and k + 1 for class k.
+        complete: [batch], true for the positives. The other actions are incomplete.
+        regression_targets: [batch, 2].
+        heads: Says which of them are switched on.
+        hardest: Marks, among some examples, the one in so many with the highest loss.
+    """
+    incomplete = ops.logical_and(labels > 0, ops.logical_not(complete))
+    own_class = ops.one_hot(labels, heads.classes + 1)[:, 1:]
+
+    def mined(losses: Tensor, always: Tensor) -> Tensor:
+        counted = ops.logical_or(always, hardest(losses, incomplete, _HARDEST_ONE_IN))
+        return ops.where(counted, losses, 0.0)
+
+    if heads.judges_completeness:
+        logits = ops.sum(own_class * outputs["completeness"], axis=-1)
+        losses = {
+            "activity": ops.sparse_categorical_crossentropy(labels, outputs["activity"], True),
+            "completeness": mined(ops.softplus(ops.where(complete, -logits, logits)), complete),
+        }
+    else:  # One classifier, to which an incomplete proposal is background.
+        labels = ops.where(complete, labels, 0)
+        activity = ops.sparse_categorical_crossentropy(labels, outputs["activity"], True)
+        losses = {"activity": mined(activity, ops.logical_not(incomplete))}
+    if heads.regresses:
+        moves = ops.sum(own_class[..., None] * outputs["regression"], axis=1)
+        losses["regression"] = ops.where(complete, _smooth_l1(moves, regression_targets), 0.0)
+    return losses
 
 
 def dense_losses(
     outputs: Mapping[str, Tensor], ious: Tensor, regression_targets: Tensor
 ) -> dict[str, Tensor]:
-    """Each loss by example [batch], so that it does not matter how a batch is split.
+    """The dense step's losses [batch], in which completeness is valued by IoU.
 
     Args:
         outputs: From `Heads`.
@@ -33,11 +75,15 @@ def dense_losses(
     quality = ops.clip((ious - _INCOMPLETE_IOU) / (_COMPLETE_IOU - _INCOMPLETE_IOU), 0, 1)
     completeness = -quality * log_score - (1 - quality) * ops.log(1 + 1e-6 - ops.exp(log_score))
 
-    error = ops.abs(outputs["regression"] - regression_targets) / REGRESSION_UNIT
-    smooth_l1 = ops.sum(ops.where(error < 1, error**2 / 2, error - 0.5), axis=-1)
+    smooth_l1 = _smooth_l1(outputs["regression"], regression_targets)
     regression = ops.cast(ious >= POSITIVE_IOU, "float32") * smooth_l1
     return {
         "activity": ops.mean(activity, axis=-1),
         "completeness": ops.mean(ops.sum(completeness, axis=-1), axis=-1),
         "regression": ops.mean(ops.sum(regression, axis=-1), axis=-1),
     }
+
+
+def _smooth_l1(moves: Tensor, targets: Tensor) -> Tensor:
+    error = ops.abs(moves - targets) / REGRESSION_UNIT
+    return ops.sum(ops.where(error < 1, error**2 / 2, error - 0.5), axis=-1)

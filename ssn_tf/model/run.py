@@ -8,10 +8,11 @@ import numpy as np
 
 from ssn_tf.core.errors import InputError
 from ssn_tf.core.files import appearing_whole, reading_manifest, sha256, write_manifest
-from ssn_tf.core.geometry import Geometry
 from ssn_tf.model.network import SSN
 from ssn_tf.model.run_files import MANIFEST, MODEL, SNIPPETS
-from ssn_tf.runtime.events import Mode, Readout
+from ssn_tf.runtime.bundle import sampling_from_json
+from ssn_tf.runtime.readout import Mode, Readout
+from ssn_tf.video.feature_files import FeatureTiming
 from ssn_tf.video.sampling import Sampling
 
 FORMAT_VERSION = 1
@@ -22,15 +23,10 @@ _REMEDY = "Run `python -m ssn_tf.train` to its end."
 @dataclasses.dataclass(frozen=True)
 class Run:
     model: SSN  # With every stream that was trained, even one whose weight is 0.
-    classes: tuple[str, ...]
-    sampling: Sampling
-    geometry: Geometry
+    sampling: Sampling | FeatureTiming
+    readout: Readout
     thresholds: dict[Mode, dict[str, float]]
-    snippets: np.ndarray  # Real ones around an action, in order, for `export` to check with.
-
-    @property
-    def readout(self) -> Readout:
-        return Readout(self.classes, self.sampling.grid, self.geometry, self.model.response_bias())
+    snippets: np.ndarray  # Real ones, or their features, in order, for `export` to check with.
 
     def save(self, folder: Path) -> None:
         """Writes the manifest last: it is what marks the run as finished."""
@@ -39,10 +35,9 @@ class Run:
         with appearing_whole(folder / SNIPPETS) as draft:
             np.save(draft, self.snippets)
         content = {
-            "classes": self.classes,
             "thresholds": self.thresholds,
             "sampling": dataclasses.asdict(self.sampling),
-            "geometry": dataclasses.asdict(self.geometry),
+            **self.readout.to_json(),
             "checksums": {name: sha256(folder / name) for name in (MODEL, SNIPPETS)},
         }
         write_manifest(folder / MANIFEST, "run", FORMAT_VERSION, content)
@@ -56,11 +51,11 @@ class Run:
                     raise InputError(
                         f"{file} is missing or damaged. Copy it again, or train again."
                     )
+            sampling = sampling_from_json(manifest["sampling"])
             return cls(
                 keras.saving.load_model(folder / MODEL),
-                tuple(manifest["classes"]),
-                Sampling(**manifest["sampling"]),
-                Geometry(**manifest["geometry"]),
+                sampling,
+                Readout.from_json(manifest, sampling.grid),
                 manifest["thresholds"],
                 np.load(folder / SNIPPETS),
             )

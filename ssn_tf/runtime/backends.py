@@ -8,6 +8,8 @@ import numpy as np
 from ssn_tf.core.errors import InputError
 from ssn_tf.runtime.bundle import ENCODER, SAVED_MODEL, TEMPORAL, Bundle
 
+BATCH = 32  # The most snippets in one call.
+
 
 class Backend(Protocol):
     def encode(self, snippets: np.ndarray) -> np.ndarray:
@@ -24,17 +26,18 @@ class OnnxRuntimeBackend:
         options = onnxruntime.SessionOptions()
         # Idle threads would otherwise spin on the cores that the decoder needs.
         options.add_session_config_entry("session.intra_op.allow_spinning", "0")
-        self._encoder, self._temporal = (
-            onnxruntime.InferenceSession(bundle.checked(graph), options, ["CPUExecutionProvider"])
-            for graph in (ENCODER, TEMPORAL)
-        )
+        providers = ["CPUExecutionProvider"]
+        self._sessions = {
+            graph: onnxruntime.InferenceSession(bundle.checked(graph), options, providers)
+            for graph in bundle.graphs
+        }
 
     def encode(self, snippets: np.ndarray) -> np.ndarray:
-        return self._encoder.run(["features"], {"snippets": snippets})[0]
+        return self._sessions[ENCODER].run(["features"], {"snippets": snippets})[0]
 
     def respond(self, features: np.ndarray, state: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         inputs = {"features": features, "state": state}
-        responses, next_state = self._temporal.run(["responses", "next_state"], inputs)
+        responses, next_state = self._sessions[TEMPORAL].run(["responses", "next_state"], inputs)
         return responses, next_state
 
 

@@ -2,15 +2,14 @@
 
 import dataclasses
 from pathlib import Path
-
-import numpy as np
+from typing import Any, cast
 
 from ssn_tf.core.errors import InputError
 from ssn_tf.core.files import reading_manifest, sha256, write_manifest
-from ssn_tf.core.geometry import Geometry
-from ssn_tf.runtime.events import MODES, Mode, Readout
+from ssn_tf.runtime.readout import MODES, Mode, Readout
+from ssn_tf.video.feature_files import FEATURE_STREAM, FeatureTiming
 from ssn_tf.video.sampling import Sampling
-from ssn_tf.video.snippets import CHANNELS_PER_STREAM, STREAMS
+from ssn_tf.video.snippets import STREAM_CHANNELS, snippet_shape
 
 FORMAT_VERSION = 1
 MANIFEST = "bundle.json"
@@ -25,7 +24,7 @@ _REMEDY = "Copy the whole folder again, or make it with `python -m ssn_tf.export
 @dataclasses.dataclass(frozen=True)
 class Bundle:
     path: Path
-    sampling: Sampling
+    sampling: Sampling | FeatureTiming
     streams: tuple[str, ...]
     readout: Readout
     thresholds: dict[Mode, dict[str, float]]
@@ -34,24 +33,29 @@ class Bundle:
     checksums: dict[str, str]  # SHA-256, by path below the bundle.
 
     @property
+    def graphs(self) -> tuple[str, ...]:
+        return (ENCODER, TEMPORAL) if isinstance(self.sampling, Sampling) else (TEMPORAL,)
+
+    @property
     def snippet_shape(self) -> tuple[int, int, int]:
-        size = self.sampling.image_size
-        return size, size, CHANNELS_PER_STREAM * len(self.streams)
+        """For a bundle that has an encoder."""
+        return snippet_shape(cast(Sampling, self.sampling).image_size, self.streams)
 
     @classmethod
     def load(cls, path: Path) -> "Bundle":
         with reading_manifest(path / MANIFEST, "bundle", FORMAT_VERSION, _REMEDY) as manifest:
-            sampling, classes = Sampling(**manifest["sampling"]), tuple(manifest["classes"])
-            geometry, bias = Geometry(**manifest["geometry"]), np.array(manifest["bias"], float)
-            if unknown := set(manifest["streams"]) - set(STREAMS):
+            sampling = sampling_from_json(manifest["sampling"])
+            readout = Readout.from_json(manifest, sampling.grid)
+            if unknown := set(manifest["streams"]) - {*STREAM_CHANNELS, FEATURE_STREAM}:
                 raise ValueError(f"unknown streams {unknown}")
+            thresholds = manifest["thresholds"]
             return cls(
                 path,
                 sampling,
                 tuple(manifest["streams"]),
-                Readout(classes, sampling.grid, geometry, bias),
+                readout,
                 {
-                    mode: {name: float(manifest["thresholds"][mode][name]) for name in classes}
+                    mode: {name: float(thresholds[mode][name]) for name in readout.classes}
                     for mode in MODES
                 },
                 int(manifest["feature_size"]),
@@ -61,12 +65,10 @@ class Bundle:
 
     def save_manifest(self) -> None:
         content = {
-            "classes": self.readout.classes,
             "thresholds": self.thresholds,
             "sampling": dataclasses.asdict(self.sampling),
             "streams": self.streams,
-            "geometry": dataclasses.asdict(self.readout.geometry),
-            "bias": self.readout.bias.tolist(),
+            **self.readout.to_json(),
             "feature_size": self.feature_size,
             "state_shape": self.state_shape,
             "checksums": self.checksums,
@@ -81,3 +83,7 @@ class Bundle:
             if not file.is_file() or sha256(file) != self.checksums.get(name):
                 raise InputError(f"{file} is missing or damaged. {_REMEDY}")
         return self.path / part
+
+
+def sampling_from_json(saved: dict[str, Any]) -> Sampling | FeatureTiming:
+    return Sampling(**saved) if "image_size" in saved else FeatureTiming(**saved)

@@ -6,11 +6,10 @@ from types import ModuleType
 from typing import Any
 
 from ssn_tf.core.errors import InputError, listing
-from ssn_tf.runtime.bundle import ENCODER, TEMPORAL, Bundle
+from ssn_tf.runtime.backends import BATCH
+from ssn_tf.runtime.bundle import ENCODER, Bundle
 
 Shape = tuple[int, ...]
-
-_MOST_SNIPPETS = 32  # In one call: the detector's batch.
 
 
 def import_tensorrt(for_another_gpu: bool) -> ModuleType:
@@ -39,8 +38,8 @@ def build_engine(bundle: Bundle, graph: str, compute_capability: str | None = No
         raise InputError(f"TensorRT {trt.__version__} cannot read {path}:\n{errors}")
 
     profile = builder.create_optimization_profile()
-    largest = _input_shapes(bundle, _MOST_SNIPPETS)[graph]
-    for name, smallest in _input_shapes(bundle, 1)[graph].items():
+    largest = _input_shapes(bundle, graph, BATCH)
+    for name, smallest in _input_shapes(bundle, graph, 1).items():
         profile.set_shape(name, smallest, largest[name], largest[name])
     config = builder.create_builder_config()
     config.add_optimization_profile(profile)
@@ -55,14 +54,10 @@ def build_engine(bundle: Bundle, graph: str, compute_capability: str | None = No
     return bytes(engine)
 
 
-def _input_shapes(bundle: Bundle, snippets: int) -> dict[str, dict[str, Shape]]:
-    return {
-        ENCODER: {"snippets": (snippets, *bundle.snippet_shape)},
-        TEMPORAL: {
-            "features": (1, snippets, bundle.feature_size),
-            "state": (1, *bundle.state_shape),
-        },
-    }
+def _input_shapes(bundle: Bundle, graph: str, snippets: int) -> dict[str, Shape]:
+    if graph == ENCODER:
+        return {"snippets": (snippets, *bundle.snippet_shape)}
+    return {"features": (1, snippets, bundle.feature_size), "state": (1, *bundle.state_shape)}
 
 
 def _aim(trt: ModuleType, config: Any, compute_capability: str | None) -> None:

@@ -1,72 +1,81 @@
-"""Reordered pooling (Eq. 4): scores candidates from the heads' per-snippet responses.
+"""Reordered pooling (Eq. 4): scores candidates from the heads' per-snippet responses."""
 
-For K classes, a snippet's response is K + 1 activity logits, background first, and then for each
-part of the pyramid K completeness logits and K pairs of regression outputs. The heads' biases are
-added after pooling, so that they keep their weight where a stage reaches outside the video.
-"""
+from collections.abc import Sequence
+from typing import Protocol
 
 import numpy as np
 
-from ssn_tf.core.geometry import PARTS, Geometry, part_spans
 from ssn_tf.core.running_sum import RunningSum
 from ssn_tf.core.segments import Segments, regress
-from ssn_tf.core.suppression import LOWEST_SCORE
+from ssn_tf.core.suppression import LOWEST_SCORE, WEAKEST_RIVAL
+from ssn_tf.runtime.readout import Readout
 
 LARGEST_STRETCH = 2.0  # Regression is trained on candidates with an IoU of a half or more.
 
 
-class ReorderedPooling:
-    """Takes responses in order, and scores each candidate once its look-ahead has arrived."""
-
-    def __init__(self, geometry: Geometry, bias: np.ndarray) -> None:
-        """`bias` is [K + 1 activity, K completeness, 2K regression]."""
-        self._geometry = geometry
-        self._classes = (len(bias) - 1) // 4
-        self._activity_bias, self._structure_bias = np.split(bias, [self._classes + 1])
-        self._activity = RunningSum(self._classes + 1, geometry.reach)
-        self._parts = [RunningSum(3 * self._classes, geometry.reach) for _ in PARTS]
-        self._scored_to = 0
-        self.snippets = 0
-
-    def push(self, responses: np.ndarray) -> tuple[Segments, np.ndarray]:
-        """Adds responses [time, channels]. Returns new candidates, and when each was seen."""
-        activity, structure = np.split(responses, [self._classes + 1], axis=1)
-        self._activity.extend(activity)
-        for sums, part in zip(self._parts, np.split(structure, len(PARTS), axis=1), strict=True):
-            sums.extend(part)
-        self.snippets += len(responses)
-        return self._score_to(self.snippets - self._geometry.look_ahead)
-
-    def finish(self) -> tuple[Segments, np.ndarray]:
-        """Scores the candidates whose look-ahead the end of the video has cut short."""
-        return self._score_to(self.snippets)
-
+class Pooling(Protocol):
     def activity_logits(self, spans: np.ndarray) -> np.ndarray:
-        """Recent spans [N, 2] to [N, K + 1]."""
-        return self._activity.mean(spans) + self._activity_bias
+        """Spans [N, 2] to [N, K + 1]."""
 
     def structure(self, spans: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """Recent spans [N, 2] to completeness logits [N, K] and regression [N, K, 2]."""
-        parts = part_spans(spans, self._geometry.look_ahead)
-        pooled = [sums.mean(parts[:, index]) for index, sums in enumerate(self._parts)]
-        completeness, regression = np.split(sum(pooled, self._structure_bias), [self._classes], 1)
+        """Spans [N, 2] to completeness logits [N, K] and regression [N, K, 2]."""
+
+
+class ReorderedPooling:
+    """Takes responses in order. Spans may reach `history` snippets before the latest ones.
+
+    The biases are added after pooling, so they keep their weight where a stage leaves the video.
+    """
+
+    def __init__(self, readout: Readout, history: int) -> None:
+        self._readout, self._classes = readout, len(readout.classes)
+        self._activity_bias, self._structure_bias = np.split(readout.bias, [self._classes + 1])
+        self._activity = [
+            RunningSum(self._classes + 1, history) for _ in range(readout.activity_parts)
+        ]
+        self._structure = [
+            RunningSum(3 * self._classes, history) for _ in range(len(readout.pyramid))
+        ]
+        self.snippets = 0
+
+    def extend(self, responses: np.ndarray) -> None:
+        activity, structure, _ = self._readout.split(responses)
+        for sums, rows in zip(self._activity + self._structure, activity + structure, strict=True):
+            sums.extend(rows)
+        self.snippets += len(responses)
+
+    def activity_logits(self, spans: np.ndarray) -> np.ndarray:
+        return self._pool(self._activity, spans) + self._activity_bias
+
+    def structure(self, spans: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        pooled = self._pool(self._structure, spans) + self._structure_bias
+        completeness, regression = np.split(pooled, [self._classes], axis=1)
         return completeness, regression.reshape(len(spans), self._classes, 2)
 
-    def _score_to(self, last_end: int) -> tuple[Segments, np.ndarray]:
-        spans = self._geometry.candidates(self._scored_to + 1, last_end)
-        self._scored_to = max(self._scored_to, last_end)
-        logits = self.activity_logits(spans)
-        activity = np.exp(logits - np.logaddexp.reduce(logits, axis=1, keepdims=True))[:, 1:]
-        # A score is at most the activity, so most of a quiet video needs no further look-ups.
-        active = activity.max(axis=1) >= LOWEST_SCORE
-        spans, activity = spans[active], activity[active]
-        completeness, regression = self.structure(spans)
-        scores = activity * np.exp(-np.logaddexp(0, -completeness))
+    def _pool(self, sums: Sequence[RunningSum], spans: np.ndarray) -> np.ndarray:
+        parts = self._readout.pyramid.parts(spans, self._readout.geometry.look_ahead)
+        first, *others = (own.mean(parts[:, index]) for index, own in enumerate(sums))
+        return sum(others, first)
 
-        index, classes = np.nonzero(scores >= LOWEST_SCORE)
-        seen = spans[index, 1] + self._geometry.look_ahead
-        limits = np.array([LARGEST_STRETCH / 4, np.log(LARGEST_STRETCH)])
-        moved = regress(spans[index], np.clip(regression[index, classes], -limits, limits))
-        moved = np.clip(moved, 0, np.minimum(seen, self.snippets)[:, None])
-        inside = moved[:, 1] > moved[:, 0]
-        return Segments(moved, classes, scores[index, classes])[inside], seen[inside]
+
+def score_spans(
+    pooling: Pooling, spans: np.ndarray, limits: np.ndarray, lowest: float
+) -> tuple[Segments, np.ndarray]:
+    """Gives each class P(class) P(complete | class), and moves the span, not past its limit [N].
+
+    Returns those that could bear on an event of score `lowest`, and which span each came from.
+    """
+    floor = max(lowest * WEAKEST_RIVAL, LOWEST_SCORE)
+    logits = pooling.activity_logits(spans)
+    activity = np.exp(logits - np.logaddexp.reduce(logits, axis=1, keepdims=True))[:, 1:]
+    # A score is at most the activity, so most of a quiet video needs no further look-ups.
+    active = np.flatnonzero(activity.max(axis=1) >= floor)
+    completeness, regression = pooling.structure(spans[active])
+    scores = activity[active] * np.exp(-np.logaddexp(0, -completeness))
+
+    rows, classes = np.nonzero(scores >= floor)
+    index, most = active[rows], np.array([LARGEST_STRETCH / 4, np.log(LARGEST_STRETCH)])
+    moved = regress(spans[index], np.clip(regression[rows, classes], -most, most))
+    moved = np.clip(moved, 0, limits[index, None])
+    inside = moved[:, 1] > moved[:, 0]
+    return Segments(moved, classes, scores[rows, classes])[inside], index[inside]

@@ -3,13 +3,17 @@
 import dataclasses
 import json
 import math
+from collections.abc import Collection
 from pathlib import Path
 from typing import Any
 
-from ssn_tf.core.errors import InputError
+import numpy as np
+
+from ssn_tf.core.errors import InputError, listing, require
 from ssn_tf.core.files import write_json
-from ssn_tf.core.segments import Event
+from ssn_tf.core.segments import Event, spans_of
 from ssn_tf.scoring.thumos_text import is_thumos_text, read_thumos_text, write_thumos_text
+from ssn_tf.video.library import match_names, video_id
 
 UNLABELLED = ""  # The label of a proposal.
 
@@ -50,10 +54,10 @@ def write_results(path: Path, results: Results) -> None:
     entries = {
         video: [
             {
-                "label": event.label,
+                **({"label": event.label} if event.label != UNLABELLED else {}),
                 "score": round(event.score, 6),
                 "segment": [_ms(event.start_s), _ms(event.end_s)],
-                "emitted": _ms(event.emitted_s),
+                **({} if event.emitted_s is None else {"emitted": _ms(event.emitted_s)}),
             }
             for event in events
         ]
@@ -83,6 +87,18 @@ def read_results(path: Path) -> Results:
             f"{place}: {type(error).__name__}: {error}. Detections must be as `detect --output` "
             f"writes them: {_SHAPE}"
         ) from error
+
+
+def read_proposals(path: Path, videos: Collection[str]) -> dict[str, np.ndarray]:
+    """Each video's spans [N, 2] in seconds, from a file of detections with or without labels."""
+    events = {video_id(key): own for key, own in read_results(path).events.items()}
+    keys = match_names(videos, events)
+    missing = [video for video in videos if video not in keys]
+    require(
+        not missing,
+        f"{path} has no proposals for {listing(missing)}. Add an entry for each, even if empty.",
+    )
+    return {video: np.unique(spans_of(events[keys[video]]), axis=0) for video in videos}
 
 
 def _event(item: dict[str, Any]) -> Event:

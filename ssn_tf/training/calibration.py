@@ -8,13 +8,13 @@ import numpy as np
 from ssn_tf.core.progress import progress
 from ssn_tf.data.corpus import Clip
 from ssn_tf.labels.labels import class_names
-from ssn_tf.runtime.events import MODES, Mode
+from ssn_tf.runtime.readout import MODES, Mode
 from ssn_tf.scoring.matching import Found, Matches, match
 from ssn_tf.scoring.metrics import DEFAULT_TIOUS, OPERATING_TIOU, Scores, score
 
 Fusion = tuple[float, ...]  # A weight a stream.
 
-UNCALIBRATED_THRESHOLD = 0.3
+UNCALIBRATED_THRESHOLD = 0.4
 
 _RGB_SHARES = (0.0, 0.2, 0.35, 0.5, 0.75, 1.0)
 _UNCALIBRATED_RGB_SHARE = 0.2
@@ -34,34 +34,37 @@ def calibrate(
     clips: Sequence[Clip],
     streams: Sequence[str],
     classes: Sequence[str],
+    modes: Sequence[Mode] = MODES,
 ) -> Calibration:
-    """Takes the fusion with the best streaming mAP, and then the thresholds with the best F1.
+    """Takes the fusion with the best mAP in the first mode, then the thresholds with the best F1.
 
     `find` gives the events of the clips.
     """
     if not class_names(clip.labels for clip in clips):
         thresholds = dict.fromkeys(classes, UNCALIBRATED_THRESHOLD)
         fusion = _fusion(streams, _UNCALIBRATED_RGB_SHARE)
-        return Calibration(fusion, dict.fromkeys(MODES, thresholds), {})
+        return Calibration(fusion, dict.fromkeys(modes, thresholds), {})
 
     truth = {clip.labels.name: clip.labels.actions for clip in clips}
-
-    options = list(dict.fromkeys(_fusion(streams, share) for share in _RGB_SHARES))
-    maps = [
-        score(truth, find(option, "stream")).average_map or 0.0
-        for option in progress("Validating", len(options), "fusion", iterable=options)
-    ]
-    # A few videos give a jagged curve, so an option is judged together with its neighbours.
-    smoothed = np.convolve(np.pad(maps, 1, "edge"), [0.25, 0.5, 0.25], "valid")
-    fusion = options[(smoothed - _WORTH_OF_A_STREAM * np.count_nonzero(options, axis=1)).argmax()]
-    duration_s = sum(clip.shard.duration_s for clip in clips)
+    fusion = _best_fusion(lambda own: score(truth, find(own, modes[0])).average_map or 0.0, streams)
+    duration_s = sum(clip.source.duration_s for clip in clips)
     calibration = Calibration(fusion, {}, {})
-    for mode in MODES:
+    for mode in modes:
         found = find(fusion, mode)
         thresholds = choose_thresholds(match(truth, found, [OPERATING_TIOU]), classes)
         calibration.thresholds[mode] = thresholds
         calibration.scores[mode] = score(truth, found, DEFAULT_TIOUS, thresholds, duration_s)
     return calibration
+
+
+def _best_fusion(average_map: Callable[[Fusion], float], streams: Sequence[str]) -> Fusion:
+    options = list(dict.fromkeys(_fusion(streams, share) for share in _RGB_SHARES))
+    if len(options) == 1:
+        return options[0]
+    maps = list(map(average_map, progress("Validating", len(options), "fusion", iterable=options)))
+    # A few videos give a jagged curve, so an option is judged together with its neighbours.
+    smoothed = np.convolve(np.pad(maps, 1, "edge"), [0.25, 0.5, 0.25], "valid")
+    return options[(smoothed - _WORTH_OF_A_STREAM * np.count_nonzero(options, axis=1)).argmax()]
 
 
 def choose_thresholds(matches: Mapping[str, Matches], classes: Sequence[str]) -> dict[str, float]:
@@ -88,6 +91,8 @@ def _best_threshold(matches: Sequence[Matches], if_no_hits: float) -> float:
 
 
 def _fusion(streams: Sequence[str], rgb_share: float) -> Fusion:
+    """The streams of motion share the rest equally. Without RGB, the first stands in for it."""
     if len(streams) == 1:
         return (1.0,)
-    return tuple(rgb_share if stream == "rgb" else round(1 - rgb_share, 2) for stream in streams)
+    lead, rest = "rgb" if "rgb" in streams else streams[0], (1 - rgb_share) / (len(streams) - 1)
+    return tuple(rgb_share if stream == lead else round(rest, 3) for stream in streams)

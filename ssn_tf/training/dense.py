@@ -1,127 +1,70 @@
-"""The dense step: the causal block and the heads learn from a frozen encoder's features."""
+"""The dense step: a causal block and the heads learn from a fixed encoder's features."""
 
-import collections
-import dataclasses
-import itertools
-import logging
-from pathlib import Path
+import functools
+import math
+from collections.abc import Sequence
 
 import keras
-import numpy as np
 
-from ssn_tf.core.errors import require
-from ssn_tf.core.files import sha256
-from ssn_tf.core.geometry import LONGEST_CANDIDATE, Geometry
-from ssn_tf.data.corpus import Corpus
-from ssn_tf.data.features import FeatureCache
 from ssn_tf.data.windows import WindowSampler
-from ssn_tf.deploy.graphs import encoder_function
+from ssn_tf.model.branch import Branch
 from ssn_tf.model.causal import CausalBlock
-from ssn_tf.model.encoders import load_encoder
 from ssn_tf.model.heads import Heads
-from ssn_tf.model.network import SSN, Branch
+from ssn_tf.model.losses import dense_losses
+from ssn_tf.model.network import SSN
 from ssn_tf.model.stpp import STPP
-from ssn_tf.training.loop import fit, mirrored_strategy
-from ssn_tf.training.memory import keep_freed_memory
-from ssn_tf.training.recipe import Recipe
-from ssn_tf.training.validator import Validator
-from ssn_tf.video.snippets import make_snippets
+from ssn_tf.training.loop import Task, Tensors
+from ssn_tf.training.plan import Plan
+from ssn_tf.training.workshop import Input, Workshop, encoders_of, weights_id
 
-log = logging.getLogger(__name__)
-
-_MOST_VIEWS = 4
-_SNIPPETS_FOR_VIEWS = 40_000  # A set is given extra views until it has about this many.
-_FEWEST_STEPS, _STEPS_PER_ACTION = 600, 4
-_EXAMPLE_SNIPPETS = 64
+_WARM_UP_SHARE = 0.1
 
 
-@dataclasses.dataclass(frozen=True)
-class Plan:
-    """A recipe, with what it left open chosen for a corpus."""
-
-    recipe: Recipe
-    corpus: Corpus
-    geometry: Geometry
-    views: int
-    steps: int
-
-    @classmethod
-    def make(cls, recipe: Recipe, corpus: Corpus) -> "Plan":
-        grid, lengths, look_ahead = corpus.sampling.grid, corpus.action_lengths, None
-        longest_s = grid.seconds(float(LONGEST_CANDIDATE))
-        if recipe.look_ahead_s is not None:
-            require(
-                recipe.look_ahead_s <= longest_s, f"--look_ahead_s can be {longest_s:g} at most."
-            )
-            look_ahead = max(1, round(grid.snippets(recipe.look_ahead_s)))
-        if too_long := np.count_nonzero(lengths > LONGEST_CANDIDATE):
-            log.warning(
-                f"{too_long} actions last over {longest_s:g} s, the most that can be found at "
-                "this rate. Check their labels, or lower --snippet_rate."
-            )
-        snippets = sum(clip.shard.snippets for clip in corpus.training)
-        return cls(
-            recipe,
-            corpus,
-            Geometry.for_actions(lengths, look_ahead),
-            recipe.views or max(1, min(_MOST_VIEWS, _SNIPPETS_FOR_VIEWS // snippets)),
-            recipe.steps or max(_FEWEST_STEPS, _STEPS_PER_ACTION * len(lengths)),
-        )
-
-    @property
-    def choices(self) -> dict[str, float]:
-        """The flags that would give this plan."""
-        look_ahead_s = self.corpus.sampling.grid.seconds(float(self.geometry.look_ahead))
-        return {"look_ahead_s": round(look_ahead_s, 4), "views": self.views, "steps": self.steps}
-
-
-def build_model(plan: Plan, weights: Path) -> SSN:
-    recipe, size, branches = plan.recipe, plan.corpus.sampling.image_size, []
+def train_dense(shop: Workshop, inputs: Sequence[Input]) -> SSN:
+    """Trains the streams together, each on its own loss."""
+    plan, recipe = shop.plan, shop.plan.recipe
     keras.utils.set_random_seed(recipe.seed)
-    for stream in recipe.streams:
-        encoder = load_encoder(recipe.encoder, weights, size, f"{stream}_encoder")
-        encoder.trainable = False
-        causal = CausalBlock(recipe.channels, recipe.dilations, name="causal")
-        heads = Heads(len(plan.corpus.classes), name="heads")
-        stpp = STPP(plan.geometry.look_ahead, name="stpp")
-        branches.append(Branch(encoder, causal, stpp, heads, name=stream))
-    return SSN(branches, [1 / len(branches)] * len(branches))
-
-
-def train_dense(
-    plan: Plan, weights: Path, features: Path, checkpoints: Path, logs: Path
-) -> Validator:
-    """Returns the trained model, whose fusion is still to be chosen, in its validator."""
-    recipe, corpus = plan.recipe, plan.corpus
-    keep_freed_memory()
-    strategy = mirrored_strategy()
-    with strategy.scope():
-        model = build_model(plan, weights)
-
-    encoder_id = f"{recipe.encoder} {sha256(weights)}"
-    cache = FeatureCache(features, encoder_id, corpus.sampling, recipe.streams, recipe.seed)
-    training = [clip.shard for clip in corpus.training]
-    wanted = [(clip.shard, 0) for clip in corpus.validation]
-    wanted += itertools.product(training, range(plan.views))
-    encode = encoder_function(model)
-    cache.fill(wanted, lambda snippets: encode(snippets)["features"].numpy())
-
-    means, deviations = map(model.by_stream, cache.statistics(training))
-    for branch, mean, deviation in zip(model.branches, means, deviations, strict=True):
-        branch.mean.assign(mean)
-        # The floor keeps a channel that is nearly dead in training from exploding later.
-        branch.scale.assign(1 / (deviation + 0.1 * deviation.mean() + 1e-3))
-
-    sampler = WindowSampler(
-        corpus.training, cache, plan.views, plan.geometry, recipe.dropout, recipe.seed
+    with shop.strategy.scope():
+        model = SSN(encoders_of(inputs), [_branch(plan, own) for own in inputs])
+    store = shop.training_store(model, range(plan.views))
+    settings = plan.views, plan.geometry, plan.dropout, recipe.seed
+    task = Task(
+        "Dense step",
+        [variable for branch in model.branches for variable in branch.trainable_variables],
+        WindowSampler(plan.corpus.training, store, *settings).example,
+        functools.partial(dense_batch_losses, model),
+        functools.partial(_optimizer, plan),
+        plan.steps,
+        recipe.batch_size,
+        "learning_rate",
     )
-    fit(strategy, model, sampler.dataset, recipe, plan.steps, checkpoints, logs)
-    return Validator(model, corpus, cache, plan.geometry)
+    schedule = plan.steps, recipe.batch_size, recipe.learning_rate, recipe.weight_decay
+    shape = plan.pyramid, recipe.dilations, weights_id([model])
+    shop.fit("dense", task, settings, schedule, shape)
+    return model
 
 
-def example_snippets(corpus: Corpus, streams: tuple[str, ...]) -> np.ndarray:
-    """Consecutive snippets that run a little past the end of an action."""
-    clip = next(clip for clip in corpus.validation + corpus.training if len(clip.actions))
-    stop = max(_EXAMPLE_SNIPPETS, int(clip.actions.spans[:, 1].min()) + _EXAMPLE_SNIPPETS // 4)
-    snippets = make_snippets(itertools.islice(clip.shard.read(), stop), corpus.sampling, streams)
-    return np.stack([own.pixels for own in collections.deque(snippets, _EXAMPLE_SNIPPETS)])
+def dense_batch_losses(model: SSN, batch: Tensors) -> Tensors:
+    features, keep, losses = model.by_source(batch["features"]), model.by_source(batch["keep"]), {}
+    for branch in model.branches:
+        outputs = branch(
+            features[branch.source], batch["spans"], keep[branch.source], batch["mirrored"]
+        )
+        for name, value in dense_losses(outputs, batch["ious"], batch["targets"]).items():
+            losses[f"{branch.stream}/{name}"] = value
+    return losses
+
+
+def _branch(plan: Plan, own: Input) -> Branch:
+    causal = CausalBlock(plan.recipe.channels, plan.recipe.dilations, name="causal")
+    stpp = STPP(plan.pyramid, plan.geometry.look_ahead, name="stpp")
+    heads = Heads(len(plan.corpus.classes), plan.pyramid.course_parts, name="heads")
+    return Branch(own.stream, own.source, own.size, causal, stpp, heads, name=own.stream)
+
+
+def _optimizer(plan: Plan) -> keras.optimizers.Optimizer:
+    warm_up, peak = math.ceil(plan.steps * _WARM_UP_SHARE), plan.recipe.learning_rate
+    schedule = keras.optimizers.schedules.CosineDecay(
+        peak / 25, max(1, plan.steps - warm_up), warmup_target=peak, warmup_steps=warm_up
+    )
+    return keras.optimizers.AdamW(schedule, plan.recipe.weight_decay)

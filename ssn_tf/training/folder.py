@@ -39,6 +39,10 @@ class RunFolder:
     def validation(self) -> Path:
         return self.path / "validation.json"
 
+    @property
+    def proposals(self) -> Path:
+        return self.path / "tag_proposals.json"
+
     def check_free(self, overwrite: bool) -> None:
         """Refuses a folder where training would replace a finished run, or someone else's files."""
         if (self.path / run_files.MANIFEST).exists() and not overwrite:
@@ -49,21 +53,19 @@ class RunFolder:
             self.flags.is_file() and self.flags.read_bytes().startswith(_FLAGS_HEADING.encode())
         ):
             ours = [self.flags, self.features, self.checkpoints, self.logs, self.validation]
-            ours += [self.path / name for name in run_files.ALL]
+            ours += [self.proposals, *(self.path / name for name in run_files.ALL)]
             if taken := [path.name for path in ours if path.exists()]:
                 raise InputError(
                     f"{self.path} is not a run, and training would replace its {listing(taken)}. "
                     "Give another --run."
                 )
 
-    def begin(self, flags: str, job: str) -> Path:
-        """Returns the job's folder of checkpoints. Only the same job, unfinished, keeps them."""
+    def begin(self, flags: str) -> None:
+        """Keeps an unfinished run's work, and of a finished one only its shards and features."""
         finished = self.path / run_files.MANIFEST
-        if finished.exists() or not (self.checkpoints / job).exists():
-            finished.unlink(missing_ok=True)
-            self.validation.unlink(missing_ok=True)
-            for folder in (self.checkpoints, self.logs):
-                if folder.exists():
-                    shutil.rmtree(folder)
+        for folder in (self.checkpoints, self.logs):
+            if finished.exists() and folder.exists():
+                shutil.rmtree(folder)
+        for file in (finished, self.validation, self.proposals):
+            file.unlink(missing_ok=True)
         write_text(self.flags, _FLAGS_HEADING + flags)
-        return self.checkpoints / job

@@ -1,16 +1,25 @@
 """The settings that decide what is learnt. Each is a flag of `train`."""
 
 import dataclasses
+from pathlib import Path
 from typing import Annotated, Literal
 
-from ssn_tf.core.errors import InputError, require
-from ssn_tf.video.snippets import STREAMS
+from ssn_tf.core.errors import require
+
+_SMALLEST_IMAGES = {"inception_v3": 75}
+_MOST_PARTS = 32
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
-class Recipe:
+class ModelRecipe:
+    training: Annotated[
+        tuple[Literal["sparse", "dense"], ...],
+        "The steps. `sparse` is the paper's: proposals, nine snippets of each, linear heads. "
+        "`dense` trains a causal block and heads on a fixed encoder. `sparse,dense` does both.",
+    ] = ("dense",)
     encoder: Annotated[
-        Literal["mobilenetv3_small", "mobilenetv3_large"], "The pretrained network for snippets."
+        Literal["mobilenetv3_small", "mobilenetv3_large", "resnet50", "inception_v3"],
+        "The pretrained network for snippets.",
     ] = "mobilenetv3_small"
     encoder_weights: Annotated[
         str | None,
@@ -18,34 +27,128 @@ class Recipe:
         "By default, the encoder's ImageNet weights.",
     ] = None
     streams: Annotated[
-        tuple[str, ...], "The streams to train. One that does not help on validation is dropped."
-    ] = STREAMS
+        tuple[Literal["rgb", "difference", "flow"], ...],
+        "Any of rgb, difference and flow. One that does not help on validation is dropped.",
+    ] = ("rgb", "difference")
     look_ahead_s: Annotated[
         float | None,
         "Seconds seen after an action's end before it is scored; a stream reports it half as "
         "long again after that. By default, chosen from the actions' lengths.",
     ] = None
-    channels: Annotated[int, "The width of the causal block."] = 64
-    dilations: Annotated[tuple[int, ...], "One for each layer of the causal block."] = (1, 2, 4)
+    longest_s: Annotated[
+        float | None, "The longest candidate. By default, a little over the longest action."
+    ] = None
+    pyramid: Annotated[tuple[int, ...], "The parts in each level of the course."] = (1, 2)
+    context: Annotated[bool, "Pools a starting and an ending stage too. On by default."] = True
+    edge_s: Annotated[float, "Also pools this long after the start and after the end."] = 0.0
+    standardise: Annotated[
+        bool, "Gives each feature a mean of 0 and a deviation of about 1. On by default."
+    ] = True
     views: Annotated[
         int | None,
-        "Versions of each training video to encode, all but the first altered at random. "
-        "By default up to 4, and fewer for a large set.",
+        "Versions of each training video that a fixed encoder sees, all but the first altered at "
+        "random. By default up to 4, and fewer for a large set.",
     ] = None
-    steps: Annotated[int | None, "Updates. By default 4 an action, and at least 600."] = None
-    batch_size: Annotated[int, "Windows an update, over all devices together."] = 8
-    learning_rate: Annotated[float, "The peak of AdamW's one-cycle schedule."] = 3e-3
-    weight_decay: Annotated[float, "AdamW's weight decay."] = 0.05
-    dropout: Annotated[float, "The share of feature channels hidden in each window."] = 0.5
     seed: Annotated[int, "Decides the first weights, the views and the examples."] = 0
 
+
+@dataclasses.dataclass(frozen=True, kw_only=True)
+class DenseRecipe:
+    channels: Annotated[int, "Dense: the width of the causal block."] = 64
+    dilations: Annotated[tuple[int, ...], "Dense: one for each layer of that block."] = (1, 2, 4)
+    steps: Annotated[int | None, "Dense: updates. By default 4 an action, at least 600."] = None
+    batch_size: Annotated[int, "Dense: windows an update, over all devices together."] = 8
+    learning_rate: Annotated[float, "Dense: the peak of AdamW's one-cycle schedule."] = 3e-3
+    weight_decay: Annotated[float, "Dense: AdamW's weight decay."] = 0.05
+    dropout: Annotated[
+        float | None,
+        "Dense: the share of features hidden in each window. By default 0.5, or 0 if there are "
+        "under 64.",
+    ] = None
+
+
+@dataclasses.dataclass(frozen=True, kw_only=True)
+class SparseRecipe:
+    proposals: Annotated[
+        Literal["tag", "sliding"], "Sparse: actionness grouping, or sliding windows."
+    ] = "tag"
+    proposal_file: Annotated[
+        Path | None, "Sparse: proposals made elsewhere, as ActivityNet results, in their place."
+    ] = None
+    actionness: Annotated[
+        Literal["binary", "by_class"],
+        "Sparse: what TAG groups. `by_class` also parts actions that follow without a pause.",
+    ] = "binary"
+    end_to_end: Annotated[bool, "Sparse: trains the encoder too. On by default."] = True
+    mirror: Annotated[
+        bool, "Sparse: mirrors half the examples. Switch it off if left and right are two classes."
+    ] = True
+    pooling: Annotated[
+        Literal["average", "max"], "Sparse: inside a part. A `max` run cannot be exported."
+    ] = "average"
+    classifiers: Annotated[int, "Sparse: 2 for activity and completeness, or 1 for both."] = 2
+    regression: Annotated[bool, "Sparse: learns to move the borders. On by default."] = True
+    sparse_steps: Annotated[tuple[int, ...], "Sparse: updates, for all streams or each."] = (1000,)
+    sparse_learning_rate: Annotated[
+        tuple[float, ...], "Sparse: SGD's first rate, for all streams or each."
+    ] = (0.001,)
+    sparse_decay_steps: Annotated[
+        tuple[int, ...], "Sparse: the rate falls to a tenth this often, for all streams or each."
+    ] = (400,)
+    sparse_batch_size: Annotated[int, "Sparse: proposals an update, over all devices."] = 128
+    sparse_weight_decay: Annotated[float, "Sparse: the weight of an L2 penalty."] = 5e-4
+    sparse_dropout: Annotated[float, "Sparse: the share of each snippet's features hidden."] = 0.8
+
+
+@dataclasses.dataclass(frozen=True, kw_only=True)
+class Recipe(SparseRecipe, DenseRecipe, ModelRecipe):
     def __post_init__(self) -> None:
-        if not self.streams or sorted(self.streams) != sorted(set(self.streams) & set(STREAMS)):
-            raise InputError(f"--streams must be one or more of {','.join(STREAMS)}.")
-        for name in ("look_ahead_s", "channels", "views", "steps", "batch_size", "learning_rate"):
+        self._check_numbers()
+        require(
+            self.training in (("dense",), ("sparse",), ("sparse", "dense")),
+            "--training must be dense, sparse or sparse,dense.",
+        )
+        require(len(set(self.streams)) == len(self.streams), "--streams must be all different.")
+        for name in ("sparse_steps", "sparse_learning_rate", "sparse_decay_steps"):
+            require(
+                len(getattr(self, name)) in (1, len(self.streams)) or "sparse" not in self.training,
+                f"--{name} needs one value, or one for each of {','.join(self.streams)}.",
+            )
+        if "sparse" not in self.training:
+            self._require_defaults(
+                [field.name for field in dataclasses.fields(SparseRecipe)],
+                "is for the sparse step. Add --training=sparse",
+            )
+        elif "dense" in self.training:
+            self._require_defaults(
+                ["pooling", "classifiers", "regression"],
+                "cannot be changed for the dense step. Give --training=sparse",
+            )
+
+    @property
+    def smallest_image(self) -> int:
+        return _SMALLEST_IMAGES.get(self.encoder, 0)
+
+    def _check_numbers(self) -> None:
+        for name in (
+            *("look_ahead_s", "longest_s", "pyramid", "views", "channels", "dilations", "steps"),
+            *("batch_size", "learning_rate", "sparse_steps", "sparse_learning_rate"),
+            *("sparse_decay_steps", "sparse_batch_size"),
+        ):
             value = getattr(self, name)
-            require(value is None or 0 < value < 1e9, f"--{name} must be a number above 0.")
-        require(min(self.dilations, default=0) > 0, "--dilations must be like 1,2,4.")
-        require(0 <= self.dropout < 1, "--dropout must be at least 0 and below 1.")
-        require(self.weight_decay >= 0, "--weight_decay must not be negative.")
+            values = value if isinstance(value, tuple) else [1 if value is None else value]
+            require(all(0 < own < 1e9 for own in values), f"--{name} must be a number above 0.")
+        for name in ("dropout", "sparse_dropout"):
+            require(0 <= (getattr(self, name) or 0) < 1, f"--{name} must be at least 0, below 1.")
+        for name in ("weight_decay", "sparse_weight_decay", "edge_s"):
+            require(0 <= getattr(self, name) < 1e9, f"--{name} must be a number from 0 up.")
+        require(
+            sum(self.pyramid) <= _MOST_PARTS, f"--pyramid can have {_MOST_PARTS} parts at most."
+        )
+        require(self.classifiers in (1, 2), "--classifiers must be 1 or 2.")
         require(0 <= self.seed < 2**32, "--seed must be from 0 to 4294967295.")
+
+    def _require_defaults(self, names: list[str], reason: str) -> None:
+        for name in names:
+            unchanged = getattr(self, name) == getattr(SparseRecipe, name)
+            require(unchanged, f"--{name} {reason}, or leave it out.")

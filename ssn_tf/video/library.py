@@ -2,7 +2,7 @@
 
 import collections
 import unicodedata
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from pathlib import Path, PurePosixPath
 
 from ssn_tf.core.errors import InputError, listing
@@ -17,24 +17,38 @@ def video_id(name: str) -> str:
     """A path as an id: forward slashes and no extension. Other dots are part of the name."""
     parts = unicodedata.normalize("NFC", name).replace("\\", "/").split("/")
     path = "/".join(part for part in parts if part not in ("", "."))
-    return path.rpartition(".")[0] if _is_video(path) else path
+    for has_extension in (is_feature_file, _is_video):  # In turn, for a.mp4.npy.
+        path = path.rpartition(".")[0] if has_extension(path) else path
+    return path
 
 
 def _is_video(name: str) -> bool:
     return PurePosixPath(name).suffix.lower() in _EXTENSIONS.split()
 
 
+def is_feature_file(name: str) -> bool:
+    return PurePosixPath(name).suffix.lower() == ".npy"
+
+
 def find_videos(folder: Path) -> dict[str, Path]:
     """The videos below a folder by id, which is the path from that folder. Skips hidden files."""
+    return _find(folder, _is_video, "videos", f"one of: {_EXTENSIONS}")
+
+
+def find_feature_files(folder: Path) -> dict[str, Path]:
+    return _find(folder, is_feature_file, "feature files", ".npy")
+
+
+def _find(folder: Path, wanted: Callable[[str], bool], kind: str, endings: str) -> dict[str, Path]:
     if not folder.is_dir():
-        raise InputError(f"{folder} is not a folder. Give the folder that holds the videos.")
+        raise InputError(f"{folder} is not a folder. Give the folder that holds the {kind}.")
     found: dict[str, Path] = {}
-    for path in _walk(folder, ancestors=frozenset()):
+    for path in (own for own in _walk(folder, ancestors=frozenset()) if wanted(own.name)):
         name = video_id(path.relative_to(folder).as_posix())
         if found.setdefault(name, path) != path:
             raise InputError(f"{found[name]} and {path} would both be '{name}'. Rename one.")
     if not found:
-        raise InputError(f"{folder} holds no videos. Their names must end in one of: {_EXTENSIONS}")
+        raise InputError(f"{folder} holds no {kind}. Their names must end in {endings}")
     return found
 
 
@@ -45,7 +59,7 @@ def _walk(folder: Path, ancestors: frozenset[Path]) -> Iterable[Path]:
     for path in sorted(folder.glob("[!.]*")):
         if path.is_dir():
             yield from _walk(path, ancestors | {real})
-        elif _is_video(path.name):
+        else:
             yield path
 
 
@@ -53,7 +67,8 @@ def match_names(names: Iterable[str], ids: Iterable[str]) -> dict[str, str]:
     """Maps each name from the labels to the id that it means, leaving out those that mean none.
 
     Either may be an ending of the other: `0001` means `cam1/0001`, and so does
-    `D:/footage/cam1/0001`. Letter case decides only where it has to.
+    `D:/footage/cam1/0001`. Letter case decides only where it has to. Failing all that, either
+    may have the `v_` that ActivityNet's files are named with.
     """
     whole, ending = collections.defaultdict(list), collections.defaultdict(list)
     for known in ids:
@@ -63,7 +78,9 @@ def match_names(names: Iterable[str], ids: Iterable[str]) -> dict[str, str]:
     claims = collections.defaultdict(list)
     for name in names:
         own, *shorter = _endings(name)
-        options = next(filter(None, [whole[own], ending[own], *(whole[s] for s in shorter)]), [])
+        ways = [whole[own], ending[own], *(whole[tail] for tail in shorter)]
+        ways += [ending[f"v_{own}"], whole[_endings(name)[-1].removeprefix("v_")]]
+        options = next(filter(None, ways), [])
         options = [name] if name in options else options
         if len(options) > 1:
             raise InputError(

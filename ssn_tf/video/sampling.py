@@ -1,6 +1,7 @@
 """Puts frames, at whatever times they come, onto the snippet grid."""
 
 import dataclasses
+import itertools
 import logging
 from collections.abc import Iterable, Iterator
 
@@ -9,6 +10,7 @@ import numpy as np
 
 from ssn_tf.core.grid import Grid
 from ssn_tf.video.decode import WHOLE_PICTURE, Crop, Frame, Source, read_frames, source_name
+from ssn_tf.video.flow import FLOW_RATE_HZ, flow_stacks
 
 log = logging.getLogger(__name__)
 
@@ -25,6 +27,7 @@ class Sampling:
     rate_hz: float
     image_size: int
     crop: Crop = WHOLE_PICTURE
+    flow: bool = False
 
     def __post_init__(self) -> None:
         left, top, right, bottom = self.crop
@@ -48,12 +51,14 @@ class Sample:
     picture: np.ndarray  # uint8 [picture_size, picture_size, 3], RGB
     time_s: float  # When it was taken: up to half a snippet off the grid.
     known_s: float  # The latest frame that it depends on. For the last sample, the video's end.
+    flow: np.ndarray | None = None  # As `flow_stacks` makes it.
 
 
 def sample_video(source: Source, sampling: Sampling) -> Iterator[Sample]:
     """Decodes a video and yields one sample a snippet."""
     frames = read_frames(source, sampling.picture_size, sampling.crop)
-    return sample_frames(_minding_rate(frames, sampling.grid, source_name(source)), sampling.grid)
+    frames = _minding_rate(frames, sampling.grid, source_name(source))
+    return (_sample_with_flow if sampling.flow else sample_frames)(frames, sampling.grid)
 
 
 def sample_frames(frames: Iterable[Frame], grid: Grid) -> Iterator[Sample]:
@@ -79,6 +84,19 @@ def sample_frames(frames: Iterable[Frame], grid: Grid) -> Iterator[Sample]:
     if before:
         for _ in range(done, grid.count(before.end_s)):
             yield Sample(before.picture(), before.time_s, before.end_s)
+
+
+def _sample_with_flow(frames: Iterable[Frame], grid: Grid) -> Iterator[Sample]:
+    """The same samples, each with the flow that led up to it, which is taken on a finer grid."""
+    per_snippet = max(1, round(FLOW_RATE_HZ / grid.rate_hz))
+    fine = Grid(grid.rate_hz * per_snippet)
+    # Only the pictures are kept: `tee` holds on to dozens of items, and a whole frame is large.
+    scaled = (dataclasses.replace(own, picture=own.picture().view) for own in frames)
+    for_samples, for_flow = itertools.tee(scaled)
+    pictures = ((own.picture, own.time_s) for own in sample_frames(for_flow, fine))
+    stacks = flow_stacks(pictures, per_snippet, fine.seconds(1.0))
+    for sample in sample_frames(for_samples, grid):
+        yield dataclasses.replace(sample, flow=next(stacks))
 
 
 def _minding_rate(frames: Iterable[Frame], grid: Grid, name: str) -> Iterator[Frame]:

@@ -6,18 +6,22 @@ from collections.abc import Iterable, Iterator, Sequence
 import cv2
 import numpy as np
 
+from ssn_tf.video.flow import FLOW_PAIRS
 from ssn_tf.video.sampling import Sample, Sampling
 
-STREAMS = ("rgb", "difference")
-CHANNELS_PER_STREAM = 3
+STREAM_CHANNELS = {"rgb": 3, "difference": 3, "flow": 2 * FLOW_PAIRS}
 
 _DIFFERENCE_GAIN = 2.0
 
 
 @dataclasses.dataclass(frozen=True)
 class Snippet:
-    pixels: np.ndarray  # uint8 [image_size, image_size, 3 * streams]
+    pixels: np.ndarray  # uint8 [image_size, image_size, channels], the streams side by side.
     known_s: float
+
+
+def snippet_shape(image_size: int, streams: Sequence[str]) -> tuple[int, int, int]:
+    return image_size, image_size, sum(STREAM_CHANNELS[stream] for stream in streams)
 
 
 def make_snippets(
@@ -34,5 +38,7 @@ def make_snippets(
             gain = _DIFFERENCE_GAIN / max(sampling.grid.snippets(sample.time_s - last_time_s), 0.5)
             before = image if last_image is None else last_image
             planes["difference"] = cv2.addWeighted(image, gain, before, -gain, 128)
+        if sample.flow is not None and "flow" in streams:
+            planes["flow"] = cv2.resize(sample.flow, size, interpolation=cv2.INTER_LINEAR)
         yield Snippet(cv2.merge([planes[stream] for stream in streams]), sample.known_s)
         last_image, last_time_s = image, sample.time_s

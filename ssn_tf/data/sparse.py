@@ -1,0 +1,119 @@
+"""Training examples for the sparse step: one proposal, seen through a few snippets (section 4)."""
+
+import dataclasses
+import logging
+from collections.abc import Callable, Sequence
+from typing import Literal
+
+import numpy as np
+
+from ssn_tf.core.pyramid import Pyramid
+from ssn_tf.core.segments import Segments, iou, overlap, regression_targets
+from ssn_tf.data.batches import Example
+from ssn_tf.data.corpus import Clip
+
+log = logging.getLogger(__name__)
+
+Kind = Literal["positive", "background", "incomplete"]
+# Reads some snippets of a clip, altered at random, as pixels [N, H, W, C] or features [N, D].
+Reader = Callable[[Clip, np.ndarray, np.random.Generator], np.ndarray]
+
+_POSITIVE_IOU = 0.7
+_INCOMPLETE_IOU, _INCOMPLETE_INSIDE = 0.3, 0.8
+
+
+@dataclasses.dataclass(frozen=True)
+class Pool:
+    """One video's proposals of one kind."""
+
+    clip: Clip
+    spans: np.ndarray  # [N, 2]
+    actions: np.ndarray  # [N]: the action that each is of. Unused for background.
+
+
+def sort_proposals(clip: Clip, proposals: np.ndarray) -> dict[Kind, Pool]:
+    """Sorts proposals [N, 2] by section 3.3. Those of no kind go unused.
+
+    The actions are positives too. A pool that would be empty is made from the labels: the gaps
+    between the actions are background, and each quarter of an action is incomplete.
+    """
+    actions, snippets = clip.actions.spans, clip.source.snippets
+    proposals = np.clip(proposals, 0, snippets)
+    pools = _sorted(clip, np.vstack([actions, proposals[proposals[:, 1] > proposals[:, 0]]]))
+    starts, ends = np.sort(actions, axis=0).T
+    gaps = np.stack([np.append(0, ends), np.append(starts, snippets)], -1)
+    borders = np.linspace(actions[:, 0], actions[:, 1], 5, axis=-1)
+    quarters = np.stack([borders[:, :-1], borders[:, 1:]], -1).reshape(-1, 2)
+    spare = _sorted(clip, np.vstack([gaps[gaps[:, 1] - gaps[:, 0] >= 1], quarters]))
+    return {kind: pool if len(pool.spans) else spare[kind] for kind, pool in pools.items()}
+
+
+def _sorted(clip: Clip, spans: np.ndarray) -> dict[Kind, Pool]:
+    truths = np.vstack([clip.actions.spans, [-2, -1]])  # The last is for a video that has none.
+    ious, inside = iou(spans[:, None], truths), overlap(spans[:, None], truths) / np.diff(spans)
+    best, most_inside = ious.max(axis=1), inside.max(axis=1)
+    tests: dict[Kind, tuple[np.ndarray, np.ndarray]] = {
+        "positive": (best >= _POSITIVE_IOU, ious),
+        "background": (best == 0, ious),
+        "incomplete": ((best < _INCOMPLETE_IOU) & (most_inside >= _INCOMPLETE_INSIDE), inside),
+    }
+    return {
+        kind: Pool(clip, spans[passed], closeness[passed].argmax(axis=1))
+        for kind, (passed, closeness) in tests.items()
+    }
+
+
+class ProposalSampler:
+    """Example `index` depends on the seed and that index alone. Its kind goes by `mix`, in turn."""
+
+    def __init__(
+        self,
+        clips: Sequence[Clip],
+        proposals: Callable[[Clip], np.ndarray],
+        mix: Sequence[Kind],
+        segments: int,
+        pyramid: Pyramid,
+        look_ahead: int,
+        seed: int,
+    ) -> None:
+        self._segments, self._pyramid, self._look_ahead = segments, pyramid, look_ahead
+        self._seed = seed
+        self._pools: dict[Kind, list[Pool]] = {kind: [] for kind in mix}
+        for clip in clips:
+            for kind, pool in sort_proposals(clip, proposals(clip)).items():
+                if kind in mix and len(pool.spans):
+                    self._pools[kind].append(pool)
+        for kind in (own for own, pools in self._pools.items() if not pools):
+            log.warning(f"No training video has a span that is {kind}, so none is learnt.")
+        self._mix: list[Kind] = [kind if self._pools[kind] else "positive" for kind in mix]
+
+    def example(self, read: Reader, feature_size: int, dropout: float, index: int) -> Example:
+        """What `Branch.call` and `sparse_losses` take, without the batch axis."""
+        rng, kind = np.random.default_rng([self._seed, index]), self._mix[index % len(self._mix)]
+        pool = self._pools[kind][rng.integers(len(self._pools[kind]))]
+        chosen = rng.integers(len(pool.spans))
+        span, label, target = pool.spans[chosen], 0, np.zeros(2)
+        if kind != "background":
+            action: Segments = pool.clip.actions[pool.actions[chosen, None]]
+            label, target = action.classes[0] + 1, regression_targets(span, action.spans[0])
+
+        parts = self._pyramid.parts(span, self._look_ahead)
+        borders = np.linspace(parts.min(), parts.max(), self._segments + 1)
+        snippets = np.floor(rng.uniform(borders[:-1], borders[1:])).astype(int)
+        # Outside the video, the nearest snippet is read, and dropout's mask turns it to zero.
+        inside = np.clip(snippets, 0, pool.clip.source.snippets - 1)
+        keep = rng.random((self._segments, feature_size), np.float32) >= dropout
+        values = {
+            "keep": keep * (inside == snippets)[:, None] / np.float32(1 - dropout),
+            # From the first border, so that float32 is exact enough late in a long video.
+            "borders": borders - borders[0],
+            "spans": span[None] - borders[0],
+            "complete": kind == "positive",
+            "targets": target,
+        }
+        floats = {name: np.asarray(value, np.float32) for name, value in values.items()}
+        return {
+            "inputs": read(pool.clip, inside, rng),
+            "label": np.array(label, np.int32),
+            **floats,
+        }

@@ -1,0 +1,63 @@
+"""What the runtime must know about a network's responses to turn them into events."""
+
+import dataclasses
+from typing import Any, Literal, get_args
+
+import numpy as np
+
+from ssn_tf.core.geometry import Geometry
+from ssn_tf.core.grid import Grid
+from ssn_tf.core.pyramid import Pyramid
+
+Mode = Literal["stream", "offline"]
+MODES: tuple[Mode, ...] = get_args(Mode)
+
+Candidates = Literal["grid", "sliding", "tag"]
+
+
+@dataclasses.dataclass(frozen=True)
+class Readout:
+    """For K classes, a snippet's response is, in this order:
+
+    - for each part that the activity classifier sees, K + 1 logits, background first;
+    - for each part of the pyramid, K completeness logits and K pairs of regression outputs;
+    - for TAG, the actionness logits, background first.
+    """
+
+    classes: tuple[str, ...]
+    grid: Grid
+    geometry: Geometry
+    pyramid: Pyramid
+    activity_parts: int  # The activity classifier sees this many of the pyramid's first parts.
+    bias: np.ndarray  # [K + 1 activity, K completeness, 2K regression], added after pooling.
+    candidates: Candidates = "grid"  # Offline. A stream always takes the grid's.
+
+    def __post_init__(self) -> None:
+        if self.bias.shape != (4 * len(self.classes) + 1,):
+            raise ValueError(f"{self.bias.size} biases do not fit {len(self.classes)} classes")
+        if self.candidates not in get_args(Candidates):
+            raise ValueError(f"unknown candidates {self.candidates!r}")
+
+    def split(self, responses: np.ndarray) -> tuple[list[np.ndarray], list[np.ndarray], np.ndarray]:
+        """Cuts responses [time, R] into those three."""
+        classes = len(self.classes)
+        sizes = [classes + 1] * self.activity_parts + [3 * classes] * len(self.pyramid)
+        *parts, actionness = np.split(responses, np.cumsum(sizes), axis=1)
+        return parts[: self.activity_parts], parts[self.activity_parts :], actionness
+
+    def to_json(self) -> dict[str, Any]:
+        """All but the grid, which belongs to the input."""
+        fields = dataclasses.asdict(self) | {"bias": self.bias.tolist()}
+        return {name: value for name, value in fields.items() if name != "grid"}
+
+    @classmethod
+    def from_json(cls, saved: dict[str, Any], grid: Grid) -> "Readout":
+        return cls(
+            tuple(saved["classes"]),
+            grid,
+            Geometry(**saved["geometry"]),
+            Pyramid(**saved["pyramid"]),
+            int(saved["activity_parts"]),
+            np.array(saved["bias"], float),
+            saved["candidates"],
+        )

@@ -1,0 +1,87 @@
+"""The proposals of the sparse step: from TAG, sliding windows or a file."""
+
+import dataclasses
+import logging
+from collections.abc import Callable
+from pathlib import Path
+
+import numpy as np
+import tensorflow as tf
+
+from ssn_tf.core.files import appearing_whole, fingerprint, sha256
+from ssn_tf.core.progress import progress
+from ssn_tf.core.proposals import sliding_windows, tag_proposals
+from ssn_tf.core.segments import Event
+from ssn_tf.data.corpus import Clip
+from ssn_tf.model.network import SSN
+from ssn_tf.scoring.recall import average_recall
+from ssn_tf.scoring.results import UNLABELLED, Results, read_proposals, write_results
+from ssn_tf.training.sparse import Lesson, train_sparse
+from ssn_tf.training.workshop import Workshop, weights_id
+
+log = logging.getLogger(__name__)
+
+_PROPOSALS_FOR_RECALL = 200
+
+
+@dataclasses.dataclass(frozen=True)
+class Proposals:
+    of: Callable[[Clip], np.ndarray]  # Spans [N, 2] on the grid.
+    id: object  # Changes when they would.
+    actionness: SSN | None = None
+
+
+def make_proposals(shop: Workshop) -> Proposals:
+    recipe, corpus, longest = shop.plan.recipe, shop.plan.corpus, shop.plan.geometry.longest
+    grid = corpus.sampling.grid
+    if path := recipe.proposal_file:
+        spans_s = read_proposals(path, [clip.labels.name for clip in corpus.clips])
+        return Proposals(lambda clip: grid.snippets(spans_s[clip.labels.name]), sha256(path))
+    windows = Proposals(lambda clip: sliding_windows(clip.source.snippets, longest, grid), longest)
+    if recipe.proposals == "sliding":
+        return windows
+    actionness, _ = train_sparse(shop, Lesson.actionness(shop.plan), windows.of, windows.id)
+    return _grouped(shop, actionness)
+
+
+def _grouped(shop: Workshop, actionness: SSN) -> Proposals:
+    """Runs TAG on each video that has no file of spans and scores [N, 3] yet."""
+    trained, corpus = weights_id([actionness]), shop.plan.corpus
+    folder = shop.place(shop.folder.checkpoints, "tag", trained)
+
+    def path(clip: Clip) -> Path:
+        return folder / f"{fingerprint(clip.identity)}.npy"
+
+    store, missing = shop.store(actionness), [own for own in corpus.clips if not path(own).exists()]
+    classify = tf.function(
+        SSN(actionness.encoders, actionness.branches, (), actionness.branches).actionness_logits,
+        [tf.TensorSpec((None, actionness.feature_size))],
+        autograph=False,
+    )
+    for clip in progress("TAG", len(missing), "video", iterable=missing):
+        found = tag_proposals(np.concatenate([classify(rows) for rows in store.read(clip)]))
+        with appearing_whole(path(clip)) as draft:
+            np.save(draft, np.column_stack([found.spans, found.scores]))
+    _report(shop, lambda clip: np.load(path(clip)))
+    return Proposals(lambda clip: np.load(path(clip))[:, :2], trained, actionness)
+
+
+def _report(shop: Workshop, proposals: Callable[[Clip], np.ndarray]) -> None:
+    """Writes the validation videos' proposals into the run, and says how well they cover."""
+    clips, seconds = shop.plan.corpus.validation, shop.plan.corpus.sampling.grid.seconds
+    truth = {clip.labels.name: clip.labels.actions for clip in clips}
+    found = {
+        clip.labels.name: [
+            Event(UNLABELLED, score, seconds(start), seconds(end))
+            for start, end, score in proposals(clip).tolist()
+        ]
+        for clip in clips
+    }
+    write_results(shop.folder.proposals, Results(found))
+    if any(truth.values()):
+        count = sum(map(len, found.values())) / len(clips)
+        recall = average_recall(truth, found, _PROPOSALS_FOR_RECALL).of_each_videos_best
+        log.info(
+            f"TAG: {count:.0f} proposals a validation video. The best {_PROPOSALS_FOR_RECALL} have "
+            f"an average recall of {recall:.1%}."
+        )

@@ -1,0 +1,103 @@
+"""Features that were made elsewhere: a .npy file [time, D] a video, read on the snippet grid."""
+
+import dataclasses
+import functools
+from pathlib import Path
+
+import numpy as np
+
+from ssn_tf.core.errors import InputError, require
+from ssn_tf.core.grid import Grid
+
+FEATURE_STREAM = "features"
+
+
+@dataclasses.dataclass(frozen=True)
+class FeatureTiming:
+    """When each row of a file was seen. Without a stride, row i is snippet i.
+
+    With one, it is made from the frames [i * stride, i * stride + window), and the rows are
+    interpolated onto the grid.
+    """
+
+    rate_hz: float
+    stride: int | None = None
+    window: int | None = None
+
+    @property
+    def grid(self) -> Grid:
+        return Grid(self.rate_hz)
+
+
+@dataclasses.dataclass(frozen=True)
+class FeatureFile:
+    """Reads from disk only the snippets that it is asked for."""
+
+    path: Path
+    grid: Grid
+    rows: int
+    size: int  # D
+    step_s: float
+    window_s: float
+
+    @classmethod
+    def open(cls, path: Path, timing: FeatureTiming, fps: float | None) -> "FeatureFile":
+        step_s = window_s = timing.grid.seconds(1.0)
+        if timing.stride:
+            if not (fps and 0 < fps < 1e4):
+                raise InputError(
+                    f"{path} has a row every {timing.stride} frames, so its video's frame rate is "
+                    'needed. Give --annotations with an "fps" for each video, or --fps for all.'
+                )
+            step_s, window_s = timing.stride / fps, (timing.window or timing.stride) / fps
+        rows, size = _rows(path).shape
+        return cls(path, timing.grid, rows, size, step_s, window_s)
+
+    @property
+    def duration_s(self) -> float:
+        return (self.rows - 1) * self.step_s + self.window_s
+
+    @functools.cached_property
+    def snippets(self) -> int:
+        return self.grid.count(self.duration_s)
+
+    def __len__(self) -> int:
+        return self.snippets
+
+    def __getitem__(self, snippets: np.ndarray | slice) -> np.ndarray:
+        """float32 [N, D]."""
+        positions, rows = self._positions(snippets), _rows(self.path)
+        below, above = (rows[way(positions).astype(int)] for way in (np.floor, np.ceil))
+        share = (positions % 1).astype(np.float32)[:, None]
+        features = (below * (1 - share) + above * share).astype(np.float32)
+        if not np.isfinite(features).all():
+            row = positions[np.isfinite(features).all(axis=1).argmin()]
+            raise InputError(f"{self.path} has NaN or infinity near row {row:.0f}. Make it again.")
+        return features
+
+    def known_s(self) -> np.ndarray:
+        """When the last frame behind each snippet had been seen."""
+        snippets = np.arange(self.snippets)
+        ends_s = self.grid.seconds(snippets + 1.0)
+        rows_end_s = np.ceil(self._positions(snippets)) * self.step_s + self.window_s
+        return np.minimum(np.maximum(ends_s, rows_end_s), self.duration_s)
+
+    def _positions(self, snippets: np.ndarray | slice) -> np.ndarray:
+        if isinstance(snippets, slice):
+            snippets = np.arange(*snippets.indices(self.snippets))
+        positions = (self.grid.seconds(snippets + 0.5) - self.window_s / 2) / self.step_s
+        return np.clip(positions.round(6), 0, self.rows - 1)
+
+
+def _rows(path: Path) -> np.ndarray:
+    try:
+        rows = np.asarray(np.lib.format.open_memmap(path, "r"))
+    except ValueError as error:
+        raise InputError(
+            f"{path} is not a whole .npy array of numbers ({error}). Write it with numpy.save."
+        ) from error
+    require(
+        rows.dtype.kind in "biuf" and rows.ndim in (1, 2) and rows.size,
+        f"{path} holds {rows.dtype} of shape {rows.shape}. Features must be numbers [time, D].",
+    )
+    return rows.reshape(len(rows), -1)
