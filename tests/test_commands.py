@@ -19,6 +19,7 @@ FOLDERS = [
     "training",
     "cli",
 ]
+CONFIGS = Path(__file__).parents[1] / "configs"
 TRAIN = ["train", "--annotations=a.csv", "--run=r", "--videos=v"]
 
 
@@ -40,6 +41,16 @@ def test_help_shows_an_example(command, capsys):
         ([*TRAIN, "--streams=rgb,rgb"], "--streams must be"),
         ([*TRAIN, "--crop=10,10,200,200"], "as shares of the picture"),
         ([*TRAIN, "--flagfile=none.flags"], "none.flags"),
+        ([*TRAIN, "--pooling=max"], "--pooling is for the sparse step"),
+        ([*TRAIN, "--training=sparse,dense", "--classifiers=1"], "Give --training=sparse"),
+        ([*TRAIN, "--training=sparse", "--sparse_steps=1,2,3"], "one for each of rgb,difference"),
+        ([*TRAIN, "--features=f"], "not both"),
+        ([*TRAIN[:3], "--features=f"], "Say how the features are timed"),
+        (
+            ["train", f"--flagfile={CONFIGS}/anet.flags"],
+            "The ActivityNet v1.3 data set is not here",
+        ),
+        (["train", f"--flagfile={CONFIGS}/thumos14.flags"], "docs/datasets.md says where"),
         ([*TRAIN, "stray"], "Unexpected argument 'stray'"),
         (["detect", "--model=b"], "Give a video"),
         (["detect", "--model=b", "none.mp4"], "none.mp4 does not exist"),

@@ -2,8 +2,9 @@ import numpy as np
 import pytest
 
 from ssn_tf.core.files import appearing_whole
-from ssn_tf.core.geometry import LONGEST_CANDIDATE, Geometry, part_spans
+from ssn_tf.core.geometry import LONGEST_CANDIDATE, Geometry
 from ssn_tf.core.grid import Grid, choose_rate_hz
+from ssn_tf.core.pyramid import Pyramid
 from ssn_tf.core.running_sum import RunningSum
 from ssn_tf.core.segments import iou, regress, regression_targets
 
@@ -38,8 +39,9 @@ def test_running_sum_equals_averaging_rows(seed):
 
 def test_the_pyramid_is_the_papers_until_the_look_ahead_cuts_it():
     span = np.array([10.0, 18.0])
-    assert part_spans(span, 100).tolist() == [[6, 10], [10, 18], [10, 14], [14, 18], [18, 22]]
-    assert part_spans(span, 3)[-1].tolist() == [18, 21]
+    assert Pyramid().parts(span, 100).tolist() == [[10, 18], [10, 14], [14, 18], [6, 10], [18, 22]]
+    assert Pyramid().parts(span, 3)[-1].tolist() == [18, 21]
+    assert Pyramid((1,), False, edge=5).parts(span, 3).tolist() == [[10, 18], [10, 13], [18, 21]]
 
 
 def test_every_action_has_a_close_candidate():

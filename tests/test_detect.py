@@ -13,6 +13,7 @@ from helpers import assert_same_events, ssn
 
 import ssn_tf
 from ssn_tf.labels.read import read_labels
+from ssn_tf.runtime.events import find_events
 from ssn_tf.scoring.metrics import score
 from ssn_tf.video.decode import read_frames
 from ssn_tf.video.encode import write_video
@@ -35,7 +36,14 @@ def video(footage):
 def follow(detector, samples, chunk):
     snippets = list(make_snippets(samples, detector.bundle.sampling, detector.bundle.streams))
     batches = [snippets[start : start + chunk] for start in range(0, len(snippets), chunk)]
-    return [event for event in detector.follow(batches, "stream") if event.score > 0.02]
+    features = (
+        (
+            detector.backend.encode(np.stack([own.pixels for own in batch])),
+            np.array([own.known_s for own in batch]),
+        )
+        for batch in batches
+    )
+    return list(find_events(detector.respond(features), detector.bundle.readout, "stream", 0.1))
 
 
 @pytest.mark.parametrize("mode", ["stream", "offline"])
@@ -75,6 +83,13 @@ def test_an_event_depends_only_on_frames_up_to_its_emitted_time(detector, video)
             [e for e in own if e.emitted_s <= cut_s] for own in (events(cut_s), whole)
         )
         assert_same_events(actual, expected)
+
+
+def test_a_threshold_only_filters(detector, video):
+    everything = detector.detect(video, min_score=0)
+    for min_score in (0.05, 0.5):
+        expected = [event for event in everything if event.score >= min_score]
+        assert_same_events(detector.detect(video, min_score=min_score), expected, 1e-9)
 
 
 def test_two_videos_can_share_a_detector(detector, footage, video):

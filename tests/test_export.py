@@ -8,7 +8,6 @@ from helpers import assert_same_events, ssn
 
 import ssn_tf
 from ssn_tf.deploy.bundling import export_bundle
-from ssn_tf.model.network import SSN
 from ssn_tf.model.run import Run
 from ssn_tf.runtime.detector import Detector
 
@@ -17,11 +16,16 @@ needs_rtx = pytest.mark.skipif(
 )
 
 
+def with_fusion(run, fusion):
+    model, old = run.model.fused(fusion), run.readout
+    readout = model.readout(old.classes, old.grid, old.geometry, old.candidates)
+    return dataclasses.replace(run, model=model, readout=readout)
+
+
 @pytest.fixture(scope="module")
 def fused(run):
     """The trained run, with both streams whatever the validation chose."""
-    loaded = Run.load(run)
-    return dataclasses.replace(loaded, model=SSN(loaded.model.branches, (0.4, 0.6)))
+    return with_fusion(Run.load(run), (0.4, 0.6))
 
 
 @pytest.fixture(scope="module")
@@ -59,7 +63,7 @@ def test_the_encoder_is_a_graph_that_runtimes_can_fuse(two_streams):
 
 
 def test_a_stream_without_weight_is_left_out(fused, tmp_path):
-    export_bundle(dataclasses.replace(fused, model=SSN(fused.model.branches, (0, 1))), tmp_path)
+    export_bundle(with_fusion(fused, (0, 1)), tmp_path)
     assert Detector.load(tmp_path).bundle.streams == ("difference",)
 
 

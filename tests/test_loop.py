@@ -1,41 +1,72 @@
+import dataclasses
+import functools
 import subprocess
 import sys
 from pathlib import Path
 
+import keras
 import numpy as np
 import pytest
 import tensorflow as tf
 from helpers import random_model
 
-from ssn_tf.training.loop import fit, mirrored_strategy
-from ssn_tf.training.recipe import Recipe
+from ssn_tf import InputError
+from ssn_tf.training.dense import dense_batch_losses
+from ssn_tf.training.loop import Task, fit, mirrored_strategy
+from ssn_tf.training.sparse import mixed_precision, sparse_batch_losses, sparse_optimizer
 
 
-def batch(step, size):
-    rng = np.random.default_rng(step)
+def dense_example(index):
+    rng = np.random.default_rng(index)
     values = {
-        "features": rng.normal(size=(size, 20, 12)),
-        "keep": 2.0 * rng.integers(2, size=(size, 1, 12)),
-        "mirrored": rng.integers(2, size=(size, 20, 1)),
-        "spans": np.sort(rng.uniform(0, 20, (size, 7, 2))),
-        "ious": rng.random((size, 7, 3)) * rng.integers(2, size=(size, 7, 1)),
-        "targets": rng.normal(0, 0.2, (size, 7, 3, 2)),
+        "features": rng.normal(size=(20, 12)),
+        "keep": 2.0 * rng.integers(2, size=(1, 12)),
+        "mirrored": rng.integers(2, size=(20, 1)),
+        "spans": np.sort(rng.uniform(0, 20, (7, 2))),
+        "ious": rng.random((7, 3)) * rng.integers(2, size=(7, 1)),
+        "targets": rng.normal(0, 0.2, (7, 3, 2)),
     }
     return {name: value.astype("float32") for name, value in values.items()}
 
 
-def train(strategy, folder, steps, cut_at=None):
-    """Returns the weights, and Adam's moments, which alone show the gradients' scale."""
+def sparse_example(index):
+    rng = np.random.default_rng(index)
+    values = {
+        "keep": 2.0 * rng.integers(2, size=(9, 6)),
+        "borders": np.arange(10.0),
+        "spans": np.array([[2.25, 6.75]]),
+        "complete": np.array(index % 8 == 0),
+        "targets": rng.normal(0, 0.2, 2),
+    }
+    return {
+        "inputs": rng.integers(0, 256, (9, 8, 8, 3), np.uint8),
+        "label": np.array(0 if index % 8 == 1 else rng.integers(1, 4), np.int32),
+        **{name: value.astype("float32") for name, value in values.items()},
+    }
 
-    def batches(first, stop, size):
-        made = [batch(step, size) for step in range(first, cut_at or stop)]
-        return tf.data.Dataset.from_tensor_slices(
-            tf.nest.map_structure(lambda *a: np.stack(a), *made)
-        )
 
+def dense_task(steps):
+    model = random_model()
+    variables = [own for branch in model.branches for own in branch.trainable_variables]
+    losses = functools.partial(dense_batch_losses, model)
+    return Task("Dense", variables, dense_example, losses, keras.optimizers.AdamW, steps, 4, "rate")
+
+
+def sparse_task(steps, model=None, mixed=False):
+    """With mining over the batch, and a limit on the gradient that is low enough to bite."""
+    model = model or random_model(causal=False)
+    encoder, branch = model.encoders[0], model.branches[0]
+    variables = encoder.trainable_variables + branch.trainable_variables
+    losses = functools.partial(sparse_batch_losses, encoder, branch)
+    optimizer = functools.partial(sparse_optimizer, "sgd", 0.5, 2, 5e-4, mixed)
+    return Task("Sparse", variables, sparse_example, losses, optimizer, steps, 24, "rate", 0.1)
+
+
+def train(strategy, folder, make_task):
+    """Returns the weights, and the optimiser's state, which alone shows the gradients' scale."""
     with strategy.scope():
-        model = random_model()
-    fit(strategy, model, batches, Recipe(batch_size=4), steps, folder, folder)
+        task = make_task()
+    fit(strategy, task, folder, folder)
     saved = tf.train.load_checkpoint(str(folder))
     names = sorted(name for name in saved.get_variable_to_shape_map() if name.startswith("state"))
     return np.concatenate([np.ravel(saved.get_tensor(name)) for name in names])
@@ -44,23 +75,51 @@ def train(strategy, folder, steps, cut_at=None):
 def test_two_replicas_make_the_same_update_as_one(tmp_path):
     # Logical devices can be made only before TensorFlow starts, hence a process of its own.
     subprocess.run([sys.executable, __file__, tmp_path], check=True)
-    one, two = np.load(tmp_path / "1.npy"), np.load(tmp_path / "2.npy")
-    np.testing.assert_allclose(two, one, atol=2e-5)
+    for step in ("dense", "sparse", "mixed"):
+        one, two = (np.load(tmp_path / f"{step}{count}.npy") for count in (1, 2))
+        np.testing.assert_allclose(two, one, atol=2e-5)
 
 
 def test_a_resumed_run_equals_an_unbroken_one(tmp_path, caplog):
-    unbroken = train(mirrored_strategy(), tmp_path / "a", steps=210)
-    halfway = train(mirrored_strategy(), tmp_path / "b", steps=210, cut_at=205)
-    resumed = train(mirrored_strategy(), tmp_path / "b", steps=210)
-    assert "Going on from step 200" in caplog.text
-    assert halfway != pytest.approx(unbroken, abs=1e-5)
+    def failing(index):
+        if index >= 205 * 4:
+            raise InputError("a.tfrecord is damaged.")
+        return dense_example(index)
+
+    def task(example=dense_example):
+        return dataclasses.replace(dense_task(210), example=example)
+
+    unbroken = train(mirrored_strategy(), tmp_path / "a", task)
+    with pytest.raises(InputError, match=r"^a\.tfrecord is damaged\.$"):
+        train(mirrored_strategy(), tmp_path / "b", lambda: task(failing))
+    resumed = train(mirrored_strategy(), tmp_path / "b", task)
+    assert "going on from step 200" in caplog.text
     np.testing.assert_allclose(resumed, unbroken, atol=1e-5)
+
+
+def test_mixed_precision_makes_nearly_the_same_updates(tmp_path):
+    strategy = mirrored_strategy()
+    with strategy.scope():
+        first, exact, mixed = (random_model(causal=False) for _ in range(3))
+    fit(strategy, sparse_task(3, exact), tmp_path / "a", tmp_path)
+    with mixed_precision(mixed.encoders[0]):
+        assert mixed.encoders[0](np.zeros((1, 8, 8, 3))).dtype == "float16"
+        fit(strategy, sparse_task(3, mixed, mixed=True), tmp_path / "b", tmp_path)
+    assert mixed.encoders[0](np.zeros((1, 8, 8, 3))).dtype == "float32"
+    first, exact, mixed = (np.concatenate(own.get_weights(), None) for own in (first, exact, mixed))
+    assert np.abs(mixed - exact).max() < 0.02 * np.abs(exact - first).max()
 
 
 if __name__ == "__main__":
     [cpu], output = tf.config.list_physical_devices("CPU"), Path(sys.argv[1])
     tf.config.set_logical_device_configuration(cpu, [tf.config.LogicalDeviceConfiguration()] * 2)
+    tasks = {
+        "dense": lambda: dense_task(3),
+        "sparse": lambda: sparse_task(3),
+        "mixed": lambda: sparse_task(3, mixed=True),  # Its loss scaling.
+    }
     for devices in (["CPU:0"], ["CPU:0", "CPU:1"]):
         replicated = tf.distribute.MirroredStrategy(devices)
-        count = replicated.num_replicas_in_sync
-        np.save(output / f"{count}.npy", train(replicated, output / str(count), steps=3))
+        for name, make in tasks.items():
+            folder = output / f"{name}{len(devices)}"
+            np.save(folder.with_suffix(".npy"), train(replicated, folder, make))

@@ -1,18 +1,14 @@
-import itertools
-import json
 import shutil
 
 import numpy as np
 import pytest
-import tensorflow as tf
 from helpers import ssn, write_scenes
 
 from ssn_tf import InputError
-from ssn_tf.data.records import index_path
 from ssn_tf.data.shards import ShardSet, update_shards
 from ssn_tf.data.views import random_view
 from ssn_tf.video.sampling import Sampling, sample_video
-from ssn_tf.video.snippets import STREAMS, make_snippets
+from ssn_tf.video.snippets import STREAM_CHANNELS, make_snippets
 
 
 @pytest.fixture
@@ -45,26 +41,24 @@ def test_only_what_changed_is_decoded_again(folder, caplog):
 
 
 def test_training_and_serving_see_the_same_snippets_but_for_jpeg(folder):
-    sampling, video = Sampling(15, 112), folder / "videos/box_0.mp4"
+    sampling, video = Sampling(15, 112, flow=True), folder / "videos/box_0.mp4"
     shard = update_shards(folder / "shards", {"a": video}, sampling).videos["a"]
     stored, served = (
-        np.stack([snippet.pixels for snippet in make_snippets(samples, sampling, STREAMS)])
-        for samples in (shard.read(), sample_video(video, sampling))
+        np.stack([snippet.pixels for snippet in make_snippets(samples, sampling, STREAM_CHANNELS)])
+        for samples in (shard.read(flow=True), sample_video(video, sampling))
     )
     error = np.abs(stored.astype(int) - served)
     assert error[..., :3].mean() < 1
-    assert error[..., 3:].mean() < 1.5
+    assert error[..., 3:6].mean() < 1.5
+    assert error[..., 6:].mean() < 0.5
 
 
 def test_the_index_finds_each_record(folder):
-    assert prepare(folder) == 0
+    assert prepare(folder, flow=True) == 0
     shard = ShardSet.load(folder / "shards").videos["box_0"]
-    offsets, data = (
-        json.loads(index_path(shard.path).read_bytes())["offsets"],
-        shard.path.read_bytes(),
-    )
-    records = list(tf.data.TFRecordDataset(str(shard.path)).as_numpy_iterator())
-    assert [data[a + 12 : b - 4] for a, b in itertools.pairwise(offsets)] == records
+    in_order, wanted = list(shard.read(flow=True)), [shard.snippets - 1, 0, 7]
+    for index, sample in zip(wanted, shard.read_at(wanted, flow=True), strict=True):
+        np.testing.assert_equal(vars(sample), vars(in_order[index]))
 
 
 @pytest.mark.parametrize("rate_hz", [4, 15, 30])
@@ -95,6 +89,17 @@ def test_a_label_for_an_unknown_video_is_refused(folder, caplog):
     append_row(folder, "elsewhere.mp4,1,2,jump,training")
     assert prepare(folder) == 1
     assert "1 labelled videos are not in" in caplog.text and "elsewhere" in caplog.text
+    assert prepare(folder, skip_missing=True) == 0
+    assert (
+        f"Skipping 1 of 4 labelled videos, which are not in {folder}/videos: elsewhere"
+        in caplog.text
+    )
+
+
+def test_activitynets_files_may_keep_their_prefix(folder):
+    (folder / "videos/box_0.mp4").rename(folder / "videos/v_box_0.mp4")
+    assert prepare(folder) == 0
+    assert "v_box_0" in ShardSet.load(folder / "shards").videos
 
 
 def test_what_is_clipped_or_skipped_is_named(folder, caplog):

@@ -6,9 +6,11 @@ import pytest
 
 from ssn_tf.core.geometry import Geometry
 from ssn_tf.core.grid import Grid
+from ssn_tf.core.pyramid import Pyramid
 from ssn_tf.core.segments import Segments
 from ssn_tf.core.suppression import LOWEST_SCORE, Suppressor
-from ssn_tf.runtime.events import EventFinder, Readout
+from ssn_tf.runtime.events import EventFinder
+from ssn_tf.runtime.readout import Readout
 
 
 def overlap(a, b):
@@ -18,20 +20,26 @@ def overlap(a, b):
 
 def brute_force(candidates, delay):
     """The rule of `suppression`'s docstring, for (span, class, score, seen), forgetting nothing."""
-    events = []
+    events, claims = [], []
     timed = [(max(own[3], round(own[0][1]) + delay), own) for own in candidates]
-    for due, (span, label, score, _) in sorted(timed, key=lambda item: (item[0], -item[1][2])):
+    for due, (span, label, score, _) in sorted(timed, key=lambda item: item[0]):
         rivals = [own for own in candidates if own[1] == label and own[3] <= due]
-        if any(own[2] > score and overlap(own[0], span) > 0.5 for own in rivals):
+        largest = max((overlap(own[0], span) for own in rivals if own[2] > score), default=0)
+        if largest > 0.8:
             continue
-        voters = [own for own in rivals if overlap(own[0], span) >= 0.6]
-        span = np.average([own[0] for own in voters], 0, [own[2] ** 2 for own in voters])
-        for start, end, earlier_label, earlier_score, _ in events:
-            if earlier_label == label:
-                score -= earlier_score * min(1, overlap(span, (start, end)) / 0.6)
-        if score >= LOWEST_SCORE:
-            events.append((*span, label, score, due))
-    return events
+        claim = score * math.exp(-(largest**2) / 0.5)
+        voters = [own for own in rivals if overlap(own[0], span) >= 0.7 and own[2] >= score / 2]
+        voted = np.average([own[0] for own in voters], 0, [own[2] ** 4 for own in voters])
+        losses = [
+            max(0, 2 * their_claim / score - 1)
+            * (1 - math.exp(-(overlap(span, theirs) ** 2) / 0.25))
+            for theirs, their_label, their_score, their_claim, their_due in claims
+            if their_label == label and their_score < score and their_due < due
+        ]
+        claims.append((span, label, score, claim, due))
+        events.append((*voted, label, claim * (1 - max(losses, default=0)), due))
+    kept = [event for event in events if event[3] >= LOWEST_SCORE]
+    return sorted(kept, key=lambda event: (event[4], -event[3]))
 
 
 def suppress(candidates, delay, stops=()):
@@ -47,27 +55,40 @@ def suppress(candidates, delay, stops=()):
 @pytest.mark.parametrize("seed", range(12))
 def test_suppression_equals_brute_force_however_it_is_chunked(seed):
     rng = np.random.default_rng(seed)
-    ends, delay = np.sort(rng.uniform(15, 150, 200)), int(rng.integers(0, 20))
+    ends, delay = np.sort(rng.uniform(15, 100, 300)), int(rng.integers(0, 20))
     candidates = [
         ((end - rng.uniform(1, 15), end), rng.integers(2), rng.random(), math.ceil(end) + late)
-        for end, late in zip(ends, rng.integers(0, 10, 200), strict=True)
+        for end, late in zip(ends, rng.integers(0, 10, 300), strict=True)
     ]
     expected = brute_force(candidates, delay)
-    assert 10 < len(expected) < 150
-    for stops in ([], range(170), np.unique(rng.integers(0, 170, 12))):
+    assert 10 < len(expected) < 280
+    for stops in ([], range(120), np.unique(rng.integers(0, 120, 12))):
         np.testing.assert_allclose(suppress(candidates, delay, stops), expected)
 
 
-def test_a_better_view_that_comes_too_late_is_not_reported_twice():
-    candidates = [((0, 10), 0, 0.8, 11), ((0, 12), 0, 0.9, 14)]
-    assert [event[3] for event in suppress(candidates, delay=2)] == pytest.approx([0.8, 0.1])
-    assert [event[3] for event in suppress(candidates, delay=4)] == [0.9]
+@pytest.mark.parametrize(
+    ("first_score", "delay", "expected"),
+    [
+        pytest.param(0.8, 4, [0.9], id="the better view comes in time"),
+        pytest.param(0.8, 2, [0.8, 0.24], id="too late, so it is not reported twice"),
+        pytest.param(0.1, 2, [0.1, 0.9], id="too late, but the first was weak"),
+    ],
+)
+def test_two_views_of_one_action(first_score, delay, expected):
+    events = suppress([((0, 10), 0, first_score, 11), ((0, 12), 0, 0.9, 14)], delay)
+    assert [event[3] for event in events] == pytest.approx(expected, abs=0.01)
+
+
+def test_of_equal_candidates_one_stays():
+    assert len(suppress([((0, 10), 0, 1.0, 11)] * 100, delay=2)) == 1
 
 
 @pytest.mark.parametrize("mode", ["stream", "offline"])
 def test_a_long_stream_takes_no_more_memory_and_scores_the_same(mode):
-    finder = EventFinder(Readout(("a",), Grid(1), Geometry(4, 16, 4, 2), np.zeros(5)), mode)
-    pattern = np.random.default_rng(0).normal(0, 0.5, (100, 2 + 5 * 3))
+    finder = EventFinder(
+        Readout(("a",), Grid(1), Geometry(4, 16, 4, 2), Pyramid(), 3, np.zeros(5)), mode
+    )
+    pattern = np.random.default_rng(0).normal(0, 0.5, (100, 3 * 2 + 5 * 3))
     sizes, scores = [], []
     for repeat in range(60):
         events = finder.push(pattern, 100.0 * repeat + np.arange(1, 101))

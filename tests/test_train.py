@@ -11,6 +11,7 @@ from tensorboard.backend.event_processing.event_accumulator import EventAccumula
 import ssn_tf
 from ssn_tf import train
 from ssn_tf.cli.flags import parse_flags
+from ssn_tf.training.recipe import Recipe
 from ssn_tf.video.encode import write_video
 from ssn_tf.video.generated import Scene
 
@@ -23,7 +24,9 @@ def validation_map(run):
 
 def test_a_run_learns_and_keeps_its_logs_checkpoints_and_flags(run):
     assert validation_map(run) > 0.85
-    assert "loss/total" in EventAccumulator(str(run / "logs")).Reload().Tags()["tensors"]
+    assert (
+        "loss/total" in EventAccumulator(str(*run.glob("logs/dense-*"))).Reload().Tags()["tensors"]
+    )
     assert list(run.glob("checkpoints/*/ckpt-250.index"))
     resolved = parse_flags(train.Options, [f"--flagfile={run / 'train.flags'}", "--seed=7"])
     manifest = json.loads((run / "run.json").read_bytes())
@@ -36,9 +39,13 @@ def test_a_run_learns_and_keeps_its_logs_checkpoints_and_flags(run):
 
 @pytest.mark.parametrize("path", sorted(Path(__file__).parents[1].glob("configs/*.flags")))
 def test_a_recipe_needs_only_paths(path):
-    paths = ["--annotations=a.csv", "--videos=v", "--run=r"]
+    paths = [
+        "--annotations=a.csv",
+        "--features=f" if "signals" in path.name else "--videos=v",
+        "--run=r",
+    ]
     recipe = parse_flags(train.Options, [f"--flagfile={path}", *paths])
-    assert recipe != parse_flags(train.Options, paths)
+    assert any(getattr(recipe, name) != value for name, value in vars(Recipe()).items())
 
 
 def test_a_finished_run_is_replaced_only_on_request(run, footage, tmp_path, caplog, capsys):
@@ -72,7 +79,7 @@ def test_an_interrupted_run_cannot_be_exported(footage, tmp_path, monkeypatch, c
     assert "not a finished run" in caplog.text
     monkeypatch.undo()
     assert ssn("train", **data, run=tmp_path, snippet_rate=2, **QUICK) == 0
-    assert "Going on from step 3" in caplog.text
+    assert "Dense step: already finished" in caplog.text
 
 
 @pytest.mark.parametrize(

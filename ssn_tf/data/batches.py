@@ -15,22 +15,30 @@ _MOST_AT_ONCE = 8  # A call from TensorFlow into Python costs more than a small 
 
 
 def batches(
-    example: Callable[[int], Example], first_step: int, stop_step: int, batch_size: int
+    example: Callable[[int], Example],
+    first_step: int,
+    stop_step: int,
+    batch_size: int,
+    threads: bool,
 ) -> tf.data.Dataset:
-    """Step s has the examples from s * batch_size on. Threads make them, and they stay in order."""
+    """Step s has the examples from s * batch_size on.
+
+    `threads` pay where making an example is mostly decoding, which runs outside Python's lock.
+    """
     like, count = example(0), math.gcd(batch_size, _MOST_AT_ONCE)
 
     def make(first: np.ndarray) -> list[np.ndarray]:
         examples = [example(int(first) + offset) for offset in range(count)]
         return [np.stack([own[name] for own in examples]) for name in like]
 
+    @tf.autograph.experimental.do_not_convert
     def load(first: tf.Tensor) -> dict[str, tf.Tensor]:
         values = tf.numpy_function(make, [first], [own.dtype for own in like.values()], False)
         pairs = zip(like, values, strict=True)
         return {name: tf.ensure_shape(own, (count, *like[name].shape)) for name, own in pairs}
 
     firsts = tf.data.Dataset.range(first_step * batch_size, stop_step * batch_size, count)
-    groups = firsts.map(load, num_parallel_calls=tf.data.AUTOTUNE, deterministic=True)
+    groups = firsts.map(load, tf.data.AUTOTUNE if threads else None, deterministic=True)
     return groups.unbatch().batch(batch_size, drop_remainder=True).prefetch(1)
 
 

@@ -42,7 +42,7 @@ class Clip:
         if isinstance(self.source, Shard):
             return self.source.path.name
         file = self.source
-        return self.labels.name, file.path.stat().st_mtime_ns, file.rows, file.step_s
+        return self.labels.name, file.modified_ns, file.rows, file.step_s
 
 
 @dataclasses.dataclass(frozen=True)

@@ -2,6 +2,7 @@
 
 import contextlib
 import dataclasses
+import functools
 from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 from typing import Protocol, cast
@@ -13,7 +14,7 @@ from ssn_tf.core.progress import progress
 from ssn_tf.data.corpus import Clip
 from ssn_tf.data.views import random_view
 from ssn_tf.runtime.prefetch import prefetched
-from ssn_tf.video.feature_files import FeatureFile
+from ssn_tf.video.feature_files import OPEN_FILES, FeatureFile
 from ssn_tf.video.sampling import Sampling
 from ssn_tf.video.snippets import make_snippets
 
@@ -74,7 +75,7 @@ class FeatureCache:
                         bar.update(len(rows))
 
     def load(self, clip: Clip, view: int = 0) -> Rows:
-        return np.load(self._path(clip, view), mmap_mode="r")
+        return _opened(self._path(clip, view))
 
     def read(self, clip: Clip) -> Iterator[np.ndarray]:
         return _chunks(self.load(clip)) if self._path(clip, 0).exists() else self._encoded(clip, 0)
@@ -101,6 +102,11 @@ def statistics(chunks: Iterator[np.ndarray]) -> tuple[np.ndarray, np.ndarray]:
         count, moments = count + len(rows), moments + np.stack([rows.sum(0), (rows**2).sum(0)])
     mean, square = np.divide(moments, count)
     return mean, np.sqrt(np.maximum(square - mean**2, 0))
+
+
+@functools.lru_cache(maxsize=OPEN_FILES)
+def _opened(path: Path) -> np.ndarray:
+    return np.asarray(np.load(path, mmap_mode="r"))
 
 
 def _chunks(rows: Rows) -> Iterator[np.ndarray]:

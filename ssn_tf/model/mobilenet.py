@@ -36,7 +36,8 @@ LARGE = (
 
 def mobilenet(stages: tuple[Stage, ...], images: Tensor, weights: Weights) -> Tensor:
     """Each channel's mean, and then its maximum. The weights say which blocks have a gate."""
-    net = Pretrained(weights)
+    # Its kernels are tiny and its norms multiply by up to 2,000, so any step on them diverges.
+    net = Pretrained(weights, folded=True)
     x = net.stem(images, "conv_stem", "bn1", "hard_silu", pad=True)
     for number, stage in enumerate(stages):
         if f"blocks.{number}.{stage.blocks}.conv_dw.weight" in weights:

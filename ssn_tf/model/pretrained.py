@@ -65,6 +65,7 @@ class Pretrained:
     mean: Sequence[float] = IMAGENET_MEAN
     deviation: Sequence[float] = IMAGENET_DEVIATION
     epsilon: float = 1e-5
+    folded: bool = False  # Moves each norm's scale into its kernel, which changes only training.
 
     def stem(self, images: Tensor, name: str, norm: str, activation: str, pad: bool) -> Tensor:
         """The first convolution, of stride 2, on pixels from 0 to 255.
@@ -120,7 +121,8 @@ class Pretrained:
             name=name.replace(".", "_"),
         )
         x = layer(x)
-        layer.kernel.assign(kernel)
-        layer.scale.assign(gain * scale.reshape(layer.scale.shape))
+        scale = scale.reshape(layer.scale.shape)
+        layer.kernel.assign(kernel * scale if self.folded else kernel)
+        layer.scale.assign(gain * (np.ones_like(scale) if self.folded else scale))
         layer.bias.assign(bias)
         return x

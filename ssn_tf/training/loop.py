@@ -32,6 +32,7 @@ class Task:
     batch_size: int
     rate_flag: str  # What to lower if the loss blows up.
     clip_norm: float | None = None
+    decodes: bool = False  # Whether an example is pixels.
 
 
 def mirrored_strategy() -> tf.distribute.Strategy:
@@ -65,7 +66,7 @@ def fit(strategy: tf.distribute.Strategy, task: Task, checkpoints: Path, logs: P
     )
 
     train_step = _step_function(strategy, task, optimizer, batch_size)
-    dataset = batches(task.example, first, task.steps, batch_size)
+    dataset = batches(task.example, first, task.steps, batch_size, task.decodes)
     writer = tf.summary.create_file_writer(str(logs))
     try:
         with writer.as_default(), progress(task.title, task.steps, "step", initial=first) as bar:

@@ -88,15 +88,21 @@ class SparseRecipe:
     ] = "average"
     classifiers: Annotated[int, "Sparse: 2 for activity and completeness, or 1 for both."] = 2
     regression: Annotated[bool, "Sparse: learns to move the borders. On by default."] = True
+    sparse_optimizer: Annotated[
+        Literal["adam", "sgd"],
+        "Sparse: `sgd`, with momentum, is the paper's. MobileNet needs `adam`.",
+    ] = "adam"
     sparse_steps: Annotated[tuple[int, ...], "Sparse: updates, for all streams or each."] = (1000,)
     sparse_learning_rate: Annotated[
-        tuple[float, ...], "Sparse: SGD's first rate, for all streams or each."
-    ] = (0.001,)
+        tuple[float, ...], "Sparse: the first rate, for all streams or each."
+    ] = (3e-4,)
     sparse_decay_steps: Annotated[
         tuple[int, ...], "Sparse: the rate falls to a tenth this often, for all streams or each."
-    ] = (400,)
+    ] = (800,)
     sparse_batch_size: Annotated[int, "Sparse: proposals an update, over all devices."] = 128
-    sparse_weight_decay: Annotated[float, "Sparse: the weight of an L2 penalty."] = 5e-4
+    sparse_weight_decay: Annotated[
+        float, "Sparse: weight decay, as the weight of an L2 penalty under SGD."
+    ] = 5e-4
     sparse_dropout: Annotated[float, "Sparse: the share of each snippet's features hidden."] = 0.8
 
 

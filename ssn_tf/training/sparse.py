@@ -110,18 +110,19 @@ def train_sparse(
                 recipe.sparse_decay_steps,
             )
         )
-        schedule = rate, int(decay_steps), recipe.sparse_weight_decay
+        schedule = recipe.sparse_optimizer, rate, int(decay_steps), recipe.sparse_weight_decay
         mixed = encoder is not None and on_gpus(shop.strategy)
         task = Task(
             f"Sparse step, {lesson.name}, {own.stream}",
             (encoder.trainable_variables if encoder else []) + branch.trainable_variables,
             example,
             functools.partial(sparse_batch_losses, encoder, branch),
-            functools.partial(sgd, *schedule, mixed),
+            functools.partial(sparse_optimizer, *schedule, mixed),
             int(steps),
             recipe.sparse_batch_size,
             "sparse_learning_rate",
             _CLIP_NORM,
+            decodes=tuning,
         )
         examples = proposals_id, recipe.seed, recipe.mirror, recipe.sparse_dropout, plan.views
         settings = lesson, tuning, mixed, weights_id([alone]), schedule, steps, task.batch_size
@@ -143,11 +144,11 @@ def sparse_batch_losses(encoder: keras.Model | None, branch: Branch, batch: Tens
         batch["complete"] > 0,
         batch["targets"],
         branch.heads,
-        _hardest_of_batch,
+        hardest_of_batch,
     )
 
 
-def _hardest_of_batch(losses: tf.Tensor, among: tf.Tensor, one_in: int) -> tf.Tensor:
+def hardest_of_batch(losses: tf.Tensor, among: tf.Tensor, one_in: int) -> tf.Tensor:
     """Marks this replica's share of the highest losses of the whole batch. Ties go by position."""
     replica = tf.distribute.get_replica_context()
     own = tf.where(among, tf.stop_gradient(losses), -1.0)
@@ -158,10 +159,16 @@ def _hardest_of_batch(losses: tf.Tensor, among: tf.Tensor, one_in: int) -> tf.Te
     return ranks[first : first + tf.size(own)] < wanted
 
 
-def sgd(rate: float, decay_steps: int, penalty: float, mixed: bool) -> keras.optimizers.Optimizer:
+def sparse_optimizer(
+    name: str, rate: float, decay_steps: int, penalty: float, mixed: bool
+) -> keras.optimizers.Optimizer:
     schedule = keras.optimizers.schedules.ExponentialDecay(rate, decay_steps, _DECAY, True)
     # Keras's weight decay bypasses the momentum, which multiplies an L2 penalty's pull.
-    optimizer = keras.optimizers.SGD(schedule, _MOMENTUM, weight_decay=penalty / (1 - _MOMENTUM))
+    decay = penalty / (1 - _MOMENTUM)
+    if name == "sgd":
+        optimizer = keras.optimizers.SGD(schedule, _MOMENTUM, weight_decay=decay)
+    else:
+        optimizer = keras.optimizers.Adam(schedule, weight_decay=decay)
     return keras.optimizers.LossScaleOptimizer(optimizer) if mixed else optimizer
 
 

@@ -10,6 +10,7 @@ from ssn_tf.core.errors import InputError, require
 from ssn_tf.core.grid import Grid
 
 FEATURE_STREAM = "features"
+OPEN_FILES = 200  # Opening one takes longer than making an example. macOS allows 256.
 
 
 @dataclasses.dataclass(frozen=True)
@@ -34,6 +35,7 @@ class FeatureFile:
     """Reads from disk only the snippets that it is asked for."""
 
     path: Path
+    modified_ns: int
     grid: Grid
     rows: int
     size: int  # D
@@ -50,8 +52,9 @@ class FeatureFile:
                     'needed. Give --annotations with an "fps" for each video, or --fps for all.'
                 )
             step_s, window_s = timing.stride / fps, (timing.window or timing.stride) / fps
-        rows, size = _rows(path).shape
-        return cls(path, timing.grid, rows, size, step_s, window_s)
+        modified_ns = path.stat().st_mtime_ns
+        rows, size = _rows(path, modified_ns).shape
+        return cls(path, modified_ns, timing.grid, rows, size, step_s, window_s)
 
     @property
     def duration_s(self) -> float:
@@ -66,7 +69,7 @@ class FeatureFile:
 
     def __getitem__(self, snippets: np.ndarray | slice) -> np.ndarray:
         """float32 [N, D]."""
-        positions, rows = self._positions(snippets), _rows(self.path)
+        positions, rows = self._positions(snippets), _rows(self.path, self.modified_ns)
         below, above = (rows[way(positions).astype(int)] for way in (np.floor, np.ceil))
         share = (positions % 1).astype(np.float32)[:, None]
         features = (below * (1 - share) + above * share).astype(np.float32)
@@ -89,7 +92,8 @@ class FeatureFile:
         return np.clip(positions.round(6), 0, self.rows - 1)
 
 
-def _rows(path: Path) -> np.ndarray:
+@functools.lru_cache(maxsize=OPEN_FILES)
+def _rows(path: Path, modified_ns: int) -> np.ndarray:
     try:
         rows = np.asarray(np.lib.format.open_memmap(path, "r"))
     except ValueError as error:

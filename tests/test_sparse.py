@@ -1,0 +1,125 @@
+"""The sparse step's examples and losses."""
+
+import collections
+from pathlib import Path
+
+import numpy as np
+import pytest
+from helpers import write_scenes
+
+from ssn_tf.core.pyramid import Pyramid
+from ssn_tf.core.segments import Segments, iou
+from ssn_tf.data import records
+from ssn_tf.data.corpus import Clip
+from ssn_tf.data.readers import PixelReader
+from ssn_tf.data.shards import update_shards
+from ssn_tf.data.sparse import ProposalSampler, sort_proposals
+from ssn_tf.labels.labels import LabelledVideo
+from ssn_tf.model.heads import Heads
+from ssn_tf.model.losses import sparse_losses
+from ssn_tf.model.stpp import STPP
+from ssn_tf.training.loop import mirrored_strategy
+from ssn_tf.training.sparse import hardest_of_batch
+from ssn_tf.video.sampling import Sampling
+
+MIX = ("positive", "background") + ("incomplete",) * 6
+NONE = np.zeros((0, 2))
+
+
+def clip(snippets, *actions, shard=None):
+    spans = np.reshape(actions, (-1, 2)).astype(float)
+    segments = Segments(spans, np.arange(len(spans)) % 2, np.ones(len(spans)))
+    return Clip(LabelledVideo("a"), shard or records.Shard(Path("a"), snippets, 1.0), segments)
+
+
+def sampler(clips, proposals=NONE):
+    return ProposalSampler(clips, lambda _: proposals, MIX, 9, Pyramid(), 99, seed=0)
+
+
+def positions(_clip, snippets, _rng):
+    """A reader whose one feature is a snippet's place in its video."""
+    return snippets[:, None] + 0.5
+
+
+def test_proposals_are_sorted_as_the_paper_says():
+    kinds = {
+        (100, 170): "positive",
+        (100, 169): None,
+        (100, 129): "incomplete",
+        (100, 130): None,
+        (95, 120): "incomplete",
+        (94, 120): None,
+        (90, 101): None,
+        (90, 100): "background",
+    }
+    pools = sort_proposals(clip(300, (100, 200)), np.array(list(kinds), float))
+    found = {tuple(span): kind for kind, pool in pools.items() for span in pool.spans}
+    assert found == {(100, 200): "positive"} | {span: own for span, own in kinds.items() if own}
+
+
+def test_a_long_busy_video_yields_every_kind_even_without_proposals():
+    actions = [(start, start + 28) for start in range(0, 30_000, 30)]
+    pools = sort_proposals(clip(30_000, *actions, (10, 50)), NONE)
+    assert [len(pool.spans) for pool in pools.values()] == [1001, 999, 4001]
+    assert not iou(pools["background"].spans[:, None], pools["positive"].spans).any()
+
+
+def test_every_eight_examples_are_one_to_one_to_six():
+    own = sampler([clip(300, (100, 200)), clip(50)])
+    examples = [own.example(positions, 1, 0, index) for index in range(16)]
+    kinds = collections.Counter((int(own["label"]), int(own["complete"])) for own in examples)
+    assert kinds == {(1, 1): 2, (0, 0): 2, (1, 0): 12}
+
+
+def test_a_set_without_background_is_named_and_still_sampled(caplog):
+    assert sampler([clip(10, (0, 10))]).example(positions, 1, 0, 1)["complete"]
+    assert "No training video has a span that is background" in caplog.text
+
+
+@pytest.mark.parametrize("action", [(100, 190), (9, 99), (160, 280)])
+def test_nine_snippets_pool_to_what_all_of_them_do(action):
+    own, stpp = sampler([clip(300, action)]), STPP(Pyramid(), 99)
+    examples = [own.example(positions, 1, 0.2, 8 * index) for index in range(400)]
+    batch = {name: np.stack([example[name] for example in examples]) for name in examples[0]}
+    sparse = stpp(batch["inputs"] * batch["keep"], batch["spans"], batch["borders"])
+    dense = stpp(np.arange(300.0).reshape(1, -1, 1) + 0.5, np.array([[action]]))
+    np.testing.assert_allclose(np.mean(sparse, axis=0), dense[0], atol=4, rtol=0.05)
+
+
+@pytest.mark.parametrize(("stream", "decoded"), [("rgb", 9), ("flow", 9), ("difference", 18)])
+def test_only_the_drawn_snippets_are_decoded(tmp_path, monkeypatch, stream, decoded):
+    write_scenes(tmp_path, ["training"], duration_s=10)
+    sampling, videos = Sampling(20, 32, flow=True), {"a": tmp_path / "videos/box_0.mp4"}
+    shard, seen = update_shards(tmp_path / "s", videos, sampling).videos["a"], []
+    decode = records._decode
+    monkeypatch.setattr(records, "_decode", lambda *own: seen.append(own) or decode(*own))
+    own = sampler([clip(0, (55, 145), shard=shard)])
+    pixels = own.example(PixelReader(sampling, stream, True), 1, 0, 0)["inputs"]
+    assert pixels.shape == (9, 32, 32, 10 if stream == "flow" else 3)
+    assert len(seen) == decoded
+
+
+@pytest.mark.parametrize("classifiers", [2, 1])
+def test_the_losses_on_a_batch_worked_by_hand(classifiers):
+    """A positive of class 2, a background, and six incomplete of class 1."""
+    labels, complete = np.array([2, 0] + [1] * 6), np.arange(8) == 0
+    chances = np.array([[0.2, 0.3, 0.5]] * 7 + [[0.1, 0.6, 0.3]], "float32")
+    completeness = np.array([0.8, 0.9, 0.1, 0.2, 0.7, 0.3, 0.4, 0.5], "float32")[:, None] * [1, 1]
+    outputs = {
+        "activity": np.log(chances),
+        "completeness": np.log(completeness / (1 - completeness)).astype("float32"),
+        "regression": np.zeros((8, 2, 2), "float32"),
+    }
+    targets, heads = np.full((8, 2), [0.1, 0.6], "float32"), Heads(2, 3, classifiers == 2)
+    losses = mirrored_strategy().run(
+        lambda: sparse_losses(outputs, labels, complete, targets, heads, hardest_of_batch)
+    )
+    expected = {"regression": [0.5**2 / 2 + 3 - 0.5] + [0] * 7}
+    if classifiers == 2:
+        expected["activity"] = -np.log([0.5, 0.2, 0.3, 0.3, 0.3, 0.3, 0.3, 0.6])
+        expected["completeness"] = -np.log([0.8, 1, 1, 1, 1 - 0.7, 1, 1, 1])
+    else:
+        expected["activity"] = -np.log([0.5, 0.2, 1, 1, 1, 1, 1, 0.1])
+    assert losses.keys() == expected.keys()
+    for name, values in expected.items():
+        np.testing.assert_allclose(losses[name], values, atol=1e-5)
