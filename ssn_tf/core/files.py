@@ -58,7 +58,7 @@ def reading_manifest(path: Path, kind: str, version: int, remedy: str) -> Iterat
             )
         yield content
     except (ValueError, LookupError, TypeError, AttributeError) as error:
-        raise InputError(f"{path} is damaged ({error!r}). {remedy}") from error
+        raise InputError(f"{path} is damaged ({error!r:.200}). {remedy}") from error
 
 
 def fingerprint(*parts: object) -> str:

@@ -38,7 +38,7 @@ def batches(
         return {name: tf.ensure_shape(own, (count, *like[name].shape)) for name, own in pairs}
 
     firsts = tf.data.Dataset.range(first_step * batch_size, stop_step * batch_size, count)
-    groups = firsts.map(load, tf.data.AUTOTUNE if threads else None, deterministic=True)
+    groups = firsts.map(load, tf.data.AUTOTUNE if threads else None)
     return groups.unbatch().batch(batch_size, drop_remainder=True).prefetch(1)
 
 

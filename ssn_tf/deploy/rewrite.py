@@ -13,8 +13,8 @@ def fuse_hard_sigmoids(model: onnx.ModelProto) -> None:
     makers = {name: node for node in graph.node for name in node.output}
     uses = collections.Counter(name for node in graph.node for name in node.input)
 
-    def is_step(node: onnx.NodeProto | None, operator: str, *operands: float) -> bool:
-        if node is None or node.op_type != operator:
+    def is_step(node: onnx.NodeProto, operator: str, *operands: float) -> bool:
+        if node.op_type != operator:
             return False
         values = [constants.get(name, np.zeros(0)) for name in node.input[1:]]
         return len(values) == len(operands) and all(
@@ -27,21 +27,19 @@ def fuse_hard_sigmoids(model: onnx.ModelProto) -> None:
 
     for scale in list(graph.node):
         clip = feeder(scale)
-        shift = clip and feeder(clip)
-        if not (clip and shift):
+        if not (clip and is_step(scale, "Mul", 1 / 6) and is_step(clip, "Clip", 0, 6)):
             continue
-        if (
-            is_step(scale, "Mul", 1 / 6)
-            and is_step(clip, "Clip", 0, 6)
-            and is_step(shift, "Add", 3)
-        ):
-            scale.CopyFrom(
-                onnx.helper.make_node(
-                    "HardSigmoid", shift.input[:1], scale.output, scale.name, alpha=1 / 6, beta=0.5
-                )
+        # TensorFlow may have moved the 3 into the bias before it.
+        shift = feeder(clip)
+        steps = [shift, clip] if shift and is_step(shift, "Add", 3) else [clip]
+        inputs, beta = steps[0].input[:1], 0.5 if len(steps) == 2 else 0.0
+        scale.CopyFrom(
+            onnx.helper.make_node(
+                "HardSigmoid", inputs, scale.output, scale.name, alpha=1 / 6, beta=beta
             )
-            graph.node.remove(clip)
-            graph.node.remove(shift)
+        )
+        for step in steps:
+            graph.node.remove(step)
 
     used = {name for node in graph.node for name in node.input}
     for unused in [own for own in graph.initializer if own.name not in used]:

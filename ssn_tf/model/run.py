@@ -9,6 +9,7 @@ import numpy as np
 from ssn_tf.core.errors import InputError
 from ssn_tf.core.files import appearing_whole, reading_manifest, sha256, write_manifest
 from ssn_tf.model.network import SSN
+from ssn_tf.model.pretrained import Convolution
 from ssn_tf.model.run_files import MANIFEST, MODEL, SNIPPETS
 from ssn_tf.runtime.bundle import sampling_from_json
 from ssn_tf.runtime.readout import Mode, Readout
@@ -53,7 +54,7 @@ class Run:
                     )
             sampling = sampling_from_json(manifest["sampling"])
             return cls(
-                keras.saving.load_model(folder / MODEL),
+                keras.saving.load_model(folder / MODEL, {"ssn_tf>Convolution": Convolution}),
                 sampling,
                 Readout.from_json(manifest, sampling.grid),
                 manifest["thresholds"],
