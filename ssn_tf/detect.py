@@ -19,14 +19,14 @@ from ssn_tf.cli.data_options import Fps
 from ssn_tf.core.errors import InputError, require
 from ssn_tf.core.progress import print_line, progress
 from ssn_tf.labels.read import read_labels
-from ssn_tf.runtime.backends import BACKENDS, DEFAULT_BACKEND
+from ssn_tf.runtime.bundle import Precision
+from ssn_tf.runtime.choice import BackendName
 from ssn_tf.runtime.detector import Detector
 from ssn_tf.runtime.readout import Mode
 from ssn_tf.scoring.results import Results, event_line, read_proposals, write_results
 from ssn_tf.scoring.thumos_text import is_thumos_text, require_thumos_classes
 from ssn_tf.video.decode import Source, is_url, source_name
 from ssn_tf.video.library import find_feature_files, find_videos, match_names, video_id
-from ssn_tf.video.sampling import Sampling
 
 log = logging.getLogger("ssn_tf")
 
@@ -42,7 +42,13 @@ class Options:
         "`stream` reports an action soon after its end, and is the default for a URL. `offline` "
         "waits for more evidence, and is the default for files.",
     ] = None
-    backend: Annotated[str, f"What runs the network: {' or '.join(BACKENDS)}."] = DEFAULT_BACKEND
+    backend: Annotated[
+        BackendName,
+        "What runs the network. `auto` is tensorrt if there is a GPU, else onnxruntime.",
+    ] = "auto"
+    precision: Annotated[
+        Precision | None, "The encoder's. By default fp16 on a GPU, if the bundle offers it."
+    ] = None
     min_score: Annotated[
         float | None, "One threshold for every class, in place of the calibrated ones."
     ] = None
@@ -70,15 +76,20 @@ def main(options: Options) -> None:
     check_output(
         options.output, options.proposal_file, options.annotations, suffixes=(".json", ".txt")
     )
-    detector = Detector.load(options.model, options.backend)
+    with Detector.load(options.model, options.backend, options.precision) as detector:
+        log.info(f"Back end: {detector.backend.name}, {detector.backend.precision}.")
+        _detect(detector, options)
+
+
+def _detect(detector: Detector, options: Options) -> None:
     if options.output and is_thumos_text(options.output):
         require_thumos_classes(detector.classes)
-    takes_video = isinstance(detector.bundle.sampling, Sampling)
+    takes_video = detector.bundle.takes_video
     sources = _sources(options.inputs, find_videos if takes_video else find_feature_files)
     proposals_s = read_proposals(options.proposal_file, sources) if options.proposal_file else {}
     stated_fps = _stated_fps(options.annotations, sources) if options.annotations else {}
     mode: Mode = options.mode or ("stream" if any(map(is_url, options.inputs)) else "offline")
-    results = Results({}, mode, detector.bundle.thresholds[mode], options.min_score)
+    results = Results({}, mode, detector.thresholds[mode], options.min_score)
     count = 0
     for number, (name, source) in enumerate(sources.items(), 1):
         results.events[name] = []
@@ -102,7 +113,7 @@ def main(options: Options) -> None:
                 results.failures[name] = str(error)
     if results.durations_s:
         minutes = sum(results.durations_s.values()) / 60
-        log.info(f"{count} events in {minutes:.1f} minutes of video ({mode}, {options.backend}).")
+        log.info(f"{count} events in {minutes:.1f} minutes of video ({mode} mode).")
         if options.output:
             write_results(options.output, results)
     require(not results.failures, "\n".join(results.failures.values()))

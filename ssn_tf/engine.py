@@ -1,54 +1,96 @@
-"""Builds TensorRT engines from a bundle, for this machine's GPU or for another.
+"""Builds a bundle's TensorRT engines, runs their self-check, and times them on this machine.
 
 python -m ssn_tf.engine --model=bundles/first
 python -m ssn_tf.engine --model=bundles/first --compute_capability=8.6 --output=encoder.engine
 """
 
+import contextlib
 import dataclasses
-import logging
 from pathlib import Path
 from typing import Annotated, Literal
 
-from ssn_tf.cli.command import run_command
-from ssn_tf.core.errors import require
-from ssn_tf.core.files import appearing_whole
-from ssn_tf.runtime.bundle import ENCODER, ENGINES, Bundle
-from ssn_tf.runtime.engines import build_engine
+import numpy as np
 
-log = logging.getLogger("ssn_tf")
+from ssn_tf.cli.command import run_command
+from ssn_tf.core.errors import listing, require
+from ssn_tf.core.files import appearing_whole
+from ssn_tf.runtime.backends import Backend
+from ssn_tf.runtime.bundle import Bundle, Precision
+from ssn_tf.runtime.choice import open_backend
+from ssn_tf.runtime.gpu.backend import TensorRTBackend
+from ssn_tf.runtime.gpu.libraries import import_tensorrt
+from ssn_tf.runtime.gpu.store import EngineStore
+from ssn_tf.runtime.self_check import prove
+from ssn_tf.runtime.timing import time_calls
+from ssn_tf.scoring.summary import format_table
+
+_MANY_CAMERAS = 16
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
 class Options:
     model: Annotated[Path, "The bundle that `export` wrote."]
-    precision: Annotated[Literal["fp32"], "The precision of the encoder's graph."] = "fp32"
+    precision: Annotated[
+        Precision | None, "The encoder's. By default fp16 on a GPU, if the bundle offers it."
+    ] = None
+    backend: Annotated[
+        Literal["tensorrt", "onnxruntime"], "`onnxruntime` checks and times the CPU, to compare."
+    ] = "tensorrt"
+    seconds: Annotated[float, "How long each kind of call is timed."] = 2.0
     compute_capability: Annotated[
-        str | None, "Builds for a GPU such as 8.6, with TensorRT-RTX. Needs no GPU here."
+        str | None,
+        "Only builds, for a GPU such as 8.6, with TensorRT-RTX. Needs no GPU here. The engines "
+        "are checked when they are loaded there.",
     ] = None
-    output: Annotated[
-        Path | None,
-        "Writes the encoder's engine alone, to this file. By default both graphs' engines go "
-        "into the bundle.",
-    ] = None
+    output: Annotated[Path | None, "Writes the encoder's engine to this file."] = None
+
+    def __post_init__(self) -> None:
+        require(0 <= self.seconds <= 3600, "--seconds must be from 0 to 3600.")
+        require(
+            self.backend == "tensorrt" or not (self.output or self.compute_capability),
+            "onnxruntime has no engines. Leave --output and --compute_capability out.",
+        )
 
 
 def main(options: Options) -> None:
-    bundle, capability = Bundle.load(options.model), options.compute_capability
-    if options.output:
-        require(not options.output.is_dir(), f"--output={options.output} is a folder, not a file.")
-        require(
-            ENCODER in bundle.graphs, "A model for features has no encoder. Leave --output out."
-        )
-        paths = {ENCODER: options.output}
-    else:
-        folder = bundle.path / ENGINES / f"{options.precision}-{capability or 'local'}"
-        paths = {graph: (folder / graph).with_suffix(".engine") for graph in bundle.graphs}
-    for graph, path in paths.items():
-        log.info(f"Building an engine from {graph}.")
-        engine = build_engine(bundle, graph, capability)
-        with appearing_whole(path) as draft:
-            draft.write_bytes(engine)
-        print(f"Wrote {path} ({len(engine) / 1e6:.1f} MB).")
+    bundle, output = Bundle.load(options.model), options.output
+    if output:
+        require(not output.is_dir(), f"--output={output} is a folder, not a file.")
+        require(bundle.takes_video, "A model for features has no encoder. Leave --output out.")
+    if options.compute_capability:
+        precision, trt = options.precision or bundle.precision_for_gpus, import_tensorrt(True)
+        store = EngineStore(bundle, precision, trt, options.compute_capability)
+        if output:
+            _write(output, store.build("encoder"))
+        else:
+            store.keep({graph: store.build(graph) for graph in store.graphs})
+            print(f"Wrote {listing(map(store.path, store.graphs))}.")
+        return
+    with contextlib.closing(open_backend(bundle, options.backend, options.precision)) as backend:
+        figures = listing(prove(backend, bundle))
+        print(f"Self-check passed on {backend.name} in {backend.precision}. Errors: {figures}.\n")
+        print(_timings(backend, bundle, options.seconds))
+        if output and isinstance(backend, TensorRTBackend):
+            _write(output, backend.engines["encoder"])
+
+
+def _timings(backend: Backend, bundle: Bundle, duration_s: float) -> str:
+    rows = [["a call for", "snippets a second", "p50, ms", "p99, ms"]]
+    for name, streams, snippets in (
+        ("one camera", 1, 1),
+        (f"{_MANY_CAMERAS} cameras", _MANY_CAMERAS, 1),
+        (f"a file, {backend.batch} snippets", 1, backend.batch),
+    ):
+        timing = time_calls(backend, bundle, streams, snippets, duration_s)
+        latencies_ms = (f"{own:.2f}" for own in np.percentile(timing.calls_s * 1000, [50, 99]))
+        rows.append([name, f"{timing.snippets_per_s:.0f}", *latencies_ms])
+    return format_table(rows)
+
+
+def _write(path: Path, engine: bytes) -> None:
+    with appearing_whole(path) as draft:
+        draft.write_bytes(engine)
+    print(f"Wrote {path} ({len(engine) / 1e6:.1f} MB).")
 
 
 if __name__ == "__main__":

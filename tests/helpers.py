@@ -1,7 +1,9 @@
 import importlib
+import importlib.util
 
 import keras
 import numpy as np
+import pytest
 
 from ssn_tf.cli.command import exit_status
 from ssn_tf.core.pyramid import Pyramid
@@ -10,8 +12,13 @@ from ssn_tf.model.causal import CausalBlock
 from ssn_tf.model.heads import Heads
 from ssn_tf.model.network import SSN
 from ssn_tf.model.stpp import STPP
+from ssn_tf.runtime.bundle import PRECISIONS
 from ssn_tf.video.encode import write_video
 from ssn_tf.video.generated import Scene
+
+needs_rtx = pytest.mark.skipif(
+    not importlib.util.find_spec("tensorrt_rtx"), reason="needs tensorrt-rtx (Linux on x86-64)"
+)
 
 
 def ssn(command, *inputs, **flags):
@@ -50,6 +57,14 @@ def random_model(classes=3, look_ahead=4, pyramid=None, causal=True, classifiers
     for weight in model.weights:
         weight.assign(rng.normal(0, 0.3, weight.shape))
     return model
+
+
+def assert_engines_build(bundle):
+    """With TensorRT-RTX, for a GPU that need not be here."""
+    for precision in PRECISIONS:
+        assert ssn("engine", model=bundle, precision=precision, compute_capability=8.6) == 0
+    sizes = [engine.stat().st_size for engine in bundle.glob("engines/*/*.engine")]
+    assert len(sizes) == 4 and min(sizes) > 100_000  # They hold the weights.
 
 
 def assert_same_events(actual, expected, tolerance=1e-3):

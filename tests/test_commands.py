@@ -71,8 +71,8 @@ def test_a_mistake_gets_one_message(arguments, message, tmp_path, monkeypatch, c
 
 def test_a_folder_imports_only_from_those_above_it():
     package = Path(ssn_tf.__file__).parent
-    for path in package.glob("*/*.py"):
-        allowed = FOLDERS[: FOLDERS.index(path.parent.name) + 1]
+    for path in package.glob("*/**/*.py"):
+        allowed = FOLDERS[: FOLDERS.index(path.relative_to(package).parts[0]) + 1]
         for node in ast.walk(ast.parse(path.read_text(encoding="utf-8"))):
             modules = [node.module] if isinstance(node, ast.ImportFrom) else []
             modules += [alias.name for alias in node.names] if isinstance(node, ast.Import) else []

@@ -1,5 +1,4 @@
 import dataclasses
-import importlib.util
 import shutil
 
 import onnx
@@ -10,10 +9,6 @@ import ssn_tf
 from ssn_tf.deploy.bundling import export_bundle
 from ssn_tf.model.run import Run
 from ssn_tf.runtime.detector import Detector
-
-needs_rtx = pytest.mark.skipif(
-    not importlib.util.find_spec("tensorrt_rtx"), reason="needs tensorrt-rtx (Linux on x86-64)"
-)
 
 
 def with_fusion(run, fusion):
@@ -31,11 +26,13 @@ def fused(run):
 @pytest.fixture(scope="module")
 def two_streams(fused, tmp_path_factory):
     path = tmp_path_factory.mktemp("two_streams")
-    export_bundle(fused, path)
+    export_bundle(fused, path, ["fp32"], 1)
     return path
 
 
 class KerasBackend:
+    precision, batch = "fp32", 32
+
     def __init__(self, model):
         self.model = model
 
@@ -63,7 +60,7 @@ def test_the_encoder_is_a_graph_that_runtimes_can_fuse(two_streams):
 
 
 def test_a_stream_without_weight_is_left_out(fused, tmp_path):
-    export_bundle(with_fusion(fused, (0, 1)), tmp_path)
+    export_bundle(with_fusion(fused, (0, 1)), tmp_path, ["fp32"], 1)
     assert Detector.load(tmp_path).bundle.streams == ("difference",)
 
 
@@ -101,20 +98,3 @@ def test_a_damaged_bundle_is_named(bundle, tmp_path, file, damage, message):
     (copy / file).write_bytes(damage((copy / file).read_bytes()))
     with pytest.raises(ssn_tf.InputError, match=message):
         Detector.load(copy)
-
-
-@needs_rtx
-def test_tensorrt_rtx_builds_both_graphs(two_streams, tmp_path):
-    copy = shutil.copytree(two_streams, tmp_path / "bundle")
-    assert ssn("engine", model=copy, compute_capability=8.6) == 0
-    assert ssn("engine", model=copy, compute_capability=7.5, output=tmp_path / "a.engine") == 0
-    for engine in [tmp_path / "a.engine", *(copy / "engines/fp32-8.6").iterdir()]:
-        assert engine.stat().st_size > 100_000  # It holds the weights.
-    assert len(list((copy / "engines/fp32-8.6").iterdir())) == 2
-
-
-@needs_rtx
-def test_a_gpu_that_tensorrt_rtx_lacks_is_refused(bundle, tmp_path, caplog):
-    assert ssn("engine", model=bundle, compute_capability=8.7, output=tmp_path / "a.engine") == 1
-    assert "For a Jetson or another GPU, run this command on it" in caplog.text
-    assert not list(tmp_path.iterdir())

@@ -5,7 +5,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from helpers import ssn, write_scenes
+from helpers import assert_engines_build, needs_rtx, ssn, write_scenes
 
 from ssn_tf import Detector
 from ssn_tf.model.encoders import find_weights, load_encoder
@@ -34,10 +34,20 @@ def was_tuned(encoder, name):
     return any(not np.array_equal(now, then) for now, then in pairs)
 
 
-def test_anet_flags_train_export_and_detect(data, tmp_path):
-    run, bundle, found = tmp_path / "run", tmp_path / "bundle", tmp_path / "found.json"
+@pytest.fixture(scope="module")
+def anet(data, tmp_path_factory):
+    """A run of anet.flags, and its bundle."""
+    run, bundle = (tmp_path_factory.mktemp("anet") / name for name in ("run", "bundle"))
     sizes = {"image_size": 75, "sparse_batch_size": 8, "sparse_steps": 2}
     assert ssn("train", flagfile=CONFIGS / "anet.flags", **data, run=run, **sizes) == 0
+    with pytest.MonkeyPatch.context() as patched:  # After two steps, its mAP is mere chance.
+        patched.setattr("ssn_tf.deploy.variants._why_unfit", lambda *_: None)
+        assert ssn("export", run=run, output=bundle) == 0
+    return run, bundle
+
+
+def test_anet_flags_train_export_and_detect(anet, data, tmp_path):
+    (run, bundle), found = anet, tmp_path / "found.json"
     encoders = Run.load(run).model.encoders
     assert [own.input_shape[-1] for own in encoders] == [3, 10, 3, 10]  # SSN's, and actionness.
     assert was_tuned(encoders[1], "inception_v3")
@@ -45,7 +55,6 @@ def test_anet_flags_train_export_and_detect(data, tmp_path):
         ssn("evaluate", annotations=data["annotations"], detections=run / "tag_proposals.json") == 0
     )
 
-    assert ssn("export", run=run, output=bundle) == 0
     assert ssn("detect", data["videos"] / "box_2.mp4", model=bundle, min_score=0, output=found) == 0
     offline = json.loads(found.read_bytes())["results"]["box_2"]
     assert offline and {event["emitted"] for event in offline} == {10}
@@ -53,6 +62,11 @@ def test_anet_flags_train_export_and_detect(data, tmp_path):
         data["videos"] / "box_2.mp4", mode="stream", min_score=0
     )
     assert min(event.emitted_s for event in streamed) < 5
+
+
+@needs_rtx
+def test_the_papers_two_streams_build_in_each_precision(anet):
+    assert_engines_build(anet[1])
 
 
 def test_end_to_end_and_then_dense_learns(footage, tmp_path):
@@ -96,7 +110,7 @@ def test_proposals_from_a_file_with_one_classifier_and_no_regression(small, tmp_
     assert "has no proposals for box_1, box_2" in caplog.text
     proposals.write_text(json.dumps({"results": entries}))
     assert ssn("train", **flags) == 0
-    assert ssn("export", run=run, output=bundle) == 0
+    assert ssn("export", run=run, output=bundle, precisions="fp32") == 0
 
     video, found = small["videos"] / "box_2.mp4", tmp_path / "found.json"
     assert (

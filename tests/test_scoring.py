@@ -9,8 +9,8 @@ from ssn_tf.labels.labels import Action
 from ssn_tf.scoring.matching import Matches
 from ssn_tf.scoring.metrics import score
 from ssn_tf.scoring.results import Results, read_results, write_results
+from ssn_tf.scoring.thresholds import choose_thresholds
 from ssn_tf.scoring.video_scores import apply_video_scores
-from ssn_tf.training.calibration import choose_thresholds
 
 LABELS = "video,start,end,label,subset\na,0,10,x,val\na,20,30,x,val\nb,,,,val\nc,0,5,x,train\n"
 EVENTS = [

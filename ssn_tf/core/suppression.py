@@ -22,8 +22,8 @@ from ssn_tf.core.segments import Segments, iou
 LOWEST_SCORE = 0.001
 WEAKEST_RIVAL = 0.5  # As a share of a candidate's own score.
 
-_COINCIDING_IOU = 0.8
-_VOTING_IOU, _VOTING_POWER = 0.7, 4
+_COINCIDING_IOU = 0.9
+_VOTING_IOU, _VOTING_POWER = 0.8, 4
 _BETTER_SPREAD, _EARLIER_SPREAD = 0.5, 0.25  # A score is multiplied by exp(-IoU² / spread).
 
 _BLOCK = 64  # Candidates weighed at once.

@@ -7,7 +7,7 @@ import tensorflow as tf
 
 from ssn_tf.deploy.rewrite import fuse_hard_sigmoids
 from ssn_tf.model.network import SSN
-from ssn_tf.runtime.bundle import ENCODER, SAVED_MODEL, TEMPORAL
+from ssn_tf.runtime.bundle import ENCODERS, SAVED_MODEL, TEMPORAL
 from ssn_tf.video.snippets import snippet_shape
 
 _OPSET = 17  # TensorRT 10.3, on JetPack 6, reads up to 20.
@@ -47,7 +47,7 @@ def write_graphs(model: SSN, folder: Path) -> None:
 
     graphs = {TEMPORAL: temporal_function(model)}
     if model.encoders:
-        graphs[ENCODER] = encoder_function(model)
+        graphs[ENCODERS["fp32"]] = encoder_function(model)
     root = tf.Module()
     root.weights = [weight.value for weight in model.weights]
     tf.saved_model.save(

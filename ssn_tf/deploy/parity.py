@@ -1,36 +1,35 @@
 """Checks that a bundle computes what the Keras model does."""
 
 import numpy as np
-import tensorflow as tf
 from keras import ops
 
 from ssn_tf.core.errors import InputError
 from ssn_tf.model.network import SSN
-from ssn_tf.runtime.backends import BACKENDS, Backend
-from ssn_tf.runtime.bundle import ENCODER, Bundle
+from ssn_tf.runtime.backends import Backend, OnnxRuntimeBackend, SavedModelBackend
+from ssn_tf.runtime.bundle import Bundle
 from ssn_tf.runtime.pooling import ReorderedPooling
 
 TOLERANCE = 2e-3  # In logits, and relative to them where they are above 1.
 
 
-def check_parity(model: SSN, bundle: Bundle, snippets: np.ndarray) -> dict[str, float]:
+def check_parity(
+    model: SSN, bundle: Bundle, snippets: np.ndarray, features: np.ndarray
+) -> dict[str, float]:
     """Returns each back end's largest difference from Keras, or raises if one is too large.
 
     Keras pools and then projects. The back ends go the whole way that `detect` does, in two
     pieces so that the state is used. Every candidate is compared, at both ends too.
     """
-    # Recent GPUs would otherwise give Keras's products only 10 bits.
-    tf.config.experimental.enable_tensor_float_32_execution(False)
     spans = bundle.readout.geometry.candidates(1, len(snippets))
     spans = np.vstack([spans, [0, len(snippets)]])  # There is none in a very short video.
-    features = model.encode(snippets) if model.encoders else snippets
     outputs = model(features[None], spans[None].astype(np.float32))
     expected = _flat(
         *(outputs[name][0] for name in ("activity", "completeness", "regression")),
         model.actionness_logits(features) if model.actionness else np.zeros(0),
     )
     differences = {}
-    for name, backend in BACKENDS.items():
+    for backend in (OnnxRuntimeBackend, SavedModelBackend):
+        name = backend.name
         pooling = ReorderedPooling(bundle.readout, history=0)
         pooling.extend(responses := _responses(backend(bundle), bundle, snippets))
         actionness = bundle.readout.split(responses)[2]
@@ -46,9 +45,9 @@ def check_parity(model: SSN, bundle: Bundle, snippets: np.ndarray) -> dict[str, 
 
 
 def _responses(backend: Backend, bundle: Bundle, snippets: np.ndarray) -> np.ndarray:
-    state, pieces = np.zeros((1, *bundle.state_shape), np.float32), []
+    state, pieces = bundle.new_state(), []
     for piece in np.array_split(snippets, min(2, len(snippets))):
-        features = backend.encode(piece) if ENCODER in bundle.graphs else piece
+        features = backend.encode(piece) if bundle.takes_video else piece
         responses, state = backend.respond(features[None], state)
         pieces.append(responses[0])
     return np.concatenate(pieces)

@@ -1,16 +1,18 @@
 """A finished run: the trained network, and what `export` needs beside it."""
 
 import dataclasses
+import json
 from pathlib import Path
 
 import keras
 import numpy as np
 
 from ssn_tf.core.errors import InputError
-from ssn_tf.core.files import appearing_whole, reading_manifest, sha256, write_manifest
+from ssn_tf.core.files import appearing_whole, reading_manifest, sha256, write_json, write_manifest
+from ssn_tf.data.footage import Footage
 from ssn_tf.model.network import SSN
 from ssn_tf.model.pretrained import Convolution
-from ssn_tf.model.run_files import MANIFEST, MODEL, SNIPPETS
+from ssn_tf.model.run_files import FOOTAGE, MANIFEST, MODEL, SNIPPETS
 from ssn_tf.runtime.bundle import sampling_from_json
 from ssn_tf.runtime.readout import Mode, Readout
 from ssn_tf.video.feature_files import FeatureTiming
@@ -18,6 +20,7 @@ from ssn_tf.video.sampling import Sampling
 
 FORMAT_VERSION = 1
 
+_PARTS = MODEL, SNIPPETS, FOOTAGE
 _REMEDY = "Run `python -m ssn_tf.train` to its end."
 
 
@@ -28,6 +31,7 @@ class Run:
     readout: Readout
     thresholds: dict[Mode, dict[str, float]]
     snippets: np.ndarray  # Real ones, or their features, in order, for `export` to check with.
+    footage: Footage  # Empty for a run on features.
 
     def save(self, folder: Path) -> None:
         """Writes the manifest last: it is what marks the run as finished."""
@@ -35,18 +39,19 @@ class Run:
             self.model.save(draft)
         with appearing_whole(folder / SNIPPETS) as draft:
             np.save(draft, self.snippets)
+        write_json(folder / FOOTAGE, self.footage.to_json(folder))
         content = {
             "thresholds": self.thresholds,
             "sampling": dataclasses.asdict(self.sampling),
             **self.readout.to_json(),
-            "checksums": {name: sha256(folder / name) for name in (MODEL, SNIPPETS)},
+            "checksums": {name: sha256(folder / name) for name in _PARTS},
         }
         write_manifest(folder / MANIFEST, "run", FORMAT_VERSION, content)
 
     @classmethod
     def load(cls, folder: Path) -> "Run":
         with reading_manifest(folder / MANIFEST, "run", FORMAT_VERSION, _REMEDY) as manifest:
-            for name in (MODEL, SNIPPETS):
+            for name in _PARTS:
                 file = folder / name
                 if not file.is_file() or sha256(file) != manifest["checksums"][name]:
                     raise InputError(
@@ -59,4 +64,5 @@ class Run:
                 Readout.from_json(manifest, sampling.grid),
                 manifest["thresholds"],
                 np.load(folder / SNIPPETS),
+                Footage.from_json(json.loads((folder / FOOTAGE).read_bytes()), folder),
             )

@@ -3,4 +3,5 @@
 MANIFEST = "run.json"
 MODEL = "model.keras"
 SNIPPETS = "snippets.npy"
-ALL = (MANIFEST, MODEL, SNIPPETS)
+FOOTAGE = "footage.json"
+ALL = (MANIFEST, MODEL, SNIPPETS, FOOTAGE)

@@ -1,10 +1,13 @@
 """A bundle: the folder that holds a trained detector, and all that is needed to run it."""
 
 import dataclasses
+from collections.abc import Sequence
 from pathlib import Path
-from typing import Any, cast
+from typing import Any, Literal, cast, get_args
 
-from ssn_tf.core.errors import InputError
+import numpy as np
+
+from ssn_tf.core.errors import InputError, listing
 from ssn_tf.core.files import reading_manifest, sha256, write_manifest
 from ssn_tf.runtime.readout import MODES, Mode, Readout
 from ssn_tf.video.feature_files import FEATURE_STREAM, FeatureTiming
@@ -13,12 +16,34 @@ from ssn_tf.video.snippets import STREAM_CHANNELS, snippet_shape
 
 FORMAT_VERSION = 1
 MANIFEST = "bundle.json"
-ENCODER = "encoder.onnx"  # snippets [N, H, W, C] uint8 -> features [N, D]
 TEMPORAL = "temporal.onnx"  # features [S, T, D], state -> responses [S, T, R], next_state
 SAVED_MODEL = "saved_model"  # Both graphs, as the signatures `encoder` and `temporal`.
-ENGINES = "engines"  # Where `engine` puts what it builds.
+SELF_CHECK = "self_check.npz"
+ENGINES = "engines"  # Built on the machine that runs them.
+
+Graph = Literal["encoder", "temporal"]
+Precision = Literal["fp32", "fp16", "int8"]
+PRECISIONS: tuple[Precision, ...] = get_args(Precision)
+
+# snippets [N, H, W, C] uint8 -> features [N, D] float32
+ENCODERS = {"fp32": "encoder.onnx", "fp16": "encoder.fp16.onnx", "int8": "encoder.int8.onnx"}
 
 _REMEDY = "Copy the whole folder again, or make it with `python -m ssn_tf.export`."
+
+
+@dataclasses.dataclass(frozen=True)
+class Variant:
+    """What belongs to one precision of the encoder."""
+
+    thresholds: dict[Mode, dict[str, float]]
+    tolerance: float = 0.01  # Of the self-check.
+    average_map: dict[Mode, float] = dataclasses.field(default_factory=dict)  # If it was scored.
+
+    @classmethod
+    def from_json(cls, saved: dict[str, Any], classes: Sequence[str]) -> "Variant":
+        by_mode = saved["thresholds"]
+        thresholds = {mode: {own: float(by_mode[mode][own]) for own in classes} for mode in MODES}
+        return cls(thresholds, float(saved["tolerance"]), dict(saved["average_map"]))
 
 
 @dataclasses.dataclass(frozen=True)
@@ -27,19 +52,42 @@ class Bundle:
     sampling: Sampling | FeatureTiming
     streams: tuple[str, ...]
     readout: Readout
-    thresholds: dict[Mode, dict[str, float]]
     feature_size: int
     state_shape: tuple[int, ...]  # For one video stream.
-    checksums: dict[str, str]  # SHA-256, by path below the bundle.
+    variants: dict[Precision, Variant]
+    not_offered: dict[Precision, str] = dataclasses.field(default_factory=dict)  # And why.
+    checksums: dict[str, str] = dataclasses.field(default_factory=dict)  # SHA-256, by path.
 
     @property
-    def graphs(self) -> tuple[str, ...]:
-        return (ENCODER, TEMPORAL) if isinstance(self.sampling, Sampling) else (TEMPORAL,)
+    def takes_video(self) -> bool:
+        return isinstance(self.sampling, Sampling)
 
     @property
     def snippet_shape(self) -> tuple[int, int, int]:
-        """For a bundle that has an encoder."""
+        """For a bundle that takes video."""
         return snippet_shape(cast(Sampling, self.sampling).image_size, self.streams)
+
+    @property
+    def precision_for_gpus(self) -> Precision:
+        """Never INT8, which only a timing on the device can show to be the faster."""
+        return "fp16" if "fp16" in self.variants else "fp32"
+
+    def variant(self, precision: Precision) -> Variant:
+        if precision not in self.variants:
+            reason = self.not_offered.get(precision, "it was not among export's --precisions")
+            offered = listing(self.variants)
+            raise InputError(f"{self.path} does not offer {precision}: {reason}. Use {offered}.")
+        return self.variants[precision]
+
+    def graphs(self, precision: Precision) -> dict[Graph, str]:
+        """The file of each graph."""
+        self.variant(precision)
+        if self.takes_video:
+            return {"encoder": ENCODERS[precision], "temporal": TEMPORAL}
+        return {"temporal": TEMPORAL}
+
+    def new_state(self, streams: int = 1) -> np.ndarray:
+        return np.zeros((streams, *self.state_shape), np.float32)
 
     @classmethod
     def load(cls, path: Path) -> "Bundle":
@@ -48,24 +96,33 @@ class Bundle:
             readout = Readout.from_json(manifest, sampling.grid)
             if unknown := set(manifest["streams"]) - {*STREAM_CHANNELS, FEATURE_STREAM}:
                 raise ValueError(f"unknown streams {unknown}")
-            thresholds = manifest["thresholds"]
+            saved = manifest["precisions"]
             return cls(
                 path,
                 sampling,
                 tuple(manifest["streams"]),
                 readout,
-                {
-                    mode: {name: float(thresholds[mode][name]) for name in readout.classes}
-                    for mode in MODES
-                },
                 int(manifest["feature_size"]),
                 tuple(manifest["state_shape"]),
+                {
+                    precision: Variant.from_json(saved[precision], readout.classes)
+                    for precision in PRECISIONS
+                    if precision in saved or precision == "fp32"
+                },
+                dict(manifest["not_offered"]),
                 dict(manifest["checksums"]),
             )
 
+    def sealed(self) -> "Bundle":
+        """With the checksums of the files that are in its folder now."""
+        files = sorted(path for path in self.path.rglob("*") if path.is_file())
+        checksums = {path.relative_to(self.path).as_posix(): sha256(path) for path in files}
+        return dataclasses.replace(self, checksums=checksums)
+
     def save_manifest(self) -> None:
         content = {
-            "thresholds": self.thresholds,
+            "precisions": {name: vars(variant) for name, variant in self.variants.items()},
+            "not_offered": self.not_offered,
             "sampling": dataclasses.asdict(self.sampling),
             "streams": self.streams,
             **self.readout.to_json(),

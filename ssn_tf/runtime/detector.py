@@ -9,8 +9,9 @@ import numpy as np
 
 from ssn_tf.core.errors import require
 from ssn_tf.core.segments import Event
-from ssn_tf.runtime.backends import BATCH, DEFAULT_BACKEND, Backend, open_backend
-from ssn_tf.runtime.bundle import Bundle
+from ssn_tf.runtime.backends import BATCH, Backend
+from ssn_tf.runtime.bundle import Bundle, Precision
+from ssn_tf.runtime.choice import BackendName, open_backend
 from ssn_tf.runtime.events import Chunk, find_events
 from ssn_tf.runtime.prefetch import prefetched
 from ssn_tf.runtime.readout import MODES, Mode
@@ -18,7 +19,7 @@ from ssn_tf.video.decode import Source, is_url, source_name
 from ssn_tf.video.feature_files import FeatureFile, FeatureTiming
 from ssn_tf.video.library import is_feature_file
 from ssn_tf.video.sampling import Sampling, sample_video
-from ssn_tf.video.snippets import make_snippets
+from ssn_tf.video.snippets import Snippet, make_snippets
 
 Spans = Sequence[tuple[float, float]] | np.ndarray
 
@@ -36,14 +37,33 @@ class Detector:
         self.backend = backend
 
     @classmethod
-    def load(cls, path: str | os.PathLike[str], backend: str = DEFAULT_BACKEND) -> "Detector":
-        """Opens a bundle on "onnxruntime" or "savedmodel"."""
+    def load(
+        cls,
+        path: str | os.PathLike[str],
+        backend: BackendName = "auto",
+        precision: Precision | None = None,
+    ) -> "Detector":
+        """Opens a bundle: by default on TensorRT in fp16 if there is a GPU, else on onnxruntime."""
         bundle = Bundle.load(Path(path))
-        return cls(bundle, open_backend(backend, bundle))
+        return cls(bundle, open_backend(bundle, backend, precision))
+
+    def close(self) -> None:
+        """Frees the back end's memory, on the GPU too."""
+        self.backend.close()
+
+    def __enter__(self) -> "Detector":
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
 
     @property
     def classes(self) -> tuple[str, ...]:
         return self.bundle.readout.classes
+
+    @property
+    def thresholds(self) -> dict[Mode, dict[str, float]]:
+        return self.bundle.variant(self.backend.precision).thresholds
 
     def detect(
         self,
@@ -83,7 +103,7 @@ class Detector:
         """
         if mode not in MODES:
             raise ValueError(f"mode must be one of {MODES}, not {mode!r}")
-        lowest = self.bundle.thresholds[mode]
+        lowest = self.thresholds[mode]
         if min_score is not None:
             lowest = dict.fromkeys(lowest, min_score)
         readout, sampling, proposals = self.bundle.readout, self.bundle.sampling, None
@@ -99,11 +119,20 @@ class Detector:
             events = find_events(responses, readout, mode, min(lowest.values()), proposals)
             yield from (event for event in events if event.score >= lowest[event.label])
 
+    def encode(
+        self, snippets: Iterable[Snippet], wait: bool = True
+    ) -> Generator[Chunk, None, None]:
+        """Runs the encoder while the next snippets are being made. `wait` fills each batch."""
+        with contextlib.closing(prefetched(snippets, self.backend.batch, wait)) as batches:
+            for batch in batches:
+                features = self.backend.encode(np.stack([snippet.pixels for snippet in batch]))
+                yield features, np.array([snippet.known_s for snippet in batch])
+
     def respond(
         self, features: Iterable[Chunk], on_progress: Callable[[float], None] | None = None
     ) -> Iterator[Chunk]:
         """Runs the temporal graph over one video's features."""
-        state = np.zeros((1, *self.bundle.state_shape), np.float32)
+        state = self.bundle.new_state()
         for rows, known_s in features:
             responses, state = self.backend.respond(rows[None], state)
             yield responses[0], known_s
@@ -117,10 +146,7 @@ class Detector:
             "or train with --features.",
         )
         snippets = make_snippets(sample_video(source, sampling), sampling, self.bundle.streams)
-        with contextlib.closing(prefetched(snippets, BATCH, wait=not is_url(source))) as batches:
-            for batch in batches:
-                features = self.backend.encode(np.stack([snippet.pixels for snippet in batch]))
-                yield features, np.array([snippet.known_s for snippet in batch])
+        return self.encode(snippets, wait=not is_url(source))
 
     def _read(
         self, source: Source, timing: FeatureTiming, fps: float | None

@@ -1,7 +1,7 @@
 """Chooses the streams' fusion weights and the classes' thresholds, on the validation videos."""
 
 import dataclasses
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Sequence
 
 import numpy as np
 
@@ -9,17 +9,15 @@ from ssn_tf.core.progress import progress
 from ssn_tf.data.corpus import Clip
 from ssn_tf.labels.labels import class_names
 from ssn_tf.runtime.readout import MODES, Mode
-from ssn_tf.scoring.matching import Found, Matches, match
+from ssn_tf.scoring.matching import Found, match
 from ssn_tf.scoring.metrics import DEFAULT_TIOUS, OPERATING_TIOU, Scores, score
+from ssn_tf.scoring.thresholds import UNCALIBRATED_THRESHOLD, choose_thresholds
 
 Fusion = tuple[float, ...]  # A weight a stream.
-
-UNCALIBRATED_THRESHOLD = 0.4
 
 _RGB_SHARES = (0.0, 0.2, 0.35, 0.5, 0.75, 1.0)
 _UNCALIBRATED_RGB_SHARE = 0.2
 _WORTH_OF_A_STREAM = 0.005  # In mAP. A second stream doubles the encoder's cost.
-_FEWEST_ACTIONS_FOR_OWN_THRESHOLD = 10
 
 
 @dataclasses.dataclass(frozen=True)
@@ -65,29 +63,6 @@ def _best_fusion(average_map: Callable[[Fusion], float], streams: Sequence[str])
     # A few videos give a jagged curve, so an option is judged together with its neighbours.
     smoothed = np.convolve(np.pad(maps, 1, "edge"), [0.25, 0.5, 0.25], "valid")
     return options[(smoothed - _WORTH_OF_A_STREAM * np.count_nonzero(options, axis=1)).argmax()]
-
-
-def choose_thresholds(matches: Mapping[str, Matches], classes: Sequence[str]) -> dict[str, float]:
-    """Each class's best threshold. A rare one takes the best for all classes together."""
-    shared = _best_threshold(list(matches.values()), UNCALIBRATED_THRESHOLD)
-    return {
-        name: _best_threshold([matches[name]], shared)
-        if name in matches and matches[name].actions >= _FEWEST_ACTIONS_FOR_OWN_THRESHOLD
-        else shared
-        for name in classes
-    }
-
-
-def _best_threshold(matches: Sequence[Matches], if_no_hits: float) -> float:
-    """The one with the best F1, halfway between the last detection kept and the first refused."""
-    scores = np.concatenate([own.scores for own in matches])
-    order = np.argsort(-scores)
-    hits = np.concatenate([own.hits[0] for own in matches])[order]
-    if not hits.any():
-        return if_no_hits
-    actions = sum(own.actions for own in matches)
-    last = int((2 * hits.cumsum() / (actions + np.arange(1, len(hits) + 1))).argmax())
-    return round(float(np.append(scores[order], 0)[last : last + 2].mean()), 4)
 
 
 def _fusion(streams: Sequence[str], rgb_share: float) -> Fusion:

@@ -8,6 +8,7 @@ from typing import cast
 import numpy as np
 
 from ssn_tf.data.corpus import Corpus
+from ssn_tf.data.footage import Footage
 from ssn_tf.model.network import SSN
 from ssn_tf.model.run import Run
 from ssn_tf.training.calibration import Calibration
@@ -39,7 +40,8 @@ class Trained:
         readout = model.readout(
             corpus.classes, corpus.sampling.grid, plan.geometry, plan.candidates
         )
-        return Run(model, corpus.sampling, readout, chosen.thresholds, snippets)
+        footage = Footage.of(corpus.training, corpus.validation) if model.encoders else Footage()
+        return Run(model, corpus.sampling, readout, chosen.thresholds, snippets, footage)
 
 
 def train(plan: Plan, folder: RunFolder) -> Trained:

@@ -9,6 +9,7 @@ import numpy as np
 from ssn_tf.core.errors import require
 from ssn_tf.core.geometry import LONGEST_CANDIDATE, Geometry
 from ssn_tf.core.pyramid import CONTEXT, Pyramid
+from ssn_tf.core.segments import Segments
 from ssn_tf.data.corpus import Corpus
 from ssn_tf.runtime.readout import Candidates
 from ssn_tf.training.recipe import Recipe
@@ -94,8 +95,19 @@ def _geometry(recipe: Recipe, corpus: Corpus) -> Geometry:
             f"{too_long} actions last over {grid.seconds(limit):g} s, the longest candidate, and "
             f"may be missed. If their labels are right and they matter, {remedy}."
         )
+    lengths = np.maximum(lengths, _shortest_usual(corpus))
     if recipe.look_ahead_s is not None:
         look_ahead = max(1, round(grid.snippets(recipe.look_ahead_s)))
     elif "dense" not in recipe.training:  # The paper does not cut the ending stage short.
         look_ahead = math.ceil(Geometry.for_actions(lengths, limit=limit).longest * CONTEXT)
     return Geometry.for_actions(lengths, look_ahead, limit)
+
+
+def _shortest_usual(corpus: Corpus) -> float:
+    """Leaves out each class's shortest twentieth, which regression can still reach.
+
+    Short candidates are so many that those for a few stray labels crowd out the others in training.
+    """
+    actions = Segments.concatenate([clip.actions for clip in corpus.training])
+    by_class = (np.diff(actions.spans[actions.classes == own]) for own in set(actions.classes))
+    return min(float(np.percentile(own, 5, method="lower")) for own in by_class)

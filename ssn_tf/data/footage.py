@@ -1,0 +1,88 @@
+"""The shards and labels that a run learnt from, which `export` calibrates and scores with."""
+
+import dataclasses
+import os
+from collections.abc import Iterable, Iterator, Sequence
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from ssn_tf.data.corpus import Clip
+from ssn_tf.data.records import Shard
+from ssn_tf.labels.labels import Action
+from ssn_tf.video.sampling import Sampling
+from ssn_tf.video.snippets import Snippet, make_snippets
+
+
+@dataclasses.dataclass(frozen=True)
+class LabelledShard:
+    name: str
+    shard: Shard
+    actions: tuple[Action, ...]
+
+    def snippets(self, sampling: Sampling, streams: Sequence[str]) -> Iterator[Snippet]:
+        return make_snippets(self.shard.read(sampling.flow), sampling, streams)
+
+
+@dataclasses.dataclass(frozen=True)
+class Footage:
+    training: Sequence[LabelledShard] = ()
+    validation: Sequence[LabelledShard] = ()
+
+    @classmethod
+    def of(cls, *subsets: Iterable[Clip]) -> "Footage":
+        return cls(
+            *(
+                [LabelledShard(own.labels.name, own.shard, own.labels.actions) for own in clips]
+                for clips in subsets
+            )
+        )
+
+    @property
+    def missing(self) -> list[Path]:
+        paths = (own.shard.path for own in (*self.training, *self.validation))
+        return [path for path in paths if not path.is_file()]
+
+    def training_snippets(
+        self, count: int, sampling: Sampling, streams: Sequence[str]
+    ) -> list[np.ndarray]:
+        """Every other one is from an action, where the motion is largest."""
+        rng, snippets = np.random.default_rng(0), []
+        actions = [(own.shard, action) for own in self.training for action in own.actions]
+        for number in range(count):
+            if number % 2:
+                shard = self.training[int(rng.integers(len(self.training)))].shard
+                moment_s = rng.uniform(0, shard.duration_s)
+            else:
+                shard, action = actions[rng.integers(len(actions))]
+                moment_s = rng.uniform(action.start_s, action.end_s)
+            index = int(sampling.grid.snippets(moment_s))
+            pair = np.clip([index - 1, index], 0, shard.snippets - 1).tolist()
+            *_, last = make_snippets(shard.read_at(pair, sampling.flow), sampling, streams)
+            snippets.append(last.pixels)
+        return snippets
+
+    def to_json(self, run: Path) -> dict[str, Any]:
+        """Shards inside the run are named from there, so that they move with it."""
+
+        def entry(own: LabelledShard) -> dict[str, Any]:
+            path = own.shard.path.resolve()
+            path = path.relative_to(run.resolve()) if path.is_relative_to(run.resolve()) else path
+            actions = list(map(dataclasses.astuple, own.actions))
+            return vars(own.shard) | {"path": os.fspath(path), "actions": actions}
+
+        return {
+            subset: {own.name: entry(own) for own in videos}
+            for subset, videos in vars(self).items()
+        }
+
+    @classmethod
+    def from_json(cls, saved: dict[str, Any], run: Path) -> "Footage":
+        def video(name: str, entry: dict[str, Any]) -> LabelledShard:
+            shard = Shard(run / entry["path"], entry["snippets"], entry["duration_s"])
+            return LabelledShard(name, shard, tuple(Action(*own) for own in entry["actions"]))
+
+        return cls(
+            **{key: [video(*own) for own in videos.items()] for key, videos in saved.items()}
+        )

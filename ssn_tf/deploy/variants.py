@@ -1,0 +1,132 @@
+"""Adds the encoder's lower precisions to a bundle, if they keep its accuracy."""
+
+import dataclasses
+import logging
+from collections.abc import Sequence
+from typing import cast
+
+import numpy as np
+import onnx
+
+from ssn_tf.core.errors import listing
+from ssn_tf.core.progress import progress
+from ssn_tf.data.footage import Footage, LabelledShard
+from ssn_tf.deploy import precision as graphs
+from ssn_tf.runtime.backends import OnnxRuntimeBackend
+from ssn_tf.runtime.bundle import ENCODERS, PRECISIONS, Bundle, Precision, Variant
+from ssn_tf.runtime.detector import Detector
+from ssn_tf.runtime.events import find_events
+from ssn_tf.runtime.readout import MODES
+from ssn_tf.runtime.self_check import Reference, encoder_errors
+from ssn_tf.scoring.matching import match
+from ssn_tf.scoring.metrics import OPERATING_TIOU, score
+from ssn_tf.scoring.selection import WHOLE_CURVE_SCORE
+from ssn_tf.scoring.thresholds import choose_thresholds
+from ssn_tf.video.sampling import Sampling
+
+log = logging.getLogger(__name__)
+
+_LARGEST_LOSS = {"fp16": 0.01, "int8": 0.02}  # Of average mAP, in either mode.
+_CALIBRATION_SNIPPETS = 128
+
+# A device rounds in other places than onnxruntime does, so it is allowed this many times the error.
+_DEVICE_ALLOWANCE = {"fp16": 4.0, "int8": 2.0}
+_LEAST_TOLERANCE = {"fp16": 0.1, "int8": 0.25}
+_LOOSEST_TOLERANCE = 0.7  # Much past this, an engine that mixed up its snippets would pass.
+
+
+def add_variants(
+    bundle: Bundle, footage: Footage, precisions: Sequence[Precision], most_snippets: int
+) -> Bundle:
+    """Scores fp32 and each of `precisions` on the validation videos, through onnxruntime."""
+    videos = _within(footage.validation, most_snippets)
+    lower = [own for own in PRECISIONS if own in precisions and own != "fp32"]
+    if reason := _why_unscorable(bundle, footage):
+        return dataclasses.replace(bundle, not_offered=dict.fromkeys(lower, reason))
+    if len(videos) < len(footage.validation):
+        log.info(f"Scoring on {len(videos)} validation videos, with the thresholds from training.")
+    whole = len(videos) == len(footage.validation)
+    exact = _scored(bundle, "fp32", videos, calibrates=False)
+    bundle = dataclasses.replace(bundle, variants={"fp32": exact})
+    _write_graphs(bundle, footage, lower)
+    for precision in lower:
+        trial = dataclasses.replace(bundle, variants={**bundle.variants, precision: exact}).sealed()
+        variant = _scored(trial, precision, videos, calibrates=whole)
+        if reason := _why_unfit(precision, variant, exact):
+            (bundle.path / ENCODERS[precision]).unlink()
+            bundle.not_offered[precision] = reason
+        else:
+            bundle.variants[precision] = variant
+    return bundle.sealed()
+
+
+def _within(videos: Sequence[LabelledShard], most_snippets: int) -> list[LabelledShard]:
+    """A fixed random choice of whole videos, which has an action if any video has."""
+    shuffled = [videos[index] for index in np.random.default_rng(0).permutation(len(videos))]
+    counts = np.cumsum([own.shard.snippets for own in shuffled])
+    with_action = next((index for index, own in enumerate(shuffled) if own.actions), 0)
+    return shuffled[: max(with_action + 1, int(np.sum(counts <= most_snippets)))]
+
+
+def _why_unscorable(bundle: Bundle, footage: Footage) -> str | None:
+    if not bundle.takes_video:
+        return "a model for features has no encoder"
+    if not any(own.actions for own in footage.validation):
+        return "no validation video has an action to score it on"
+    if missing := footage.missing:
+        return f"the run's shards, which it is scored on, are gone ({listing(missing, 1)})"
+    return None
+
+
+def _why_unfit(precision: Precision, variant: Variant, exact: Variant) -> str | None:
+    for mode, before in exact.average_map.items():
+        if not (after := variant.average_map[mode]) >= before - _LARGEST_LOSS[precision]:
+            return f"its average mAP is {after:.1%} against {before:.1%}, in {mode} mode"
+    if not variant.tolerance <= _LOOSEST_TOLERANCE:
+        return "it differs from Keras by too much for a self-check to tell a broken engine"
+    return None
+
+
+def _write_graphs(bundle: Bundle, footage: Footage, precisions: Sequence[Precision]) -> None:
+    if not precisions:
+        return
+    model, sampling = onnx.load(bundle.path / ENCODERS["fp32"]), cast(Sampling, bundle.sampling)
+    snippets = footage.training_snippets(_CALIBRATION_SNIPPETS, sampling, bundle.streams)
+    seen = graphs.calibrate(model, progress("Calibrating", None, "snippet", iterable=snippets))
+    for precision in precisions:
+        if precision == "int8":
+            converted = graphs.to_int8(model, seen, snippets)
+        else:
+            converted = graphs.to_float16(model, seen)
+        onnx.checker.check_model(converted, full_check=True)
+        onnx.save(converted, bundle.path / ENCODERS[precision])
+
+
+def _scored(
+    bundle: Bundle, precision: Precision, videos: Sequence[LabelledShard], calibrates: bool
+) -> Variant:
+    readout, sampling, responses = bundle.readout, cast(Sampling, bundle.sampling), {}
+    variant = bundle.variant(precision)
+    with Detector(bundle, OnnxRuntimeBackend(bundle, precision)) as detector:
+        for video in progress(f"Scoring {precision}", len(videos), "video", iterable=videos):
+            features = detector.encode(video.snippets(sampling, bundle.streams))
+            responses[video.name] = list(detector.respond(features))
+        if precision != "fp32":
+            errors = encoder_errors(detector.backend, bundle, Reference.load(bundle)).values()
+            allowed = [
+                _LEAST_TOLERANCE[precision],
+                *(_DEVICE_ALLOWANCE[precision] * e for e in errors),
+            ]
+            variant = dataclasses.replace(variant, tolerance=float(np.max(allowed)))
+
+    truth, thresholds, maps = {own.name: own.actions for own in videos}, {**variant.thresholds}, {}
+    for mode in MODES:
+        found = {
+            name: list(find_events(chunks, readout, mode, WHOLE_CURVE_SCORE))
+            for name, chunks in responses.items()
+        }
+        maps[mode] = score(truth, found).average_map or 0.0
+        if calibrates:
+            matches = match(truth, found, [OPERATING_TIOU])
+            thresholds[mode] = choose_thresholds(matches, readout.classes)
+    return dataclasses.replace(variant, thresholds=thresholds, average_map=maps)

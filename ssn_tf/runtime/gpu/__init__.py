@@ -1,0 +1,1 @@
+"""TensorRT on PyCUDA: building engines, keeping them, and running them."""

@@ -1,0 +1,92 @@
+"""Proves a back end on real inputs, whose outputs in Keras the bundle holds."""
+
+import dataclasses
+from pathlib import Path
+
+import numpy as np
+
+from ssn_tf.core.errors import InputError, listing
+from ssn_tf.runtime.backends import Backend
+from ssn_tf.runtime.bundle import SELF_CHECK, Bundle
+
+
+@dataclasses.dataclass(frozen=True)
+class Reference:
+    """The snippets are unlike each other, so an answer in the wrong place or order is far off."""
+
+    snippets: np.ndarray  # [N, H, W, C], or none in a bundle for features.
+    features: np.ndarray  # [N, D]
+    responses: np.ndarray  # [2, N, R]: to the features in order, and in reverse.
+
+    def save(self, path: Path) -> None:
+        np.savez_compressed(path, **vars(self))
+
+    @classmethod
+    def load(cls, bundle: Bundle) -> "Reference":
+        with np.load(bundle.checked(SELF_CHECK)) as arrays:
+            return cls(**arrays)
+
+
+@dataclasses.dataclass(frozen=True)
+class Figure:
+    name: str
+    error: float
+    tolerance: float
+
+    def __str__(self) -> str:
+        return f"{self.name} {self.error:.2g} (at most {self.tolerance:.2g})"
+
+
+def prove(backend: Backend, bundle: Bundle) -> list[Figure]:
+    """Runs the self-check, and raises with its figures if it fails."""
+    reference, figures = Reference.load(bundle), []
+    if len(reference.snippets):
+        tolerance = bundle.variant(backend.precision).tolerance
+        errors = encoder_errors(backend, bundle, reference, largest_batch=backend.batch + 3)
+        figures += [Figure(name, error, tolerance) for name, error in errors.items()]
+    error = _temporal_error(backend, bundle, reference)
+    figures.append(Figure("temporal graph", error, bundle.variant("fp32").tolerance))
+    if not all(figure.error <= figure.tolerance for figure in figures):
+        raise InputError(
+            f"The self-check of {bundle.path} failed on {backend.name} in {backend.precision}, so "
+            f"it is refused. Errors against Keras: {listing(figures)}. Try another --precision "
+            "or --backend."
+        )
+    return figures
+
+
+def encoder_errors(
+    backend: Backend, bundle: Bundle, reference: Reference, largest_batch: int = 0
+) -> dict[str, float]:
+    """In the features, and in the responses that they lead to.
+
+    The snippets go in together, then alone, and then round and round in the largest batch.
+    """
+    count = len(reference.snippets)
+    batches = [np.arange(count), *np.arange(count)[::-1, None], np.arange(largest_batch) % count]
+    features = [backend.encode(reference.snippets[own]) for own in batches if len(own)]
+    responses, _ = backend.respond(features[0][None], bundle.new_state())
+    return {
+        "features": _error(np.vstack(features), reference.features, np.concatenate(batches)),
+        "responses": _error(responses[0], reference.responses[0], batches[0]),
+    }
+
+
+def _temporal_error(backend: Backend, bundle: Bundle, reference: Reference) -> float:
+    """Two streams side by side in two pieces, and then one stream a snippet at a time."""
+    both, errors = np.stack([reference.features, reference.features[::-1]]), []
+    count = both.shape[1]
+    for streams, pieces in ((2, min(2, count)), (1, count)):
+        state, responses = bundle.new_state(streams), []
+        for piece in np.array_split(both[:streams], pieces, axis=1):
+            rows, state = backend.respond(piece, state)
+            responses.append(rows)
+        for actual, expected in zip(np.hstack(responses), reference.responses, strict=False):
+            errors.append(_error(actual, expected, np.arange(count)))
+    return float(np.max(errors))
+
+
+def _error(actual: np.ndarray, expected: np.ndarray, rows: np.ndarray) -> float:
+    """The worst row's distance, against the rows' spread. A constant answer scores 1 or more."""
+    spread = np.sqrt(max(expected.var(axis=0).sum(), 1e-4 * (expected**2).sum(1).mean(), 1e-12))
+    return float(np.linalg.norm(actual - expected[rows], axis=1).max() / spread)
