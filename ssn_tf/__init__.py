@@ -9,5 +9,8 @@ os.environ.setdefault("HF_HUB_DISABLE_TELEMETRY", "1")
 from ssn_tf.core.errors import InputError
 from ssn_tf.core.segments import Event
 from ssn_tf.runtime.detector import Detector
+from ssn_tf.runtime.live.camera import Camera
+from ssn_tf.runtime.live.feed import Feed
+from ssn_tf.runtime.messages import Report, Status
 
-__all__ = ["Detector", "Event", "InputError"]
+__all__ = ["Camera", "Detector", "Event", "Feed", "InputError", "Report", "Status"]

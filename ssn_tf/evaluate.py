@@ -17,7 +17,15 @@ from ssn_tf.scoring.metrics import DEFAULT_TIOUS, PROTOCOL_TIOUS
 from ssn_tf.scoring.recall import RECALL_TIOUS, average_recall
 from ssn_tf.scoring.results import read_results
 from ssn_tf.scoring.selection import select
-from ssn_tf.scoring.summary import format_recall, format_scores, recall_json, scores_json
+from ssn_tf.scoring.starts import score_starts
+from ssn_tf.scoring.summary import (
+    format_recall,
+    format_scores,
+    format_starts,
+    recall_json,
+    scores_json,
+    starts_json,
+)
 from ssn_tf.scoring.video_scores import apply_video_scores
 
 _USUAL_PROPOSALS = 200
@@ -76,6 +84,9 @@ def main(options: Options) -> None:
         usual = PROTOCOL_TIOUS[options.protocol] if options.protocol else DEFAULT_TIOUS
         scores = chosen.score(options.tiou or usual, options.protocol or "activitynet")
         table, figures = format_scores(scores), scores_json(scores)
+    if chosen.started is not None:
+        starts = score_starts(chosen.truth, chosen.started, chosen.duration_s)
+        table, figures["early_warning"] = f"{table}\n{format_starts(starts)}", starts_json(starts)
     print(table)
     if options.output:
         write_json(options.output, figures)

@@ -48,7 +48,7 @@ def sparse_example(index):
 def dense_task(steps):
     model = random_model()
     variables = [own for branch in model.branches for own in branch.trainable_variables]
-    losses = functools.partial(dense_batch_losses, model)
+    losses = functools.partial(dense_batch_losses, model, 0.3)
     return Task("Dense", variables, dense_example, losses, keras.optimizers.AdamW, steps, 4, "rate")
 
 

@@ -7,7 +7,7 @@ import pytest
 
 from ssn_tf import InputError
 from ssn_tf.runtime.prefetch import prefetched
-from ssn_tf.video.decode import source_name
+from ssn_tf.video.addresses import source_name, without_secrets
 from ssn_tf.video.encode import write_video
 from ssn_tf.video.library import find_videos, match_names, video_id
 from ssn_tf.video.sampling import Sampling, sample_video
@@ -137,6 +137,10 @@ def test_other_tools_test_videos_decode_to_their_length(shared):
 def test_a_url_is_named_without_its_secrets():
     assert source_name("rtsp://user:p@ss/w@camera/live?token=1") == "rtsp://camera/live"
     assert source_name("rtsp://camera/live_password=1&channel=2") == "rtsp://camera/live_"
+    assert source_name("http://camera:80/live?user=a&pwd=se@cret") == "http://camera:80/live"
+    assert source_name("rtsp://user:se?c=ret@camera/live") == "rtsp://camera/live"
+    for typed in ("rtsp:/user:secret@camera", "--mqt=mqtt://u:secret@host", "user:secret@camera"):
+        assert "secret" not in without_secrets(f"Unexpected '{typed}'.")
 
 
 def test_ids_are_paths_without_extensions(tmp_path):
@@ -166,13 +170,13 @@ def test_prefetching_gives_what_came_before_an_error():
         yield from range(5)
         raise InputError("broken")
 
-    batches = prefetched(items(), 3, wait=True)
+    batches = prefetched(items(), 3)
     assert [next(batches), next(batches)] == [[0, 1, 2], [3, 4]]
     with pytest.raises(InputError, match="broken"):
         next(batches)
 
 
-def test_a_live_source_is_not_kept_waiting_and_its_thread_ends():
+def test_prefetching_ends_its_thread_when_it_is_left():
     threads, go_on = set(threading.enumerate()), threading.Event()
 
     def items():
@@ -181,7 +185,7 @@ def test_a_live_source_is_not_kept_waiting_and_its_thread_ends():
         while True:
             yield 1
 
-    batches = prefetched(items(), 32, wait=False)
+    batches = prefetched(items(), 1)
     assert next(batches) == [0]
     go_on.set()
     batches.close()

@@ -1,18 +1,20 @@
 """Runs a command: its help, its messages, and its exit status."""
 
+import contextlib
 import inspect
 import io
 import logging
 import os
 import signal
 import sys
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 from typing import NoReturn, cast
 
 from ssn_tf.cli.flags import Options, describe_flags, parse_flags
 from ssn_tf.core.errors import InputError, require
 from ssn_tf.core.progress import print_line
+from ssn_tf.video.addresses import without_secrets
 
 log = logging.getLogger("ssn_tf")
 
@@ -22,7 +24,7 @@ _TRAIN_EXTRA = {"tensorflow", "keras", "onnx", "tf2onnx", "huggingface_hub", "sa
 class _AboveProgressBars(logging.Handler):
     def emit(self, record: logging.LogRecord) -> None:
         prefix = f"{record.levelname.lower()}: " if record.levelno > logging.INFO else ""
-        print_line(prefix + record.getMessage(), sys.stderr)
+        print_line(prefix + without_secrets(record.getMessage()), sys.stderr)
 
 
 def run_command(main: Callable[[Options], None], options: type[Options]) -> NoReturn:
@@ -62,19 +64,41 @@ def exit_status(
     return 1
 
 
+@contextlib.contextmanager
+def stopping_on_signals(stop: Callable[[], None]) -> Iterator[None]:
+    """The first SIGINT or SIGTERM asks for an orderly end. A second interrupts as usual."""
+
+    def restore() -> None:
+        for number, handler in before.items():
+            signal.signal(number, handler)
+
+    def handle(*_: object) -> None:
+        restore()
+        stop()
+
+    before = {number: signal.signal(number, handle) for number in (signal.SIGINT, signal.SIGTERM)}
+    try:
+        yield
+    finally:
+        restore()
+
+
 def check_output(
-    output: Path | None, *inputs: Path | None, suffixes: Sequence[str] = (".json",)
+    output: Path | None,
+    *inputs: Path | None,
+    suffixes: Sequence[str] = (".json",),
+    flag: str = "output",
 ) -> None:
     """Refuses, before any work is done, an --output that would fail or would replace an input."""
     if output is None:
         return
     require(
-        output.suffix.lower() in suffixes, f"--output={output} must end in {' or '.join(suffixes)}."
+        output.suffix.lower() in suffixes, f"--{flag}={output} must end in {' or '.join(suffixes)}."
     )
-    require(not output.is_dir(), f"--output={output} is a folder. Give a file's name.")
+    require(not output.is_dir(), f"--{flag}={output} is a folder. Give a file's name.")
     require(
         all(output.resolve() != path.resolve() for path in inputs if path),
-        f"--output={output} would replace an input. Give another name.",
+        f"--{flag}={output} would replace an input. Give another name.",
     )
     output.parent.mkdir(parents=True, exist_ok=True)
     require(os.access(output.parent, os.W_OK), f"{output.parent} is not writable.")

@@ -10,7 +10,7 @@ from ssn_tf.labels.labels import TRAINING, VALIDATION, LabelledVideo
 from ssn_tf.labels.read import read_labels
 from ssn_tf.labels.split import Split, describe_split, split_videos
 from ssn_tf.video.feature_files import FeatureTiming
-from ssn_tf.video.sampling import Sampling
+from ssn_tf.video.sampling import Sampling, check_crop
 
 log = logging.getLogger(__name__)
 
@@ -55,12 +55,7 @@ class DataOptions:
         require(rate is None or 0.01 <= rate <= 240, "--snippet_rate must be from 0.01 to 240.")
         require(size is None or 32 <= size <= 1024, "--image_size must be from 32 to 1024.")
         if self.crop is not None:
-            sides = zip(self.crop[:2], self.crop[2:], strict=False)
-            require(
-                len(self.crop) == 4 and all(0 <= a <= b - 0.049 and b <= 1 for a, b in sides),
-                "--crop must be left,top,right,bottom as shares of the picture, at least 0.05 "
-                "apart. The right half is 0.5,0,1,1.",
-            )
+            check_crop(self.crop, "--crop")
 
     def asked_sampling(self, flow: bool) -> dict[str, Any]:
         """The fields of `Sampling` that the flags give."""

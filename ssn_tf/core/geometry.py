@@ -1,6 +1,7 @@
 """The grid of candidates, which can be known before a video ends. All units are snippets."""
 
 import dataclasses
+import functools
 import math
 
 import numpy as np
@@ -38,10 +39,15 @@ class Geometry:
         longest = max(shortest, float(lengths.max()) * _LENGTH_GROWTH)
         return cls(shortest, longest, look_ahead, hold=look_ahead // 2)
 
-    @property
+    @functools.cached_property
     def lengths(self) -> np.ndarray:
         steps = math.ceil(math.log(self.longest / self.shortest, _LENGTH_GROWTH))
         return np.geomspace(self.shortest, self.longest, steps + 1)
+
+    @property
+    def strides(self) -> np.ndarray:
+        """For each length, the snippets from one candidate's end to the next's."""
+        return np.maximum(1, self.lengths // _ENDS_PER_LENGTH)
 
     @property
     def reach(self) -> int:
@@ -54,8 +60,7 @@ class Geometry:
         One may begin a little before the video, so that an action at its very start is covered.
         """
         ends, lengths = np.arange(first_end, last_end + 1)[:, None], self.lengths
-        strides = np.maximum(1, lengths // _ENDS_PER_LENGTH)
-        wanted = (ends % strides == 0) & (ends * _LENGTH_GROWTH >= lengths)
+        wanted = (ends % self.strides == 0) & (ends * _LENGTH_GROWTH >= lengths)
         end_index, length_index = np.nonzero(wanted)
         kept_ends = ends[end_index, 0]
         return np.stack([kept_ends - lengths[length_index], kept_ends], -1)

@@ -90,7 +90,7 @@ class FeatureCache:
             rng = np.random.default_rng([self.seed, view, clip.shard.snippets])
             samples = random_view(samples, self.sampling.grid, view, rng, "flow" in self.streams)
         pixels = (own.pixels for own in make_snippets(samples, self.sampling, self.streams))
-        with contextlib.closing(prefetched(pixels, _BATCH, wait=True)) as batches:
+        with contextlib.closing(prefetched(pixels, _BATCH)) as batches:
             yield from (self.encode(np.stack(batch)) for batch in batches)
 
 

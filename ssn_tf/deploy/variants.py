@@ -17,10 +17,12 @@ from ssn_tf.runtime.bundle import ENCODERS, PRECISIONS, Bundle, Precision, Varia
 from ssn_tf.runtime.detector import Detector
 from ssn_tf.runtime.events import find_events
 from ssn_tf.runtime.readout import MODES
+from ssn_tf.runtime.reporter import Reporter
 from ssn_tf.runtime.self_check import Reference, encoder_errors
 from ssn_tf.scoring.matching import match
 from ssn_tf.scoring.metrics import OPERATING_TIOU, score
 from ssn_tf.scoring.selection import WHOLE_CURVE_SCORE
+from ssn_tf.scoring.starts import score_starts
 from ssn_tf.scoring.thresholds import choose_thresholds
 from ssn_tf.video.sampling import Sampling
 
@@ -28,6 +30,7 @@ log = logging.getLogger(__name__)
 
 _LARGEST_LOSS = {"fp16": 0.01, "int8": 0.02}  # Of average mAP, in either mode.
 _CALIBRATION_SNIPPETS = 128
+_START_THRESHOLDS = (0.99, 0.97, 0.94, 0.9, 0.8, 0.65)  # Of equally good ones, the first.
 
 # A device rounds in other places than onnxruntime does, so it is allowed this many times the error.
 _DEVICE_ALLOWANCE = {"fp16": 4.0, "int8": 2.0}
@@ -129,4 +132,16 @@ def _scored(
         if calibrates:
             matches = match(truth, found, [OPERATING_TIOU])
             thresholds[mode] = choose_thresholds(matches, readout.classes)
-    return dataclasses.replace(variant, thresholds=thresholds, average_map=maps)
+
+    def start_f1(threshold: float) -> float:
+        started = {}
+        for name, chunks in responses.items():
+            reporter = Reporter(name, readout, thresholds["stream"], threshold)
+            reports = (own for chunk in chunks for own in reporter.push(*chunk))
+            started[name] = [own for own in reports if own.state == "started"]
+        return score_starts(truth, started).f1
+
+    start = max(_START_THRESHOLDS, key=start_f1)
+    return dataclasses.replace(
+        variant, thresholds=thresholds, start_threshold=start, average_map=maps
+    )

@@ -9,7 +9,7 @@ from ssn_tf.model.heads import REGRESSION_UNIT, Heads
 from ssn_tf.model.types import Tensor
 
 _BACKGROUND_IOU = 0.05
-_INCOMPLETE_IOU, _COMPLETE_IOU = 0.3, 0.9
+_COMPLETE_IOU = 0.9
 _HARDEST_ONE_IN = 6
 
 
@@ -55,7 +55,7 @@ def sparse_losses(
 
 
 def dense_losses(
-    outputs: Mapping[str, Tensor], ious: Tensor, regression_targets: Tensor
+    outputs: Mapping[str, Tensor], ious: Tensor, regression_targets: Tensor, incomplete_iou: float
 ) -> dict[str, Tensor]:
     """The dense step's losses [batch], in which completeness is valued by IoU.
 
@@ -63,6 +63,7 @@ def dense_losses(
         outputs: From `Heads`.
         ious: [batch, N, K], each candidate's best overlap with an action of each class.
         regression_targets: [batch, N, K, 2], towards those actions.
+        incomplete_iou: The overlap up to which a candidate should score 0.
     """
     log_activity = ops.log_softmax(outputs["activity"])
     best = ops.max(ious, axis=-1)
@@ -72,7 +73,7 @@ def dense_losses(
 
     # The loss is on the product that ranks detections, P(class) P(complete | class).
     log_score = log_activity[..., 1:] + ops.log_sigmoid(outputs["completeness"])
-    quality = ops.clip((ious - _INCOMPLETE_IOU) / (_COMPLETE_IOU - _INCOMPLETE_IOU), 0, 1)
+    quality = ops.clip((ious - incomplete_iou) / (_COMPLETE_IOU - incomplete_iou), 0, 1)
     completeness = -quality * log_score - (1 - quality) * ops.log(1 + 1e-6 - ops.exp(log_score))
 
     smooth_l1 = _smooth_l1(outputs["regression"], regression_targets)

@@ -36,6 +36,7 @@ class Variant:
     """What belongs to one precision of the encoder."""
 
     thresholds: dict[Mode, dict[str, float]]
+    start_threshold: float = 0.9  # For early warnings.
     tolerance: float = 0.01  # Of the self-check.
     average_map: dict[Mode, float] = dataclasses.field(default_factory=dict)  # If it was scored.
 
@@ -43,7 +44,12 @@ class Variant:
     def from_json(cls, saved: dict[str, Any], classes: Sequence[str]) -> "Variant":
         by_mode = saved["thresholds"]
         thresholds = {mode: {own: float(by_mode[mode][own]) for own in classes} for mode in MODES}
-        return cls(thresholds, float(saved["tolerance"]), dict(saved["average_map"]))
+        return cls(
+            thresholds,
+            float(saved["start_threshold"]),
+            float(saved["tolerance"]),
+            dict(saved["average_map"]),
+        )
 
 
 @dataclasses.dataclass(frozen=True)

@@ -1,21 +1,27 @@
 """The public way to find actions in a video."""
 
 import contextlib
+import dataclasses
 import os
 from collections.abc import Callable, Generator, Iterable, Iterator, Sequence
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
-from ssn_tf.core.errors import require
+from ssn_tf.core.errors import InputError, require
 from ssn_tf.core.segments import Event
 from ssn_tf.runtime.backends import BATCH, Backend
 from ssn_tf.runtime.bundle import Bundle, Precision
 from ssn_tf.runtime.choice import BackendName, open_backend
 from ssn_tf.runtime.events import Chunk, find_events
+from ssn_tf.runtime.live.camera import Camera, Limits
+from ssn_tf.runtime.live.feed import Feed
+from ssn_tf.runtime.live.watch import Thresholds, Watch
+from ssn_tf.runtime.messages import Report
 from ssn_tf.runtime.prefetch import prefetched
 from ssn_tf.runtime.readout import MODES, Mode
-from ssn_tf.video.decode import Source, is_url, source_name
+from ssn_tf.video.addresses import Source, is_device, is_url, source_name
 from ssn_tf.video.feature_files import FeatureFile, FeatureTiming
 from ssn_tf.video.library import is_feature_file
 from ssn_tf.video.sampling import Sampling, sample_video
@@ -43,7 +49,7 @@ class Detector:
         backend: BackendName = "auto",
         precision: Precision | None = None,
     ) -> "Detector":
-        """Opens a bundle: by default on TensorRT in fp16 if there is a GPU, else on onnxruntime."""
+        """Opens a bundle: by default on TensorRT if there is a GPU, or else on onnxruntime."""
         bundle = Bundle.load(Path(path))
         return cls(bundle, open_backend(bundle, backend, precision))
 
@@ -61,13 +67,13 @@ class Detector:
     def classes(self) -> tuple[str, ...]:
         return self.bundle.readout.classes
 
-    @property
-    def thresholds(self) -> dict[Mode, dict[str, float]]:
-        return self.bundle.variant(self.backend.precision).thresholds
+    def thresholds(self, mode: Mode, min_score: float | None = None) -> dict[str, float]:
+        calibrated = self.bundle.variant(self.backend.precision).thresholds[mode]
+        return calibrated if min_score is None else dict.fromkeys(calibrated, min_score)
 
     def detect(
         self,
-        source: Source,
+        source: Camera | Source,
         *,
         mode: Mode = "offline",
         min_score: float | None = None,
@@ -82,19 +88,19 @@ class Detector:
 
     def stream(
         self,
-        source: Source,
+        source: Camera | Source | Feed,
         *,
         mode: Mode = "stream",
         min_score: float | None = None,
         fps: float | None = None,
         proposals_s: Spans | None = None,
-        on_progress: Callable[[float], None] | None = None,
+        on_progress: Callable[[float], object] = lambda done_s: None,
     ) -> Iterator[Event]:
-        """Yields the events of a file or URL as they are found.
+        """Yields one source's events as they are found. A live one is followed through outages.
 
         Args:
-            source: A video file or a URL that FFmpeg can open; or a .npy file, if the model was
-                trained on features.
+            source: A video file, a URL that FFmpeg can open, a /dev/video device or a `Feed`; or a
+                .npy file, if the model was trained on features.
             mode: "stream" reports an action soon after its end. "offline" waits for more evidence.
             min_score: One threshold, in place of the classes' calibrated ones.
             fps: The frame rate of the video behind features that are timed by a stride.
@@ -103,50 +109,82 @@ class Detector:
         """
         if mode not in MODES:
             raise ValueError(f"mode must be one of {MODES}, not {mode!r}")
-        lowest = self.thresholds[mode]
-        if min_score is not None:
-            lowest = dict.fromkeys(lowest, min_score)
-        readout, sampling, proposals = self.bundle.readout, self.bundle.sampling, None
+        require(proposals_s is None or mode == "offline", "Proposals are for offline mode.")
+        camera, readout = Camera.of(source), self.bundle.readout
+        if mode == "stream" and camera.is_live:
+            watch = self.watch(camera, min_score=min_score)
+            watch.on_progress = lambda: on_progress(watch.health[camera.name].time_s)
+            yield from (message for message in watch if isinstance(message, Report))
+            return
+        lowest, proposals = self.thresholds(mode, min_score), None
         if proposals_s is not None:
-            require(mode == "offline", "Proposals can be given only in offline mode.")
             proposals = readout.grid.snippets(np.reshape(proposals_s, (-1, 2)))
-        if isinstance(sampling, Sampling):
-            features = self._encoded(source, sampling)
-        else:
-            features = self._read(source, sampling, fps)
-        with contextlib.closing(features):
+        with contextlib.closing(self._features(camera, fps)) as features:
             responses = self.respond(features, on_progress)
             events = find_events(responses, readout, mode, min(lowest.values()), proposals)
             yield from (event for event in events if event.score >= lowest[event.label])
 
-    def encode(
-        self, snippets: Iterable[Snippet], wait: bool = True
-    ) -> Generator[Chunk, None, None]:
-        """Runs the encoder while the next snippets are being made. `wait` fills each batch."""
-        with contextlib.closing(prefetched(snippets, self.backend.batch, wait)) as batches:
+    def watch(
+        self,
+        *sources: Camera | Source | Feed,
+        min_score: float | None = None,
+        early_warning: bool = False,
+        start_score: float | None = None,
+        **limits: Any,
+    ) -> Watch:
+        """Follows many sources at once, in stream mode. Iterate over it for their messages.
+
+        Args:
+            sources: As for `stream`. A `Camera` gives one a name or a crop.
+            min_score: One threshold, in place of the classes' calibrated ones.
+            early_warning: Also reports `started` while an action is under way, and `cancelled`.
+            start_score: The threshold for `started`, in place of the calibrated one.
+            limits: The fields of `Limits`, which are also flags of `detect`.
+        """
+        if start_score is None:
+            start_score = self.bundle.variant(self.backend.precision).start_threshold
+        ended, started = (
+            self.thresholds("stream", min_score),
+            start_score if early_warning else None,
+        )
+        cameras = list(map(Camera.of, sources))
+        return Watch(
+            self.bundle, self.backend, cameras, Thresholds(ended, started), Limits(**limits)
+        )
+
+    def encode(self, snippets: Iterable[Snippet]) -> Generator[Chunk, None, None]:
+        """Runs the encoder while the next snippets are being made."""
+        with contextlib.closing(prefetched(snippets, self.backend.batch)) as batches:
             for batch in batches:
                 features = self.backend.encode(np.stack([snippet.pixels for snippet in batch]))
                 yield features, np.array([snippet.known_s for snippet in batch])
 
     def respond(
-        self, features: Iterable[Chunk], on_progress: Callable[[float], None] | None = None
+        self,
+        features: Iterable[Chunk],
+        on_progress: Callable[[float], object] = lambda done_s: None,
     ) -> Iterator[Chunk]:
         """Runs the temporal graph over one video's features."""
         state = self.bundle.new_state()
         for rows, known_s in features:
             responses, state = self.backend.respond(rows[None], state)
             yield responses[0], known_s
-            if on_progress:
-                on_progress(float(known_s[-1]))
+            on_progress(float(known_s[-1]))
 
-    def _encoded(self, source: Source, sampling: Sampling) -> Generator[Chunk, None, None]:
+    def _features(self, camera: Camera, fps: float | None) -> Generator[Chunk, None, None]:
+        source, sampling = camera.source, self.bundle.sampling
+        if isinstance(source, Feed) or is_device(source) or camera.realtime:
+            raise InputError(f"{camera.name} is live, so it can be read only in stream mode.")
+        if not isinstance(sampling, Sampling):
+            return self._read(source, sampling, fps)
         require(
             not is_feature_file(source_name(source)),
             f"{source_name(source)} holds features, but this model takes video. Give the video, "
             "or train with --features.",
         )
-        snippets = make_snippets(sample_video(source, sampling), sampling, self.bundle.streams)
-        return self.encode(snippets, wait=not is_url(source))
+        sampling = dataclasses.replace(sampling, crop=camera.crop or sampling.crop)
+        samples = sample_video(source, sampling)
+        return self.encode(make_snippets(samples, sampling, self.bundle.streams))
 
     def _read(
         self, source: Source, timing: FeatureTiming, fps: float | None

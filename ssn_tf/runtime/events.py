@@ -71,7 +71,7 @@ class EventFinder:
         longest = geometry.longest * LARGEST_STRETCH
         hold = geometry.hold if mode == "stream" else math.ceil(longest)
         self._readout, self._lowest = readout, lowest
-        self._pooling = ReorderedPooling(readout, geometry.reach)
+        self.pooling = ReorderedPooling(readout, geometry.reach)
         self._suppressor = Suppressor(geometry.look_ahead + hold, longest + geometry.look_ahead)
         self._scored_to = 0
         self._known_s = np.zeros(1)
@@ -79,21 +79,21 @@ class EventFinder:
     def push(self, responses: np.ndarray, known_s: np.ndarray) -> list[Event]:
         """Scores each candidate whose look-ahead has now arrived."""
         self._known_s = known_s
-        self._pooling.extend(responses)
-        now = self._pooling.snippets
+        self.pooling.extend(responses)
+        now = self.pooling.snippets
         return self._decide(now - self._readout.geometry.look_ahead, now)
 
     def finish(self) -> list[Event]:
         """The events that were still waiting when the video ended."""
-        return self._decide(self._pooling.snippets, math.inf)
+        return self._decide(self.pooling.snippets, math.inf)
 
     def _decide(self, last_end: int, now: float) -> list[Event]:
-        geometry, snippets = self._readout.geometry, self._pooling.snippets
+        geometry, snippets = self._readout.geometry, self.pooling.snippets
         spans = geometry.candidates(self._scored_to + 1, last_end)
         self._scored_to = max(self._scored_to, last_end)
         seen = spans[:, 1] + geometry.look_ahead
         candidates, index = score_spans(
-            self._pooling, spans, np.minimum(seen, snippets), self._lowest
+            self.pooling, spans, np.minimum(seen, snippets), self._lowest
         )
         events, due = self._suppressor.push(candidates, seen[index], now)
         snippets_ago = np.maximum(snippets - due, 0).astype(int)

@@ -58,6 +58,13 @@ class ReorderedPooling:
         return sum(others, first)
 
 
+def activity(pooling: Pooling, spans: np.ndarray) -> np.ndarray:
+    """P(class), [N, K]."""
+    logits = pooling.activity_logits(spans)
+    odds = np.exp(logits - logits.max(axis=1, keepdims=True))
+    return odds[:, 1:] / odds.sum(axis=1, keepdims=True)
+
+
 def score_spans(
     pooling: Pooling, spans: np.ndarray, limits: np.ndarray, lowest: float
 ) -> tuple[Segments, np.ndarray]:
@@ -66,12 +73,11 @@ def score_spans(
     Returns those that could bear on an event of score `lowest`, and which span each came from.
     """
     floor = max(lowest * WEAKEST_RIVAL, LOWEST_SCORE)
-    logits = pooling.activity_logits(spans)
-    activity = np.exp(logits - np.logaddexp.reduce(logits, axis=1, keepdims=True))[:, 1:]
+    likelihoods = activity(pooling, spans)
     # A score is at most the activity, so most of a quiet video needs no further look-ups.
-    active = np.flatnonzero(activity.max(axis=1) >= floor)
+    active = np.flatnonzero(likelihoods.max(axis=1) >= floor)
     completeness, regression = pooling.structure(spans[active])
-    scores = activity[active] * np.exp(-np.logaddexp(0, -completeness))
+    scores = likelihoods[active] * np.exp(-np.logaddexp(0, -completeness))
 
     rows, classes = np.nonzero(scores >= floor)
     index, most = active[rows], np.array([LARGEST_STRETCH / 4, np.log(LARGEST_STRETCH)])

@@ -8,11 +8,10 @@ from typing import TypeVar
 Item = TypeVar("Item")
 
 
-def prefetched(items: Iterable[Item], most: int, wait: bool) -> Generator[list[Item], None, None]:
+def prefetched(items: Iterable[Item], most: int) -> Generator[list[Item], None, None]:
     """Yields the items in order, in batches of up to `most`, while the next are being made.
 
-    With `wait`, every batch but the last is full. Without, a batch is whatever is ready, so that
-    a live source is never kept waiting. An error in `items` is raised after the items before it.
+    An error in `items` is raised after the items before it.
     """
     ready: queue.Queue[tuple[Item] | BaseException | None] = queue.Queue(2 * most)
     abandoned = threading.Event()
@@ -33,7 +32,7 @@ def prefetched(items: Iterable[Item], most: int, wait: bool) -> Generator[list[I
         batch: list[Item] = []
         while isinstance(message := ready.get(), tuple):
             batch += message
-            if len(batch) == most or (not wait and ready.empty()):
+            if len(batch) == most:
                 yield batch
                 batch = []
         if batch:
@@ -44,4 +43,4 @@ def prefetched(items: Iterable[Item], most: int, wait: bool) -> Generator[list[I
         abandoned.set()
         while not ready.empty():  # Makes room, so that a blocked producer wakes and sees it.
             ready.get()
-        producer.join(timeout=1.0)  # A silent camera holds its thread until the read times out.
+        producer.join(timeout=1.0)  # A silent server holds its thread until the read times out.

@@ -30,6 +30,7 @@ class Results:
     min_score: float | None = None  # If given, it was applied in their place.
     durations_s: dict[str, float] = dataclasses.field(default_factory=dict)
     failures: dict[str, str] = dataclasses.field(default_factory=dict)  # Not read to the end.
+    started: dict[str, list[Event]] | None = None  # Early warnings, each up to when it was given.
 
     @property
     def highest_cut(self) -> float:
@@ -39,30 +40,13 @@ class Results:
         return max(self.thresholds.values(), default=0.0)
 
 
-def event_line(video: str, event: Event) -> str:
-    """One line of `detect`'s standard output."""
-    start, end = _ms(event.start_s), _ms(event.end_s)
-    line = {"video": video, "label": event.label, "score": round(event.score, 6)}
-    return json.dumps({**line, "start": start, "end": end, "emitted": _ms(event.emitted_s)})
-
-
 def write_results(path: Path, results: Results) -> None:
     if is_thumos_text(path):
         write_thumos_text(path, results.events)
         return
     record = {name: value for name, value in vars(results).items() if name != "events"}
-    entries = {
-        video: [
-            {
-                **({"label": event.label} if event.label != UNLABELLED else {}),
-                "score": round(event.score, 6),
-                "segment": [_ms(event.start_s), _ms(event.end_s)],
-                **({} if event.emitted_s is None else {"emitted": _ms(event.emitted_s)}),
-            }
-            for event in events
-        ]
-        for video, events in results.events.items()
-    }
+    record["started"] = None if results.started is None else _entries(results.started)
+    entries = _entries(results.events)
     # ActivityNet's evaluator insists on `version` and `external_data`.
     write_json(
         path, {"version": "ssn_tf", "external_data": {}, "ssn_tf": record, "results": entries}
@@ -81,7 +65,10 @@ def read_results(path: Path) -> Results:
         for video, items in content["results"].items():
             place = f"{path}, video '{video}'"
             events[video] = [_event(item) for item in items]
-        return Results(events, **content.get("ssn_tf", {}))
+        record = content.get("ssn_tf", {})
+        if started := record.get("started"):
+            record["started"] = {video: list(map(_event, own)) for video, own in started.items()}
+        return Results(events, **record)
     except (ValueError, LookupError, TypeError, AttributeError, RecursionError) as error:
         raise InputError(
             f"{place}: {type(error).__name__}: {error}. Detections must be as `detect --output` "
@@ -101,6 +88,21 @@ def read_proposals(path: Path, videos: Collection[str]) -> dict[str, np.ndarray]
     return {video: np.unique(spans_of(events[keys[video]]), axis=0) for video in videos}
 
 
+def _entries(events: dict[str, list[Event]]) -> dict[str, list[dict[str, Any]]]:
+    return {
+        video: [
+            {
+                **({"label": event.label} if event.label != UNLABELLED else {}),
+                "score": round(event.score, 6),
+                "segment": [round(event.start_s, 3), round(event.end_s, 3)],
+                **({} if event.emitted_s is None else {"emitted": round(event.emitted_s, 3)}),
+            }
+            for event in own
+        ]
+        for video, own in events.items()
+    }
+
+
 def _event(item: dict[str, Any]) -> Event:
     start_s, end_s = map(float, item["segment"])
     score = float(item["score"])
@@ -108,7 +110,3 @@ def _event(item: dict[str, Any]) -> Event:
         raise ValueError(f"{item} needs finite numbers, and no end before its start")
     emitted_s = None if item.get("emitted") is None else float(item["emitted"])
     return Event(str(item.get("label", UNLABELLED)), score, start_s, end_s, emitted_s)
-
-
-def _ms(seconds: float | None) -> float | None:
-    return None if seconds is None else round(seconds, 3)

@@ -23,6 +23,7 @@ class Selection:
     found: Found  # By the names in the labels.
     thresholds: Mapping[str, float]
     duration_s: float | None
+    started: Found | None  # Early warnings, if they were asked for.
 
     @property
     def truth(self) -> Truth:
@@ -77,6 +78,7 @@ def select(videos: Sequence[LabelledVideo], results: Results, subset: str | None
         {name: results.events[key] for name, key in present.items()},
         {name: max(own, results.min_score or 0) for name, own in results.thresholds.items()},
         None if None in durations_s else sum(filter(None, durations_s)),
+        results.started and {name: results.started.get(key, []) for name, key in present.items()},
     )
 
 

@@ -7,6 +7,7 @@ import numpy as np
 
 from ssn_tf.scoring.metrics import OPERATING_TIOU, Counts, Scores
 from ssn_tf.scoring.recall import Recall
+from ssn_tf.scoring.starts import StartScores
 
 
 def format_table(rows: Sequence[Sequence[object]]) -> str:
@@ -84,6 +85,25 @@ def recall_json(recall: Recall) -> dict[str, Any]:
         "average_recall": {f"{number:g}": value for number, value in recall.at.items()},
         "auc": recall.auc,
         "average_recall_of_each_videos_best": recall.of_each_videos_best,
+    }
+
+
+def format_starts(starts: StartScores) -> str:
+    return (
+        f"Early warning: {len(starts.waits_s)} of {starts.actions} actions, a median of "
+        f"{_number(starts.median_wait_s, '.2f')} s after their start; {starts.in_time} before "
+        f"their end.\nFalse starts: {starts.false_starts}, or "
+        f"{_number(starts.false_per_hour, '.1f')} an hour."
+    )
+
+
+def starts_json(starts: StartScores) -> dict[str, float | None]:
+    return {
+        "warned": len(starts.waits_s),
+        "warned_before_end": starts.in_time,
+        "median_time_to_started_s": starts.median_wait_s,
+        "false_starts": starts.false_starts,
+        "false_starts_per_hour": starts.false_per_hour,
     }
 
 

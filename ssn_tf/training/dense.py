@@ -32,25 +32,26 @@ def train_dense(shop: Workshop, inputs: Sequence[Input]) -> SSN:
         "Dense step",
         [variable for branch in model.branches for variable in branch.trainable_variables],
         WindowSampler(plan.corpus.training, store, *settings).example,
-        functools.partial(dense_batch_losses, model),
+        functools.partial(dense_batch_losses, model, recipe.incomplete_iou),
         functools.partial(_optimizer, plan),
         plan.steps,
         recipe.batch_size,
         "learning_rate",
     )
     schedule = plan.steps, recipe.batch_size, recipe.learning_rate, recipe.weight_decay
-    shape = plan.pyramid, recipe.dilations, weights_id([model])
+    shape = plan.pyramid, recipe.dilations, recipe.incomplete_iou, weights_id([model])
     shop.fit("dense", task, settings, schedule, shape)
     return model
 
 
-def dense_batch_losses(model: SSN, batch: Tensors) -> Tensors:
+def dense_batch_losses(model: SSN, incomplete_iou: float, batch: Tensors) -> Tensors:
     features, keep, losses = model.by_source(batch["features"]), model.by_source(batch["keep"]), {}
     for branch in model.branches:
         outputs = branch(
             features[branch.source], batch["spans"], keep[branch.source], batch["mirrored"]
         )
-        for name, value in dense_losses(outputs, batch["ious"], batch["targets"]).items():
+        own = dense_losses(outputs, batch["ious"], batch["targets"], incomplete_iou)
+        for name, value in own.items():
             losses[f"{branch.stream}/{name}"] = value
     return losses
 

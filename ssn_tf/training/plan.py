@@ -100,7 +100,13 @@ def _geometry(recipe: Recipe, corpus: Corpus) -> Geometry:
         look_ahead = max(1, round(grid.snippets(recipe.look_ahead_s)))
     elif "dense" not in recipe.training:  # The paper does not cut the ending stage short.
         look_ahead = math.ceil(Geometry.for_actions(lengths, limit=limit).longest * CONTEXT)
-    return Geometry.for_actions(lengths, look_ahead, limit)
+    geometry = Geometry.for_actions(lengths, look_ahead, limit)
+    if recipe.shortest_s is None:
+        return geometry
+    longest_s = grid.seconds(geometry.longest)
+    require(recipe.shortest_s <= longest_s, f"--shortest_s can be {longest_s:g} at most.")
+    shortest = min(max(1.0, grid.snippets(recipe.shortest_s)), geometry.longest)
+    return dataclasses.replace(geometry, shortest=shortest)
 
 
 def _shortest_usual(corpus: Corpus) -> float:

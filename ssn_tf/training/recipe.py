@@ -35,6 +35,9 @@ class ModelRecipe:
         "Seconds seen after an action's end before it is scored; a stream reports it half as "
         "long again after that. By default, chosen from the actions' lengths.",
     ] = None
+    shortest_s: Annotated[
+        float | None, "The shortest candidate. By default, a little under the short actions."
+    ] = None
     longest_s: Annotated[
         float | None, "The longest candidate. By default, a little over the longest action."
     ] = None
@@ -60,6 +63,11 @@ class DenseRecipe:
     batch_size: Annotated[int, "Dense: windows an update, over all devices together."] = 8
     learning_rate: Annotated[float, "Dense: the peak of AdamW's one-cycle schedule."] = 3e-3
     weight_decay: Annotated[float, "Dense: AdamW's weight decay."] = 0.05
+    incomplete_iou: Annotated[
+        float,
+        "Dense: a candidate's score is taught to rise from 0 at this overlap to 1 at 0.9. Raise it "
+        "if the labels' borders are exact.",
+    ] = 0.3
     dropout: Annotated[
         float | None,
         "Dense: the share of features hidden in each window. By default 0.5, or 0 if there are "
@@ -139,7 +147,7 @@ class Recipe(SparseRecipe, DenseRecipe, ModelRecipe):
         for name in (
             *("look_ahead_s", "longest_s", "pyramid", "views", "channels", "dilations", "steps"),
             *("batch_size", "learning_rate", "sparse_steps", "sparse_learning_rate"),
-            *("sparse_decay_steps", "sparse_batch_size"),
+            *("sparse_decay_steps", "sparse_batch_size", "shortest_s"),
         ):
             value = getattr(self, name)
             values = value if isinstance(value, tuple) else [1 if value is None else value]
@@ -151,6 +159,7 @@ class Recipe(SparseRecipe, DenseRecipe, ModelRecipe):
         require(
             sum(self.pyramid) <= _MOST_PARTS, f"--pyramid can have {_MOST_PARTS} parts at most."
         )
+        require(0 <= self.incomplete_iou <= 0.8, "--incomplete_iou must be from 0 to 0.8.")
         require(self.classifiers in (1, 2), "--classifiers must be 1 or 2.")
         require(0 <= self.seed < 2**32, "--seed must be from 0 to 4294967295.")
 

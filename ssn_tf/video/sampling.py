@@ -3,13 +3,15 @@
 import dataclasses
 import itertools
 import logging
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 
 import cv2
 import numpy as np
 
+from ssn_tf.core.errors import require
 from ssn_tf.core.grid import Grid
-from ssn_tf.video.decode import WHOLE_PICTURE, Crop, Frame, Source, read_frames, source_name
+from ssn_tf.video.addresses import Source, source_name
+from ssn_tf.video.decode import WHOLE_PICTURE, Crop, Frame, read_frames
 from ssn_tf.video.flow import FLOW_RATE_HZ, flow_stacks
 
 log = logging.getLogger(__name__)
@@ -44,6 +46,15 @@ class Sampling:
         return round(self.image_size * _MARGIN)
 
 
+def check_crop(crop: Sequence[float], what: str) -> None:
+    sides = zip(crop[:2], crop[2:], strict=False)
+    require(
+        len(crop) == 4 and all(0 <= a <= b - 0.049 and b <= 1 for a, b in sides),
+        f"{what} must be left,top,right,bottom as shares of the picture, at least 0.05 apart. The "
+        "right half is 0.5,0,1,1.",
+    )
+
+
 @dataclasses.dataclass(frozen=True)
 class Sample:
     """The picture at the end of one snippet."""
@@ -57,7 +68,12 @@ class Sample:
 def sample_video(source: Source, sampling: Sampling) -> Iterator[Sample]:
     """Decodes a video and yields one sample a snippet."""
     frames = read_frames(source, sampling.picture_size, sampling.crop)
-    frames = _minding_rate(frames, sampling.grid, source_name(source))
+    return sample(frames, sampling, source_name(source))
+
+
+def sample(frames: Iterable[Frame], sampling: Sampling, name: str) -> Iterator[Sample]:
+    """The same, from frames at rising times from 0."""
+    frames = _minding_rate(frames, sampling.grid, name)
     return (_sample_with_flow if sampling.flow else sample_frames)(frames, sampling.grid)
 
 
@@ -95,8 +111,8 @@ def _sample_with_flow(frames: Iterable[Frame], grid: Grid) -> Iterator[Sample]:
     for_samples, for_flow = itertools.tee(scaled)
     pictures = ((own.picture, own.time_s) for own in sample_frames(for_flow, fine))
     stacks = flow_stacks(pictures, per_snippet, fine.seconds(1.0))
-    for sample in sample_frames(for_samples, grid):
-        yield dataclasses.replace(sample, flow=next(stacks))
+    for own in sample_frames(for_samples, grid):
+        yield dataclasses.replace(own, flow=next(stacks))
 
 
 def _minding_rate(frames: Iterable[Frame], grid: Grid, name: str) -> Iterator[Frame]:

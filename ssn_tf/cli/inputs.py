@@ -1,0 +1,86 @@
+"""Turns `detect`'s inputs into named sources."""
+
+import json
+import os
+import re
+from collections.abc import Callable, Iterator, Sequence
+from pathlib import Path
+
+from ssn_tf.core.errors import InputError, require
+from ssn_tf.runtime.live.camera import Camera
+from ssn_tf.video.addresses import is_device, is_url
+from ssn_tf.video.decode import Crop
+from ssn_tf.video.library import video_id
+
+Finder = Callable[[Path], dict[str, Path]]
+
+_NAMED = re.compile(r"([^=:]+)=(.+)", re.DOTALL)
+_SHAPE = '{"hall": {"source": "rtsp://camera/live", "crop": [0, 0, 0.5, 1]}}'
+
+
+def read_inputs(
+    inputs: Sequence[str], cameras_file: Path | None, crop: Crop | None, realtime: bool
+) -> list[Camera]:
+    """Each is SOURCE or NAME=SOURCE. A folder is left as it is."""
+    cameras = []
+    for text in inputs:
+        named = _NAMED.fullmatch(text)
+        name, source = named.groups() if named and not _exists(text) else ("", text)
+        cameras.append(_camera(source, name, crop, realtime))
+    return cameras + (list(_read_cameras(cameras_file, crop, realtime)) if cameras_file else [])
+
+
+def expand_folders(cameras: Sequence[Camera], find: Finder) -> list[Camera]:
+    """Gives each video of a folder its path from there, after the folder's name if it has one."""
+    found: dict[str, Camera] = {}
+    for camera in cameras:
+        inside = [camera]
+        if isinstance(folder := camera.source, Path) and folder.is_dir():
+            prefix = "" if camera.name == str(folder) else f"{camera.name}/"
+            inside = [
+                Camera(path, prefix + name, camera.crop, camera.realtime)
+                for name, path in find(folder).items()
+            ]
+        for own in inside:
+            if (first := found.setdefault(own.name, own)) != own:
+                places = " and ".join(Camera(each.source).name for each in (first, own))
+                raise InputError(
+                    f"{places} would both be '{own.name}'. Give a folder that holds both, or name "
+                    "each: NAME=SOURCE."
+                )
+    return list(found.values())
+
+
+def _camera(source: str, name: str, crop: Crop | None, realtime: bool) -> Camera:
+    if is_url(source) or is_device(source):  # A device that is not there may yet be plugged in.
+        return Camera(source, name, crop, realtime)
+    require(_exists(source), f"{source} does not exist. Give a video, a folder or a URL.")
+    path = Path(source)
+    return Camera(path, name or ("" if path.is_dir() else video_id(path.name)), crop, realtime)
+
+
+def _exists(text: str) -> bool:
+    return os.path.exists(text)  # noqa: PTH110 - Path.exists raises on a name that is too long.
+
+
+def _read_cameras(path: Path, crop: Crop | None, realtime: bool) -> Iterator[Camera]:
+    def without_repeats(pairs: list[tuple[str, object]]) -> dict[str, object]:
+        names = [name for name, _ in pairs]
+        if twice := [name for name in names if names.count(name) > 1]:
+            raise ValueError(f"'{twice[0]}' is there twice")
+        return dict(pairs)
+
+    try:
+        entries = json.loads(path.read_bytes(), object_pairs_hook=without_repeats)
+        require(entries, f"{path} lists no camera. It must look like {_SHAPE}")
+        for name, entry in entries.items():
+            entry = {"source": entry} if isinstance(entry, str) else entry
+            if unknown := sorted(entry.keys() - {"source", "crop"}):
+                raise ValueError(f"'{name}' has the unknown key '{unknown[0]}'")
+            source = entry["source"]
+            source = source if is_url(source) else str(path.parent / source)
+            yield _camera(source, name, entry.get("crop", crop), realtime)
+    except (ValueError, LookupError, TypeError, AttributeError, RecursionError) as error:
+        raise InputError(
+            f"{path}: {type(error).__name__}: {error}. It must look like {_SHAPE}"
+        ) from None

@@ -1,0 +1,1 @@
+"""Where messages go. A slow or absent receiver never holds up detection."""

@@ -1,0 +1,85 @@
+"""Serves each source's and each receiver's counts to Prometheus."""
+
+import contextlib
+from collections.abc import Callable, Iterator, Mapping, Sequence
+
+import numpy as np
+from prometheus_client import CollectorRegistry, Metric, ProcessCollector, start_http_server
+from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily
+from prometheus_client.registry import Collector
+
+from ssn_tf.core.errors import InputError
+from ssn_tf.runtime.live.health import Health
+from ssn_tf.runtime.sinks.outbox import Outbox
+
+_COUNTS = {
+    "frames": "Frames decoded.",
+    "dropped_frames": "Frames dropped before decoding, to bound the lag.",
+    "damaged_frames": "Frames that could not be decoded, or came out of order.",
+    "snippets": "Snippets scored.",
+    "dropped_snippets": "Snippets dropped before the encoder, to bound the lag.",
+    "reconnects": "Connections made after one was lost.",
+}
+_GAUGES: dict[str, tuple[str, Callable[[Health], float]]] = {
+    "connected": ("1 while frames arrive.", lambda own: own.connected),
+    "blind": ("1 while the picture is black or frozen.", lambda own: own.blind),
+    "lag_p50_seconds": ("From arrival to score, of late.", lambda own: _lag_s(own, 50)),
+    "lag_p99_seconds": ("From arrival to score, of late.", lambda own: _lag_s(own, 99)),
+}
+
+
+class _Collector(Collector):
+    def __init__(self, health: Mapping[str, Health], outboxes: Sequence[Outbox]) -> None:
+        self._health, self._outboxes = health, outboxes
+
+    def collect(self) -> Iterator[Metric]:
+        for name, text in _COUNTS.items():
+            counter = CounterMetricFamily(f"ssn_tf_{name}", text, labels=["stream"])
+            for stream, health in self._health.items():
+                counter.add_metric([stream], getattr(health, name))
+            yield counter
+        for name, (text, read) in _GAUGES.items():
+            gauge = GaugeMetricFamily(f"ssn_tf_{name}", text, labels=["stream"])
+            for stream, health in self._health.items():
+                gauge.add_metric([stream], read(health))
+            yield gauge
+        events = CounterMetricFamily(
+            "ssn_tf_events", "Reports.", labels=["stream", "label", "state"]
+        )
+        for stream, health in self._health.items():
+            for kind, count in dict(health.reports).items():
+                events.add_metric([stream, *kind], count)
+        yield events
+        for name in ("sent", "dropped", "waiting"):
+            family = GaugeMetricFamily if name == "waiting" else CounterMetricFamily
+            messages = family(f"ssn_tf_messages_{name}", f"Messages {name}.", labels=["sink"])
+            for outbox in self._outboxes:
+                messages.add_metric([outbox.name], getattr(outbox, name))
+            yield messages
+
+
+@contextlib.contextmanager
+def serving_metrics(
+    host: str, port: int, health: Mapping[str, Health], outboxes: Sequence[Outbox]
+) -> Iterator[None]:
+    registry = CollectorRegistry()
+    registry.register(_Collector(health, outboxes))
+    ProcessCollector(registry=registry)
+    try:
+        server, thread = start_http_server(port, host, registry)
+    except OSError as error:
+        raise InputError(
+            f"Metrics cannot be served on {host}, port {port} ({error.strerror}). Give another "
+            "--metrics_port or --metrics_host."
+        ) from error
+    try:
+        yield
+    finally:
+        server.shutdown()
+        server.server_close()
+        thread.join()
+
+
+def _lag_s(health: Health, percentile: int) -> float:
+    lags_s = health.lags_s.copy()
+    return float(np.percentile(lags_s, percentile)) if lags_s else float("nan")

@@ -1,0 +1,103 @@
+"""A bounded queue and a thread in front of each receiver."""
+
+import collections
+import logging
+import threading
+import time
+from typing import Protocol
+
+from ssn_tf.runtime.messages import Message
+
+log = logging.getLogger(__name__)
+
+_MOST_WAITING = 10_000
+_FIRST_PAUSE_S, _LONGEST_PAUSE_S = 0.25, 5.0
+
+
+class Refused(Exception):
+    """The receiver will never take this message, so trying again would hold up the rest."""
+
+
+class Sink(Protocol):
+    name: str  # Without secrets.
+
+    def send(self, message: Message) -> None:
+        """Returns once the message is safely there. Raises OSError if it may not be."""
+
+    def close(self) -> None: ...
+
+
+class Outbox:
+    """Delivers in order and at least once. When it is full, the oldest message is dropped."""
+
+    def __init__(self, sink: Sink, most: int = _MOST_WAITING) -> None:
+        self.name, self._sink, self._most = sink.name, sink, most
+        self.sent = self.dropped = 0
+        self._waiting: collections.deque[Message] = collections.deque()
+        self._sending = self._closed = self._overflowed = False
+        self._changed = threading.Condition()
+        self._thread = threading.Thread(target=self._deliver, name="ssn_tf outbox", daemon=True)
+        self._thread.start()
+
+    @property
+    def waiting(self) -> int:
+        return len(self._waiting) + self._sending
+
+    def put(self, message: Message) -> None:
+        with self._changed:
+            self._waiting.append(message)
+            if len(self._waiting) > self._most:
+                self._waiting.popleft()
+                self.dropped += 1
+                if not self._overflowed:
+                    log.warning(
+                        f"{self.name} is {self._most} messages behind. Dropping the oldest."
+                    )
+                self._overflowed = True
+            self._changed.notify_all()
+
+    def close(self, deadline_s: float) -> None:
+        """Goes on delivering until then, on `time.monotonic`. What is left counts as dropped."""
+        with self._changed:
+            self._changed.wait_for(lambda: not self.waiting, deadline_s - time.monotonic())
+            self.dropped += (left := self.waiting)
+            self._waiting.clear()
+            self._closed, self._sending = True, False
+            self._changed.notify_all()
+        if not left:
+            self._thread.join(_LONGEST_PAUSE_S)
+
+    def _deliver(self) -> None:
+        while True:
+            with self._changed:
+                self._changed.wait_for(lambda: self._waiting or self._closed)
+                if self._closed:
+                    break
+                message, self._sending = self._waiting.popleft(), True
+            delivered = self._send(message)
+            with self._changed:
+                if not self._closed:
+                    self.sent, self.dropped = self.sent + delivered, self.dropped + (not delivered)
+                self._sending, self._overflowed = False, self._overflowed and bool(self._waiting)
+                self._changed.notify_all()
+        self._sink.close()
+
+    def _send(self, message: Message) -> bool:
+        pause_s = _FIRST_PAUSE_S
+        while not self._closed:
+            try:
+                self._sink.send(message)
+            except Refused as error:
+                log.warning(f"{self.name} refused a message ({error}), which is dropped.")
+                break
+            except OSError as error:
+                if pause_s == _FIRST_PAUSE_S:
+                    log.warning(f"{self.name} cannot be reached ({error}). Messages will wait.")
+                with self._changed:
+                    self._changed.wait_for(lambda: self._closed, pause_s)
+                pause_s = min(2 * pause_s, _LONGEST_PAUSE_S)
+            else:
+                if pause_s > _FIRST_PAUSE_S:
+                    log.info(f"{self.name} takes messages again.")
+                return True
+        return False

@@ -1,0 +1,138 @@
+"""A real RTSP server and a real MQTT broker on loopback, and a camera that publishes a file."""
+
+import contextlib
+import getpass
+import itertools
+import json
+import os
+import shutil
+import socket
+import subprocess
+import threading
+import time
+
+import av
+import pytest
+
+PASSWORD = "hunter2"
+
+
+def wait_until(condition, seconds=60):
+    deadline = time.monotonic() + seconds
+    while not condition():
+        assert time.monotonic() < deadline, "waited in vain"
+        time.sleep(0.02)
+
+
+def free_port():
+    with socket.create_server(("127.0.0.1", 0)) as probe:
+        return probe.getsockname()[1]
+
+
+class Server:
+    def __init__(self, folder, program, ready):
+        if not shutil.which(program):
+            stop = pytest.fail if os.environ.get("CI") else pytest.skip
+            stop(f"needs {program} on the PATH; .ci/run shows how to install it")
+        self.port, self._ready = free_port(), ready
+        self.config, self.log = (folder / f"{program}-{self.port}.{end}" for end in ("yml", "log"))
+
+    def start(self):
+        with self.log.open("w") as log:
+            self._process = subprocess.Popen(
+                self.command, stdout=log, stderr=log, cwd=self.log.parent
+            )
+        wait_until(lambda: self.has_said(self._ready) or self._process.poll() is not None)
+        assert self._process.poll() is None, self.log.read_text()
+
+    def has_said(self, text):
+        return text in self.log.read_text()
+
+    def stop(self):
+        self._process.kill()
+        self._process.wait()
+
+    def __enter__(self):
+        self.start()
+        return self
+
+    def __exit__(self, *_):
+        self.stop()
+
+
+class MediaMtx(Server):
+    def __init__(self, folder):
+        super().__init__(folder, "mediamtx", "listener opened")
+        rights = [{"action": "publish"}, {"action": "read"}]
+        config = {
+            **dict.fromkeys(["rtmp", "hls", "webrtc", "srt"], False),
+            "rtspAddress": f"127.0.0.1:{self.port}",
+            "rtspTransports": ["tcp"],
+            "authInternalUsers": [{"user": "user", "pass": PASSWORD, "permissions": rights}],
+            "paths": {"all_others": None},
+        }
+        self.config.write_text(json.dumps(config))
+        self.command = ["mediamtx", self.config]
+        self.url = f"rtsp://user:{PASSWORD}@127.0.0.1:{self.port}/live"
+
+    @contextlib.contextmanager
+    def publishing(self, video, speed=1.0, loops=None, linger_s=1):
+        """Begins once someone is reading, so that they see the first frame. Yields the thread."""
+        stop = threading.Event()
+        output = av.open(self.url, "w", "rtsp", {"rtsp_transport": "tcp"})
+        with av.open(str(video)) as source:
+            stream = output.add_stream_from_template(source.streams.video[0])
+        output.start_encoding()
+
+        def publish():
+            wait_until(lambda: self.has_said("is reading from") or stop.is_set())
+            began, offset = time.monotonic(), 0
+            with contextlib.suppress(av.FFmpegError), output:  # The server may be stopped under it.
+                for _ in itertools.islice(itertools.count(), loops):
+                    with av.open(str(video)) as source:
+                        for packet in (own for own in source.demux(video=0) if own.size):
+                            packet.pts, packet.dts = packet.pts + offset, packet.dts + offset
+                            due = began + packet.dts * packet.time_base / speed
+                            if stop.wait(due - time.monotonic()):
+                                return
+                            packet.stream = stream
+                            output.mux(packet)
+                        offset += source.streams.video[0].duration
+                stop.wait(linger_s)
+
+        thread = threading.Thread(target=publish)
+        thread.start()
+        try:
+            yield thread
+        finally:
+            stop.set()
+            thread.join()
+
+
+class Mosquitto(Server):
+    """Keeps its sessions on disk, so that a subscriber misses nothing while it is away."""
+
+    def __init__(self, folder):
+        super().__init__(folder, "mosquitto", " running")
+        passwords = folder / "passwords"
+        subprocess.run(["mosquitto_passwd", "-b", "-c", passwords, "user", PASSWORD], check=True)
+        self.config.write_text(
+            f"listener {self.port} 127.0.0.1\npassword_file {passwords}\nuser {getpass.getuser()}\n"
+            f"persistence true\npersistence_location {folder}/\n"
+        )
+        self.command = ["mosquitto", "-c", self.config]
+        self.url = f"mqtt://user:{PASSWORD}@127.0.0.1:{self.port}/home"
+
+    def stop(self):
+        self._process.terminate()
+        self._process.wait()
+
+    def collect(self, count):
+        """The next topics and messages of a lasting subscription, which the first call makes."""
+        login = "-h", "127.0.0.1", "-p", str(self.port), "-u", "user", "-P", PASSWORD
+        until = ["-C", str(count), "-W", "60"] if count else ["-E"]
+        words = "mosquitto_sub", *login, "-i", "test", "-c", "-q", "1", "-t", "#", "-v", *until
+        lines = subprocess.run(
+            words, capture_output=True, text=True, check=True
+        ).stdout.splitlines()
+        return [(topic, json.loads(text)) for topic, text in (own.split(" ", 1) for own in lines)]

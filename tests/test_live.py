@@ -1,0 +1,177 @@
+"""Live sources without a server: clocks, pushed frames, early warnings, and the inputs' flags."""
+
+import json
+import threading
+
+import av
+import numpy as np
+import pytest
+from helpers import assert_same_events, ssn
+
+from ssn_tf import Camera, Detector, Feed, InputError, Report, Status
+from ssn_tf.runtime.live.blindness import BlindnessCheck
+from ssn_tf.runtime.live.clock import StreamClock
+from ssn_tf.video.encode import write_video
+from ssn_tf.video.generated import Scene
+
+
+@pytest.fixture(scope="module")
+def detector(bundle):
+    return Detector.load(bundle)
+
+
+@pytest.fixture(scope="module")
+def video(footage):
+    return footage / "videos/box_7.mp4"
+
+
+def pictures_of(video):
+    with av.open(str(video)) as container:
+        return [frame.to_ndarray(format="rgb24") for frame in container.decode(video=0)]
+
+
+def feeding(timed_pictures):
+    feed = Feed(live=False)
+
+    def push():
+        for time_s, picture in timed_pictures:
+            feed.push(picture, time_s)
+        feed.close()
+
+    threading.Thread(target=push, daemon=True).start()
+    return feed
+
+
+@pytest.mark.parametrize(
+    ("stamps", "arrivals", "expected"),
+    [
+        pytest.param([50, 50.1, 50.2], [0, 0.4, 0.4], [0, 0.1, 0.2], id="jitter"),
+        pytest.param([0, 0.1, 3600, 3600.1], [0, 0.1, 0.2, 0.3], [0, 0.1, 0.2, 0.3], id="jump"),
+        pytest.param([95443.6, 0, 0.1], [0, 0.1, 0.2], [0, 0.1, 0.2], id="wrap"),
+        pytest.param([0, 0.1, 8], [0, 0.1, 8], [0, 0.1, 8], id="gap"),
+        pytest.param([0, 0.1, 0.2, 8], [0, 7.9, 7.9, 8], [0, 0.1, 0.2, 8], id="backlog, then gap"),
+        pytest.param([70, 70.1, 0], [0, 0.1, 8], [0, 0.1, 8], id="restart after silence"),
+        pytest.param([0, 0.1, 0.1, 0.2], [0, 0.1, 0.1, 0.2], [0, 0.1, None, 0.2], id="repeat"),
+        pytest.param([None, 7, None, 7.2], [0, 0.5, 0.5, 0.5], [0, 0.1, 0.2, 0.3], id="no stamp"),
+    ],
+)
+def test_stream_time_is_true(stamps, arrivals, expected):
+    clock = StreamClock()
+    times_s = [clock.time_s(*own, usual_s=0.1) for own in zip(stamps, arrivals, strict=True)]
+    assert times_s == pytest.approx(expected)
+
+
+@pytest.mark.parametrize("drift", [-1e-4, 1e-4])
+def test_utc_follows_a_drifting_camera_for_a_day(drift, monkeypatch):
+    clock, delays_s = StreamClock(), np.random.default_rng(0).exponential(0.1, 86400)
+    for second, delay_s in enumerate(delays_s.tolist()):
+        time_s = clock.time_s(second * (1 + drift), second + delay_s, 1.0)
+    monkeypatch.setattr("time.monotonic", lambda: 86400.0)
+    monkeypatch.setattr("time.time", lambda: 1e9 + 86400.0)
+    assert time_s + clock.utc_offset_s == pytest.approx(1e9 + 86399, abs=0.05)
+
+
+def test_sources_in_one_batch_give_what_each_gives_alone(detector, footage):
+    videos = sorted((footage / "videos").iterdir())[4:]
+    reports = list(detector.watch(*(Camera(own, own.stem) for own in videos)))
+    for own in videos:
+        together = [report for report in reports if report.video == own.stem]
+        assert_same_events(together, list(detector.stream(own)))
+    assert len({report.id for report in reports}) == len(reports)
+
+
+def test_pushed_frames_with_a_crop_give_the_events_of_the_file(detector, video):
+    wide = [np.hstack([0 * own, own]) for own in pictures_of(video)]
+    feed = feeding((100 + number / 20, own) for number, own in enumerate(wide))
+    events = list(detector.stream(Camera(feed, crop=(0.5, 0, 1, 1))))
+    assert_same_events(events, list(detector.stream(video)), tolerance=0.1)
+
+
+def test_no_event_spans_a_gap(detector, video):
+    action = list(detector.stream(video))[1]
+    cut_s = (action.start_s + action.end_s) / 2
+    timed = [(n / 20 + 60 * (n / 20 > cut_s), own) for n, own in enumerate(pictures_of(video))]
+    events = list(detector.stream(feeding(timed), min_score=0.01))
+    assert all(own.end_s <= cut_s + 0.1 or own.start_s >= cut_s + 60 for own in events)
+    assert any(own.start_s > 60 and own.score > 0.5 for own in events)
+
+
+def test_a_live_feed_never_waits_and_counts_what_it_drops(detector):
+    feed, picture = Feed(), np.zeros((48, 64, 4), np.uint8)
+    for number in range(100):
+        feed.push(picture, number / 20)
+    feed.close()
+    watch = detector.watch(feed, blind_s=1, max_lag_s=60)
+    told = {own.status for own in watch if isinstance(own, Status)}
+    assert told == {"connected", "overloaded", "black"}
+    assert (watch.health["feed"].frames, watch.health["feed"].dropped_frames) == (32, 68)
+    with pytest.raises(InputError, match="must be uint8"):
+        Feed().push(picture / 255)
+
+
+def test_a_picture_that_is_black_or_frozen_is_noticed_and_a_quiet_one_is_not():
+    rng, check = np.random.default_rng(0), BlindnessCheck(patience_s=5)
+    room = rng.integers(60, 200, (128, 128, 3), np.uint8)
+    stirred, dark = room.copy(), np.zeros_like(room)
+    stirred[:4, :4] += 8
+    dark[:4, :60] = 255  # The camera's name.
+    pictures = [room, stirred] * 5 + [room] * 10 + [dark] * 10 + [room]
+    sights = [check.see(own, second)[0] for second, own in enumerate(pictures)]
+    assert "".join(own[0] for own in sights) == "v" * 15 + "f" * 5 + "v" * 4 + "b" * 6 + "v"
+
+
+@pytest.mark.parametrize("start_score", [None, 0.05])
+def test_every_warning_is_settled_under_its_id(detector, video, start_score):
+    reports = list(detector.watch(video, early_warning=True, start_score=start_score))
+    assert all(isinstance(own, Report) for own in reports)
+    assert [own.emitted_s for own in reports] == pytest.approx(
+        sorted(own.emitted_s for own in reports)
+    )
+    ended = [own for own in reports if own.state == "ended"]
+    assert_same_events(ended, list(detector.stream(video)))
+    stories = {}
+    for report in reports:
+        stories.setdefault(report.id, []).append(report)
+    kinds = {tuple(own.state for own in story) for story in stories.values()}
+    assert kinds <= {("started", "ended"), ("started", "cancelled"), ("ended",)}
+    assert ("started", "cancelled") in kinds or not start_score
+    early = [
+        own for own in stories.values() if own[0].emitted_s < own[-1].end_s and own[-1] in ended
+    ]
+    assert len(early) > len(ended) / 2
+
+
+def test_evaluate_measures_the_warnings(bundle, footage, video, tmp_path):
+    found, output = tmp_path / "found.json", tmp_path / "scores.json"
+    assert ssn("detect", video, model=bundle, early_warning=True, output=found) == 0
+    assert ssn("evaluate", annotations=footage / "labels.csv", detections=found, output=output) == 0
+    scores = json.loads(output.read_bytes())
+    warnings = scores["early_warning"]
+    assert warnings["warned_before_end"] > scores["actions"] / 2 > warnings["false_starts"]
+    assert 0 < warnings["median_time_to_started_s"] < 1.5
+
+
+def test_cameras_come_from_a_file_with_names_and_crops(bundle, tmp_path, capsys, caplog):
+    scene = Scene.random(7, 5)
+    write_video(tmp_path / "a.mp4", (np.hstack([0 * own, own]) for own in scene.pictures(20)), 20)
+    cameras = tmp_path / "cameras.json"
+    entries = {"right": {"source": "a.mp4", "crop": [0.5, 0, 1, 1]}, "unplugged": "/dev/video99"}
+    cameras.write_text(json.dumps(entries))
+    assert ssn("detect", model=bundle, cameras=cameras, realtime=True, reconnect=False) == 1
+    assert "unplugged cannot be read (No such file" in caplog.text
+    first = json.loads(capsys.readouterr().out.splitlines()[0])
+    assert (first["video"], first["label"]) == ("right", scene.actions[0][0]) and first["start_utc"]
+    for text, message in [
+        ('{"a": "a.mp4", "a": "a.mp4"}', "'a' is there twice"),
+        ('{"a": {"url": "a.mp4"}}', "unknown key 'url'"),
+        ('{"a": {"source": "a.mp4", "crop": [0, 0, 640, 480]}}', "The crop of a must be"),
+    ]:
+        cameras.write_text(text)
+        assert ssn("detect", model=bundle, cameras=cameras) == 1
+        assert message in caplog.text
+
+
+def test_two_channels_of_one_recorder_must_be_named(bundle, caplog):
+    urls = [f"rtsp://user:secret@127.0.0.1:1/live?channel={number}" for number in (1, 2)]
+    assert ssn("detect", *urls, model=bundle) == 1
+    assert "NAME=SOURCE" in caplog.text and "secret" not in caplog.text

@@ -1,0 +1,174 @@
+"""`detect` as a service, against a real RTSP server."""
+
+import contextlib
+import datetime
+import itertools
+import json
+import signal
+import socket
+import subprocess
+import sys
+import threading
+import time
+import urllib.request
+
+import numpy as np
+import pytest
+from helpers import ssn
+from servers import PASSWORD, MediaMtx, free_port, wait_until
+
+from ssn_tf import Camera, Detector, Report, Status
+from ssn_tf.video.encode import write_video
+from ssn_tf.video.generated import Scene
+
+
+@pytest.fixture
+def video(footage):
+    return footage / "videos/box_7.mp4"
+
+
+@contextlib.contextmanager
+def collecting(watch):
+    messages = []
+    thread = threading.Thread(target=lambda: messages.extend(watch))
+    thread.start()
+    try:
+        yield messages
+    finally:
+        watch.stop()
+        thread.join()
+
+
+def statuses(messages, video):
+    return [own for own in messages if isinstance(own, Status) and own.video == video]
+
+
+def test_rtsp_gives_the_events_of_the_file(bundle, video, tmp_path):
+    detector = Detector.load(bundle)
+    with MediaMtx(tmp_path) as server, server.publishing(video, speed=3, loops=1):
+        watch = detector.watch(server.url, reconnect=False, max_lag_s=30)
+        live = [own for own in watch if isinstance(own, Report)]
+    recorded = list(detector.stream(video))
+    assert len(live) >= 4 and [own.label for own in live] == [own.label for own in recorded]
+    spans = ([(own.start_s, own.end_s) for own in events] for events in (live, recorded))
+    np.testing.assert_allclose(*spans, atol=detector.bundle.readout.grid.seconds(1.0))
+
+
+def test_a_server_stops_and_returns_at_another_size_while_a_second_runs_on(bundle, video, tmp_path):
+    larger = tmp_path / "larger.mp4"
+    write_video(
+        larger, (own.repeat(2, 0).repeat(2, 1) for own in Scene.random(7, 20).pictures(20)), 20
+    )
+    with MediaMtx(tmp_path) as first, MediaMtx(tmp_path) as second, second.publishing(video):
+        cameras = Camera(first.url, "first"), Camera(second.url, "second")
+        watch = Detector.load(bundle).watch(*cameras, max_lag_s=30)
+        with collecting(watch) as messages:
+            with first.publishing(video):
+                wait_until(lambda: watch.health["first"].time_s > 5)
+                first.stop()
+            before_s = watch.health["second"].time_s
+            time.sleep(10)
+            assert watch.health["second"].time_s > before_s + 5
+            first.start()
+            with first.publishing(larger):
+                wait_until(lambda: any(own.start_s > 15 for own in reports(messages, "first")))
+    told = statuses(messages, "first")
+    told = told[[own.status for own in told].index("connected") :]
+    assert [own.status for own in told[:4]] == ["connected", "disconnected", "connected", "gap"]
+    assert told[0].detail != told[2].detail and watch.health["first"].reconnects == 1
+    gap = told[3]
+    assert gap.end_s - gap.start_s >= 10
+    for event in reports(messages, "first"):
+        assert event.end_s <= gap.start_s + 0.1 or event.start_s >= gap.end_s
+    assert [own.status for own in statuses(messages, "second")] == ["connected"]
+
+
+def reports(messages, video):
+    return [own for own in messages if isinstance(own, Report) and own.video == video]
+
+
+def test_a_source_faster_than_the_model_keeps_its_lag_and_its_times(bundle, video, tmp_path):
+    detector = Detector.load(bundle)
+    recorded, encode = list(detector.stream(video)), detector.backend.encode
+    slowness_s = 1.5 * detector.bundle.readout.grid.seconds(1.0) / 2
+    detector.backend.encode = lambda own: time.sleep(slowness_s * len(own)) or encode(own)
+    with MediaMtx(tmp_path) as server, server.publishing(video, speed=2, loops=1):
+        watch = detector.watch(Camera(server.url, "fast"), reconnect=False)
+        messages = list(watch)
+    health = watch.health["fast"]
+    assert health.dropped_snippets > health.snippets / 5 and health.time_s > 19.5
+    assert max(health.lags_s) < 2.5  # Without dropping, it would reach 5 s.
+    assert "overloaded" in [own.status for own in statuses(messages, "fast")]
+    middles = [(own.label, (own.start_s + own.end_s) / 2) for own in reports(messages, "fast")]
+    found = [
+        e
+        for e in recorded
+        if any(e.label == name and e.start_s < t < e.end_s for name, t in middles)
+    ]
+    assert len(found) > len(recorded) / 2
+
+
+def test_a_source_that_connects_and_sends_nothing_holds_up_no_other(bundle, video, tmp_path):
+    with socket.create_server(("127.0.0.1", 0)) as mute, MediaMtx(tmp_path) as server:
+        cameras = [
+            Camera(f"rtsp://127.0.0.1:{mute.getsockname()[1]}/live", "never answers"),
+            Camera(server.url, "never sends"),
+            Camera(video, "plays", realtime=True),
+        ]
+        watch = Detector.load(bundle).watch(*cameras, timeout_s=1)
+        with server.publishing(video, loops=0, linger_s=60), collecting(watch) as messages:
+            wait_until(
+                lambda: (
+                    reports(messages, "plays")
+                    and all(statuses(messages, own.name) for own in cameras)
+                )
+            )
+    for name in ("never answers", "never sends"):
+        [told] = statuses(messages, name)
+        assert told.status == "disconnected" and "no video for 1 s" in told.detail
+
+
+def test_a_wrong_password_is_not_tried_again_or_shown(bundle, tmp_path, caplog):
+    with MediaMtx(tmp_path) as server:
+        assert ssn("detect", server.url.replace(PASSWORD, "mistaken"), model=bundle) == 1
+    assert "401" in caplog.text and "mistaken" not in caplog.text
+
+
+@pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM])
+def test_the_service_serves_metrics_flushes_on_a_signal_and_keeps_its_password(
+    bundle, video, tmp_path, number
+):
+    port, log, output = free_port(), tmp_path / "events.jsonl", tmp_path / "found.json"
+    flags = [f"--model={bundle}", f"--metrics_port={port}", f"--jsonl={log}", f"--output={output}"]
+    with MediaMtx(tmp_path) as server, server.publishing(video):
+        words = [sys.executable, "-m", "ssn_tf.detect", *flags, "--early_warning", server.url]
+        with subprocess.Popen(
+            words, stdout=subprocess.PIPE, stderr=subprocess.PIPE, text=True
+        ) as service:
+            try:
+                first = service.stdout.readline()
+                with urllib.request.urlopen(f"http://127.0.0.1:{port}/metrics") as reply:
+                    metrics = reply.read().decode()
+                service.send_signal(number)
+                rest, said = service.stdout.read(), service.stderr.read()
+                assert service.wait(30) == 0, said
+            finally:
+                service.kill()
+    events, name = (
+        [json.loads(own) for own in [first, *rest.splitlines()]],
+        server.url.replace(f"user:{PASSWORD}@", ""),
+    )
+    assert events[0]["state"] == "started" and events[0]["video"] == name
+    for _, own in itertools.groupby(
+        sorted(events, key=lambda own: own["id"]), lambda own: own["id"]
+    ):
+        assert [each["state"] for each in own][-1] in ("ended", "cancelled")
+    emitted = datetime.datetime.strptime(events[0]["emitted_utc"], "%Y-%m-%dT%H:%M:%S.%f%z")
+    assert 0 < time.time() - emitted.timestamp() < 60
+    assert [
+        own for own in map(json.loads, log.read_text().splitlines()) if "label" in own
+    ] == events
+    assert f'ssn_tf_connected{{stream="{name}"}} 1.0' in metrics and 'state="started"' in metrics
+    assert PASSWORD not in "".join(
+        [first, rest, said, metrics, log.read_text(), output.read_text()]
+    )
