@@ -28,7 +28,8 @@ from ssn_tf.video.library import find_videos
 
 Footage = dict[Path, Sequence[Action]]
 
-_FORMS = [(320, 240, 25), (640, 360, 30), (128, 96, 25), (320, 240, 10)]  # Width, height, fps.
+# Width, height, fps. The second is large enough for the decoder to skip frames.
+_FORMS = [(320, 240, 25), (640, 360, 30), (128, 96, 25), (320, 240, 10)]
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)

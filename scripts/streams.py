@@ -32,7 +32,8 @@ class Options:
 
 def main(options: Options) -> None:
     source = options.source
-    sources = itertools.cycle([source] if is_url(source) else find_videos(Path(source)).values())
+    files = () if is_url(source) else find_videos(Path(source)).values()
+    sources = itertools.cycle(list(map(str, files)) or [source])
     cameras = [Camera(next(sources), str(n), realtime=True) for n in range(options.streams)]
     with Detector.load(options.model) as detector:
         watch = detector.watch(*cameras, early_warning=True)

@@ -25,14 +25,14 @@ def test_regression_undoes_its_targets():
 @pytest.mark.parametrize("seed", range(10))
 def test_running_sum_equals_averaging_rows(seed):
     rng = np.random.default_rng(seed)
-    rows, sums = rng.normal(size=(60, 3)), RunningSum(3, history=20)
+    rows, sums = rng.normal(size=(60, 3)), RunningSum(1, 3, history=20)
     seen = 0
     for chunk in np.split(rows, np.sort(rng.integers(0, 60, 6))):
         earliest = seen - 20
-        sums.extend(chunk)
+        sums.extend(chunk[:, None])
         seen += len(chunk)
         spans = np.sort(rng.uniform(earliest, seen + 5, (10, 2)))
-        for (start, end), mean in zip(spans, sums.mean(spans), strict=True):
+        for (start, end), mean in zip(spans, sums.pooled(spans[:, None]), strict=True):
             shares = [max(0, min(end, t + 1) - max(start, t)) for t in range(seen)]
             np.testing.assert_allclose(mean, shares @ rows[:seen] / (end - start), atol=1e-9)
 

@@ -8,6 +8,7 @@ import pytest
 from ssn_tf import InputError
 from ssn_tf.runtime.prefetch import prefetched
 from ssn_tf.video.addresses import source_name, without_secrets
+from ssn_tf.video.decode import read_frames
 from ssn_tf.video.encode import write_video
 from ssn_tf.video.library import find_videos, match_names, video_id
 from ssn_tf.video.sampling import Sampling, sample_video
@@ -190,3 +191,20 @@ def test_prefetching_ends_its_thread_when_it_is_left():
     go_on.set()
     batches.close()
     assert set(threading.enumerate()) <= threads
+
+
+@pytest.mark.parametrize(("rate_hz", "most"), [(4, 40), (15, 40), (30, 60)])
+def test_a_large_video_is_decoded_no_more_densely_than_the_grid_needs(tmp_path, rate_hz, most):
+    ramp = (np.full((360, 640, 3), 4 * number, np.uint8) for number in range(60))
+    with av.open(str(tmp_path / "a.mp4"), "w") as container:
+        options = {"x264-params": "bframes=3:b-adapt=0:scenecut=0", "preset": "veryfast"}
+        stream = container.add_stream("libx264", 30, options, width=640, height=360)
+        for picture in ramp:
+            container.mux(stream.encode(av.VideoFrame.from_ndarray(picture, "rgb24")))
+        container.mux(stream.encode())
+    sampling = Sampling(rate_hz, 32)
+    frames = list(read_frames(tmp_path / "a.mp4", 32, sampling.crop, sampling.spacing_s))
+    times_s = np.array([frame.time_s for frame in frames])
+    assert len(frames) <= most and times_s[-1] == pytest.approx(59 / 30)
+    assert np.diff(times_s).max() <= sampling.spacing_s
+    np.testing.assert_allclose([own.picture().mean() for own in frames], 120 * times_s, atol=4)

@@ -4,7 +4,6 @@ import numpy as np
 
 from ssn_tf.core.grid import Grid
 from ssn_tf.core.pyramid import CONTEXT
-from ssn_tf.core.running_sum import RunningSum
 from ssn_tf.core.segments import Segments, iou
 
 _STEPS = 20  # The water level and the tolerance each take every 0.05 between 0 and 1.
@@ -42,10 +41,10 @@ def _grouped(actionness: np.ndarray) -> Segments:
     groups = [_groups(_basins(actionness, step / _STEPS)) for step in range(1, _STEPS)]
     keys = np.unique(np.concatenate(groups) @ [len(actionness) + 1, 1])
     spans = np.stack(np.divmod(keys, len(actionness) + 1), -1).astype(float)
-    sums = RunningSum(1, history=0)
-    sums.extend(actionness[:, None])
-    contrast = sums.mean(spans) - sums.mean(spans + np.diff(spans) * [-CONTEXT, CONTEXT])
-    return Segments(spans, np.zeros(len(spans), int), contrast[:, 0])
+    both = np.stack([spans, spans + np.diff(spans) * [-CONTEXT, CONTEXT]])
+    sums = np.append(0, actionness).cumsum(dtype=float)
+    inside, around = np.diff(np.interp(both, np.arange(len(sums)), sums)) / np.diff(both)
+    return Segments(spans, np.zeros(len(spans), int), (inside - around)[:, 0])
 
 
 def _basins(actionness: np.ndarray, level: float) -> np.ndarray:

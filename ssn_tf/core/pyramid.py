@@ -8,6 +8,7 @@ starting      course       ending
 """
 
 import dataclasses
+import functools
 from typing import Any
 
 import numpy as np
@@ -43,16 +44,16 @@ class Pyramid:
         Nothing reaches further than `look_ahead` past the end, so a stream need not wait for more.
         `ops` is NumPy or `keras.ops`: training and serving share this one definition.
         """
-        start, end = spans[..., 0], spans[..., 1]
-        length = end - start
-        parts = [
-            (start + length * (index / count), start + length * ((index + 1) / count))
-            for count in self.levels
-            for index in range(count)
-        ]
-        if self.context:
-            context = length * CONTEXT
-            parts += [(start - context, start), (end, end + ops.minimum(context, look_ahead))]
-        if self.edge:
-            parts += [(border, border + min(self.edge, look_ahead)) for border in (start, end)]
-        return ops.stack([ops.stack(borders, -1) for borders in zip(*parts, strict=True)], -1)
+        start, end = spans[..., :1, None], spans[..., 1:, None]
+        shares, is_edge = self._layout
+        borders = start + (end - start) * shares + is_edge * min(self.edge, look_ahead)
+        return ops.minimum(borders, end + look_ahead)
+
+    @functools.cached_property
+    def _layout(self) -> tuple[np.ndarray, np.ndarray]:
+        """Each part's borders [parts, 2] as shares of the span, and which lie an edge later."""
+        shares = [(n / count, (n + 1) / count) for count in self.levels for n in range(count)]
+        shares += [(-CONTEXT, 0), (1, 1 + CONTEXT)] * self.context
+        edges = [(0, 0), (1, 1)] * bool(self.edge)
+        is_edge = [(0, 0)] * len(shares) + [(0, 1)] * len(edges)
+        return np.array([*shares, *edges], np.float32), np.array(is_edge, np.float32)

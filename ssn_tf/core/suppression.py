@@ -48,39 +48,47 @@ class Suppressor:
         self._memory = delay + 2 * longest + 1
         self._now = -np.inf
         self._pools: dict[int, np.ndarray] = {}  # By class, in the order that they were seen.
+        self._next_due: dict[int, float] = {}  # Until then, a class needs no work.
 
     def push(self, new: Segments, seen: np.ndarray, now: float) -> tuple[Segments, np.ndarray]:
         """Adds all the candidates seen up to `now`, which is infinite once the video has ended.
 
         Returns the events that have fallen due since the last call, in order, and when each did.
         """
-        added = np.zeros(len(new), _CANDIDATE)
-        added["span"], added["score"], added["seen"] = new.spans, new.scores, seen
-        added["due"] = np.maximum(seen, np.round(new.spans[:, 1]) + self._delay)
-        for label in np.unique(new.classes).tolist():
-            before = self._pools.get(label, added[:0])
-            self._pools[label] = np.concatenate([before, added[new.classes == label]])
-
-        events, dues = [Segments.empty()], [np.zeros(0)]
-        for label, pool in sorted(self._pools.items()):
-            undecided = np.flatnonzero((pool["due"] > self._now) & (pool["due"] <= now))
-            for spans, scores, due in _decide(pool, undecided) if len(undecided) else ():
+        if len(new):
+            self._add(new, seen)
+        events, dues, before, self._now = [], [], self._now, now
+        for label in sorted(own for own, due in self._next_due.items() if due <= now):
+            pool = self._pools[label]
+            undecided = np.flatnonzero((pool["due"] > before) & (pool["due"] <= now))
+            for spans, scores, due in _decide(pool, undecided):
                 events.append(Segments(spans, np.full(len(spans), label), scores))
                 dues.append(due)
+            self._next_due[label] = pool["due"].min(where=pool["due"] > now, initial=np.inf)
             self._pools[label] = pool[pool["span"][:, 1] > now - self._memory]
-            if not len(self._pools[label]):
-                del self._pools[label]
-        self._now = now
-
+        if not events:
+            return Segments.empty(), np.zeros(0)
         found, due = Segments.concatenate(events), np.concatenate(dues)
         order = np.lexsort((-found.scores, due))
         order = order[found.scores[order] >= LOWEST_SCORE]
         return found[order], due[order]
 
+    def _add(self, new: Segments, seen: np.ndarray) -> None:
+        added = np.zeros(len(new), _CANDIDATE)
+        added["span"], added["score"], added["seen"] = new.spans, new.scores, seen
+        added["due"] = np.maximum(seen, np.round(new.spans[:, 1]) + self._delay)
+        for label in set(new.classes.tolist()):
+            own = added[new.classes == label]
+            # Naming the type spares NumPy a slow comparison of the fields.
+            before = self._pools.get(label, own[:0])
+            self._pools[label] = np.concatenate([before, own], dtype=_CANDIDATE)
+            self._next_due[label] = min(self._next_due.get(label, np.inf), own["due"].min())
+
 
 def _decide(pool: np.ndarray, undecided: np.ndarray) -> Iterator[tuple[np.ndarray, ...]]:
     """Yields the spans, scores and due times of those that stay, and notes their claims."""
-    undecided = _thinned(pool, undecided)
+    if not len(undecided := _thinned(pool, undecided)):
+        return
     undecided = undecided[np.lexsort((pool["span"][undecided, 1], pool["due"][undecided]))]
     starts, ends = pool["span"].T.copy()
     for first in range(0, len(undecided), _BLOCK):
@@ -96,6 +104,8 @@ def _decide(pool: np.ndarray, undecided: np.ndarray) -> Iterator[tuple[np.ndarra
         stays = largest <= _COINCIDING_IOU
         pool["claim"][block] = stays * own["score"] * np.exp(-(largest**2) / _BETTER_SPREAD)
 
+        if not stays.any():
+            continue
         overlaps, scores, block = overlaps[stays], scores[stays], block[stays]
         voters = (overlaps >= _VOTING_IOU) & (rivals["score"] >= WEAKEST_RIVAL * scores)
         votes = voters * rivals["score"] ** _VOTING_POWER

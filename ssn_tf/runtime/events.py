@@ -96,6 +96,8 @@ class EventFinder:
             self.pooling, spans, np.minimum(seen, snippets), self._lowest
         )
         events, due = self._suppressor.push(candidates, seen[index], now)
+        if not len(events):
+            return []
         snippets_ago = np.maximum(snippets - due, 0).astype(int)
         return _in_seconds(events, self._known_s[-1 - snippets_ago], self._readout, self._lowest)
 

@@ -1,6 +1,5 @@
 """Reordered pooling (Eq. 4): scores candidates from the heads' per-snippet responses."""
 
-from collections.abc import Sequence
 from typing import Protocol
 
 import numpy as np
@@ -30,32 +29,27 @@ class ReorderedPooling:
     def __init__(self, readout: Readout, history: int) -> None:
         self._readout, self._classes = readout, len(readout.classes)
         self._activity_bias, self._structure_bias = np.split(readout.bias, [self._classes + 1])
-        self._activity = [
-            RunningSum(self._classes + 1, history) for _ in range(readout.activity_parts)
-        ]
-        self._structure = [
-            RunningSum(3 * self._classes, history) for _ in range(len(readout.pyramid))
-        ]
+        self._activity = RunningSum(readout.activity_parts, self._classes + 1, history)
+        self._structure = RunningSum(len(readout.pyramid), 3 * self._classes, history)
         self.snippets = 0
 
     def extend(self, responses: np.ndarray) -> None:
         activity, structure, _ = self._readout.split(responses)
-        for sums, rows in zip(self._activity + self._structure, activity + structure, strict=True):
-            sums.extend(rows)
+        self._activity.extend(activity)
+        self._structure.extend(structure)
         self.snippets += len(responses)
 
     def activity_logits(self, spans: np.ndarray) -> np.ndarray:
-        return self._pool(self._activity, spans) + self._activity_bias
+        course = self._parts(spans)[:, : self._readout.activity_parts]
+        return self._activity.pooled(course) + self._activity_bias
 
     def structure(self, spans: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        pooled = self._pool(self._structure, spans) + self._structure_bias
-        completeness, regression = np.split(pooled, [self._classes], axis=1)
-        return completeness, regression.reshape(len(spans), self._classes, 2)
+        pooled, classes = self._structure.pooled(self._parts(spans)), self._classes
+        pooled += self._structure_bias
+        return pooled[:, :classes], pooled[:, classes:].reshape(len(spans), classes, 2)
 
-    def _pool(self, sums: Sequence[RunningSum], spans: np.ndarray) -> np.ndarray:
-        parts = self._readout.pyramid.parts(spans, self._readout.geometry.look_ahead)
-        first, *others = (own.mean(parts[:, index]) for index, own in enumerate(sums))
-        return sum(others, first)
+    def _parts(self, spans: np.ndarray) -> np.ndarray:
+        return self._readout.pyramid.parts(spans, self._readout.geometry.look_ahead)
 
 
 def activity(pooling: Pooling, spans: np.ndarray) -> np.ndarray:
@@ -76,10 +70,14 @@ def score_spans(
     likelihoods = activity(pooling, spans)
     # A score is at most the activity, so most of a quiet video needs no further look-ups.
     active = np.flatnonzero(likelihoods.max(axis=1) >= floor)
+    if not len(active):
+        return Segments.empty(), active
     completeness, regression = pooling.structure(spans[active])
     scores = likelihoods[active] * np.exp(-np.logaddexp(0, -completeness))
 
     rows, classes = np.nonzero(scores >= floor)
+    if not len(rows):
+        return Segments.empty(), rows
     index, most = active[rows], np.array([LARGEST_STRETCH / 4, np.log(LARGEST_STRETCH)])
     moved = regress(spans[index], np.clip(regression[rows, classes], -most, most))
     moved = np.clip(moved, 0, limits[index, None])

@@ -38,12 +38,16 @@ class Readout:
         if self.candidates not in get_args(Candidates):
             raise ValueError(f"unknown candidates {self.candidates!r}")
 
-    def split(self, responses: np.ndarray) -> tuple[list[np.ndarray], list[np.ndarray], np.ndarray]:
-        """Cuts responses [time, R] into those three."""
-        classes = len(self.classes)
-        sizes = [classes + 1] * self.activity_parts + [3 * classes] * len(self.pyramid)
-        *parts, actionness = np.split(responses, np.cumsum(sizes), axis=1)
-        return parts[: self.activity_parts], parts[self.activity_parts :], actionness
+    def split(self, responses: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        """Cuts responses [time, R] into those three. The first two are [time, parts, ...]."""
+        classes, time, parts = len(self.classes), len(responses), len(self.pyramid)
+        first = self.activity_parts * (classes + 1)
+        second = first + parts * 3 * classes
+        return (
+            responses[:, :first].reshape(time, self.activity_parts, classes + 1),
+            responses[:, first:second].reshape(time, parts, 3 * classes),
+            responses[:, second:],
+        )
 
     def to_json(self) -> dict[str, Any]:
         """All but the grid, which belongs to the input."""

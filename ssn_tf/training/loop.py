@@ -65,7 +65,7 @@ def fit(strategy: tf.distribute.Strategy, task: Task, checkpoints: Path, logs: P
         f"{task.title}: " + (f"going on from step {first}." if first else f"{task.steps} steps.")
     )
 
-    train_step = _step_function(strategy, task, optimizer, batch_size)
+    train_step = step_function(strategy, task, optimizer, batch_size)
     dataset = batches(task.example, first, task.steps, batch_size, task.decodes)
     writer = tf.summary.create_file_writer(str(logs))
     try:
@@ -93,7 +93,7 @@ def fit(strategy: tf.distribute.Strategy, task: Task, checkpoints: Path, logs: P
         writer.close()
 
 
-def _step_function(
+def step_function(
     strategy: tf.distribute.Strategy,
     task: Task,
     optimizer: keras.optimizers.Optimizer,

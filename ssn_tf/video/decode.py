@@ -65,17 +65,19 @@ class Scaler:
         return np.ascontiguousarray(upright[y : y + side, x : x + side])
 
 
-def read_frames(source: Source, side: int, crop: Crop) -> Iterator[Frame]:
-    """Yields frames at rising times from 0."""
+def read_frames(source: Source, side: int, crop: Crop, spacing_s: float = 0.0) -> Iterator[Frame]:
+    """Yields frames at rising times from 0. Those closer than `spacing_s` need not all come."""
     name = source_name(source)
     with _naming_errors(name), open_track(source) as stream:
-        yield from frames_of(stream, name, Scaler(side, crop))
+        yield from frames_of(stream, name, Scaler(side, crop), spacing_s)
 
 
-def frames_of(stream: av.VideoStream, name: str, scaler: Scaler) -> Iterator[Frame]:
+def frames_of(
+    stream: av.VideoStream, name: str, scaler: Scaler, spacing_s: float
+) -> Iterator[Frame]:
     last = None
     with _naming_errors(name, lambda: f" after {last.end_s:.1f} s" if last else ""):
-        for timed in timed_frames(stream, name):
+        for timed in timed_frames(stream, name, spacing_s):
             yield (last := scaler.frame(*timed))
     if last is None:
         raise InputError(f"{name} has no frame that can be decoded. Replace it or leave it out.")

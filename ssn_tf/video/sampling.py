@@ -17,7 +17,7 @@ from ssn_tf.video.flow import FLOW_RATE_HZ, flow_stacks
 log = logging.getLogger(__name__)
 
 _MARGIN = 8 / 7  # Pictures are this much larger than the network's input, for training to crop.
-_LONGEST_BLEND = 4.0  # In snippets.
+_LONGEST_UNBLENDED, _LONGEST_BLEND = 1.05, 4.0  # In snippets. Timestamps are often rounded.
 _FEWEST_FRAMES_PER_SNIPPET = 0.45
 _SNIPPETS_TO_JUDGE_RATE = 32
 
@@ -40,6 +40,15 @@ class Sampling:
     @property
     def grid(self) -> Grid:
         return Grid(self.rate_hz)
+
+    @property
+    def frames_per_snippet(self) -> int:
+        return max(1, round(FLOW_RATE_HZ / self.rate_hz)) if self.flow else 1
+
+    @property
+    def spacing_s(self) -> float:
+        """Frames this far apart are enough."""
+        return self.grid.seconds(_LONGEST_UNBLENDED / self.frames_per_snippet) - 1e-6
 
     @property
     def picture_size(self) -> int:
@@ -67,14 +76,18 @@ class Sample:
 
 def sample_video(source: Source, sampling: Sampling) -> Iterator[Sample]:
     """Decodes a video and yields one sample a snippet."""
-    frames = read_frames(source, sampling.picture_size, sampling.crop)
+    frames = read_frames(source, sampling.picture_size, sampling.crop, sampling.spacing_s)
     return sample(frames, sampling, source_name(source))
 
 
 def sample(frames: Iterable[Frame], sampling: Sampling, name: str) -> Iterator[Sample]:
     """The same, from frames at rising times from 0."""
     frames = _minding_rate(frames, sampling.grid, name)
-    return (_sample_with_flow if sampling.flow else sample_frames)(frames, sampling.grid)
+    return (
+        _sample_with_flow(frames, sampling)
+        if sampling.flow
+        else sample_frames(frames, sampling.grid)
+    )
 
 
 def sample_frames(frames: Iterable[Frame], grid: Grid) -> Iterator[Sample]:
@@ -89,7 +102,7 @@ def sample_frames(frames: Iterable[Frame], grid: Grid) -> Iterator[Sample]:
         while before and (tick_s := grid.seconds(done + 1.0)) < after.time_s + 1e-6:
             gap, wait = (grid.snippets(after.time_s - own) for own in (before.time_s, tick_s))
             share = max(0.0, 1 - wait / (gap if gap <= _LONGEST_BLEND else 1))
-            if gap > 1.05:  # Timestamps are often rounded to a millisecond.
+            if gap > _LONGEST_UNBLENDED:
                 blend = cv2.addWeighted(before.picture(), 1 - share, after.picture(), share, 0)
                 yield Sample(blend, tick_s, after.time_s)
             else:
@@ -102,9 +115,9 @@ def sample_frames(frames: Iterable[Frame], grid: Grid) -> Iterator[Sample]:
             yield Sample(before.picture(), before.time_s, before.end_s)
 
 
-def _sample_with_flow(frames: Iterable[Frame], grid: Grid) -> Iterator[Sample]:
+def _sample_with_flow(frames: Iterable[Frame], sampling: Sampling) -> Iterator[Sample]:
     """The same samples, each with the flow that led up to it, which is taken on a finer grid."""
-    per_snippet = max(1, round(FLOW_RATE_HZ / grid.rate_hz))
+    grid, per_snippet = sampling.grid, sampling.frames_per_snippet
     fine = Grid(grid.rate_hz * per_snippet)
     # Only the pictures are kept: `tee` holds on to dozens of items, and a whole frame is large.
     scaled = (dataclasses.replace(own, picture=own.picture().view) for own in frames)

@@ -104,7 +104,9 @@ class Reader:
                 recorded = self.camera.is_file or _is_recording(stream)
                 if recorded and not self.camera.realtime:
                     self._live = False
-                    frames = frames_of(stream, self.camera.name, self._scaler)
+                    frames = frames_of(
+                        stream, self.camera.name, self._scaler, self._sampling.spacing_s
+                    )
                     self._send(itertools.takewhile(lambda _: not self._stop.is_set(), frames))
                     return True
                 with Capture(stream, paced=recorded) as capture:

@@ -1,0 +1,73 @@
+"""End-to-end training's input pipeline alone, against the model's step alone."""
+
+import collections
+import functools
+from collections.abc import Callable, Iterator
+from pathlib import Path
+from typing import Any
+
+from benchmarks.measure import Row, race, share
+from ssn_tf.cli.training_options import TrainingOptions
+from ssn_tf.labels.read import read_labels
+from ssn_tf.labels.split import Split
+from ssn_tf.training.folder import RunFolder
+
+_VIDEOS, _BATCH, _STEPS, _WANTED_IMAGES_PER_S = 4, 16, 6, 5000
+
+
+def feeding(annotations: Path, videos: Path, work: Path, rounds: int) -> Iterator[Row]:
+    """With the default encoder and size, which is the quickest step, and so the hardest to feed."""
+    from ssn_tf.data.batches import batches
+    from ssn_tf.training.loop import Task, step_function
+    from ssn_tf.training.plan import Plan
+    from ssn_tf.training.proposing import make_proposals
+    from ssn_tf.training.sparse import Lesson, train_sparse
+    from ssn_tf.training.workshop import Workshop
+
+    tasks: list[Task] = []
+
+    class Collecting(Workshop):
+        def fit(self, name: str, task: Task, *settings: object) -> None:
+            tasks.append(task)
+
+    options = TrainingOptions(
+        annotations=annotations,
+        videos=videos,
+        training=("sparse",),
+        streams=("rgb", "difference", "flow"),
+        proposals="sliding",
+        standardise=False,
+    )
+    labels, folder = read_labels(annotations), RunFolder(work / "feeding")
+    corpus = options.join(labels, Split(labels[:_VIDEOS], []), folder)
+    shop = Collecting(Plan.make(options, corpus), folder)
+    lesson = Lesson.ssn(shop.plan)
+    train_sparse(shop, lesson, make_proposals(shop).of, None)
+    for stream, task in zip(options.streams, tasks, strict=True):
+        with shop.strategy.scope():
+            optimizer = task.optimizer()
+            optimizer.build(task.variables)
+        step = step_function(shop.strategy, task, optimizer, _BATCH)
+        dataset = batches(task.example, 0, _STEPS, _BATCH, task.decodes)
+        ways: dict[str, Callable[[], object]] = {
+            "input": functools.partial(collections.deque, dataset, 0),
+            "model": functools.partial(_each, step, list(dataset)),
+        }
+        reading, learning = race(ways, rounds)
+        images = _STEPS * _BATCH * lesson.segments
+        cores = _WANTED_IMAGES_PER_S * reading.cpu_s / images
+        yield share(
+            f"training input, an image of {stream}; the model's step",
+            reading.wall_s / images,
+            learning.wall_s / images,
+        )
+        yield (
+            f"cores for {_WANTED_IMAGES_PER_S} images of {stream} a second",
+            f"{cores:.1f}",
+            "",
+            "",
+        )
+
+
+def _each(step: Callable[[Any], Any], batches: list[Any]) -> object:
+    return [float(step(batch)["total"]) for batch in batches]

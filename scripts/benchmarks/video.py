@@ -1,0 +1,123 @@
+"""`detect` on a file, against the plain way to run the same model and against decoding alone."""
+
+import collections
+import functools
+import itertools
+from collections.abc import Callable, Iterator
+from pathlib import Path
+from typing import cast
+
+import av
+import cv2
+import numpy as np
+from robustness import resampled
+
+from benchmarks.measure import Row, duration, faster, race, share
+from ssn_tf import Detector
+from ssn_tf.runtime.events import EventFinder, find_events
+from ssn_tf.video.decode import read_frames
+from ssn_tf.video.encode import write_video
+from ssn_tf.video.library import find_videos
+from ssn_tf.video.sampling import Sample, Sampling, sample_video
+from ssn_tf.video.snippets import make_snippets, snippet_shape
+
+FPS = 30
+
+
+def scaled_footage(videos: Path, work: Path, height: int, seconds: int) -> Path:
+    """A folder's videos, joined as H.264. Made once."""
+    if not (path := work / f"{height}p-{seconds}s.mp4").exists():
+        files = itertools.cycle(find_videos(videos).values())
+        pictures = (own for file in files for own in resampled(file, height * 16 // 9, height, FPS))
+        write_video(path, itertools.islice(pictures, seconds * FPS), FPS)
+    return path
+
+
+def files(detector: Detector, run: Path, videos: list[Path], rounds: int) -> Iterator[Row]:
+    """Loading and warming up are left out on every side."""
+    ways: dict[str, Callable[[Path], object]] = {
+        "ours": detector.detect,
+        "plain": _plain_way(run),
+        "floor": _decode,
+    }
+    for video in videos:
+        ours, plain, floor = race(
+            {name: functools.partial(ways[name], video) for name in ways}, rounds
+        )
+        yield faster(f"detect, {video.stem}; OpenCV + Keras", ours.wall_s, plain.wall_s)
+        yield share(f"detect, {video.stem}; PyAV decoding alone", ours.wall_s, floor.wall_s)
+
+
+def profile(detector: Detector, video: Path, rounds: int) -> Iterator[Row]:
+    """Each step alone, in CPU time."""
+    bundle, sampling = detector.bundle, cast(Sampling, detector.bundle.sampling)
+    reading = video, sampling.picture_size, sampling.crop, sampling.spacing_s
+    samples = list(sample_video(video, sampling))
+    snippets = list(make_snippets(samples, sampling, bundle.streams))
+    features = list(detector.encode(snippets))
+    responses, lowest = (
+        list(detector.respond(features)),
+        min(detector.thresholds("offline").values()),
+    )
+    frames = list(itertools.islice(read_frames(*reading), 50))
+    steps: dict[str, Callable[[], object]] = {
+        "decoding": lambda: collections.deque(read_frames(*reading), 0),
+        "scaling and colour": lambda: [own.picture.__wrapped__() for own in frames],  # type: ignore[attr-defined]
+        "frame difference": lambda: list(make_snippets(samples, sampling, bundle.streams)),
+        "encoder": lambda: list(detector.encode(snippets)),
+        "temporal graph": lambda: list(detector.respond(features)),
+        "pooling and suppression": lambda: list(
+            find_events(responses, bundle.readout, "offline", lowest)
+        ),
+    }
+    times_s = dict(zip(steps, (own.cpu_s for own in race(steps, rounds)), strict=True))
+    times_s["scaling and colour"] *= len(samples) / len(frames)
+    for name, cpu_s in times_s.items():
+        yield (
+            f"CPU time, {video.stem}: {name}",
+            duration(cpu_s),
+            "",
+            f"{cpu_s / sum(times_s.values()):.0%}",
+        )
+
+
+def _decode(video: Path) -> int:
+    with av.open(str(video)) as container:
+        container.streams.video[0].thread_type = "AUTO"
+        for _ in container.decode(video=0):
+            pass
+    return 0
+
+
+def _plain_way(folder: Path) -> Callable[[Path], int]:
+    """It runs the causal block once at the end, and shares our pooling: both are in its favour."""
+    import keras
+
+    from ssn_tf.deploy.graphs import temporal_function
+    from ssn_tf.model.run import Run
+
+    run = Run.load(folder)
+    model, sampling = run.model.pruned(), cast(Sampling, run.sampling)
+    size = sampling.picture_size
+    snippet = keras.Input(snippet_shape(sampling.image_size, model.streams), dtype="uint8")
+    encoder, temporal = keras.Model(snippet, model.encode(snippet)), temporal_function(model)
+
+    def detect(video: Path) -> int:
+        capture, samples = cv2.VideoCapture(str(video)), list[Sample]()
+        for index in itertools.count():
+            more, frame = capture.read()
+            if not more:
+                break
+            if sampling.grid.snippets(index / FPS) > len(samples) + 0.999:
+                picture = cv2.resize(frame, (size, size), interpolation=cv2.INTER_AREA)
+                samples.append(Sample(cv2.cvtColor(picture, cv2.COLOR_BGR2RGB), index / FPS, 0))
+        snippets = make_snippets(samples, sampling, model.streams)
+        features = np.stack(
+            [encoder.predict_on_batch(own.pixels[None]) for own in snippets], axis=1
+        )
+        responses = temporal(features, np.zeros((1, *model.state_shape), np.float32))["responses"]
+        finder = EventFinder(run.readout, "offline", min(run.thresholds["offline"].values()))
+        events = finder.push(responses.numpy()[0], np.array([own.time_s for own in samples]))
+        return sum(e.score >= run.thresholds["offline"][e.label] for e in events + finder.finish())
+
+    return detect
