@@ -18,9 +18,9 @@ format: .venv/.dev
 	$(BIN)/ruff format .
 	$(BIN)/ruff check --fix .
 
-# Needs uv. Pins every Python from 3.10 and every platform at once.
-pins:
-	uv pip compile pyproject.toml --extra train --extra dev --universal --python-version 3.10 \
+# Pins every Python from 3.10 and every platform at once.
+pins: | $(BIN)/pip
+	$(BIN)/uv pip compile pyproject.toml --extra train --extra dev --universal --python-version 3.10 \
 		--no-python-downloads --no-annotate --custom-compile-command "make pins" -o constraints.txt
 
 $(BIN)/pip:

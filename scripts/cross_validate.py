@@ -13,6 +13,7 @@ from typing import Annotated
 
 from ssn_tf.cli.command import run_command
 from ssn_tf.cli.training_options import TrainingOptions
+from ssn_tf.labels.context import Context
 from ssn_tf.labels.read import read_labels
 from ssn_tf.labels.split import Split
 from ssn_tf.runtime.readout import Mode
@@ -33,7 +34,8 @@ def main(options: Options) -> None:
     from ssn_tf.training.pipeline import train
     from ssn_tf.training.plan import Plan
 
-    labels, folder, validators = read_labels(options.annotations), RunFolder(options.work), []
+    labels = read_labels(options.annotations, Context(options, options.videos))
+    folder, validators = RunFolder(options.work), []
     folder.check_free(overwrite=False)
     folder.begin("")
     options.join(labels, Split(labels, []), folder)  # So that all the labels choose the rate.
@@ -63,7 +65,7 @@ def main(options: Options) -> None:
             ]
 
     truth = {clip.labels.name: clip.labels.actions for clip in clips}
-    duration_s = sum(clip.source.duration_s for clip in clips)
+    duration_s = sum(clip.labels.labelled_s(clip.source.duration_s) for clip in clips)
     ranked, counted = score(truth, everything), score(truth, passed, duration_s=duration_s)
     classes = {
         name: dataclasses.replace(own, counts=counted.classes[name].counts)

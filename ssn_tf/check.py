@@ -14,14 +14,17 @@ import numpy as np
 
 from ssn_tf.cli.command import check_output, run_command
 from ssn_tf.cli.data_options import Annotations, SkipMissing
-from ssn_tf.core.errors import listing
+from ssn_tf.core.errors import InputError, listing, require
 from ssn_tf.core.files import write_json
 from ssn_tf.core.grid import choose_rate_hz
 from ssn_tf.core.progress import progress
 from ssn_tf.labels.activitynet import to_activitynet
+from ssn_tf.labels.context import Context
+from ssn_tf.labels.hints import LabelHints
 from ssn_tf.labels.labels import TRAINING, LabelledVideo, action_lengths_s, class_names
 from ssn_tf.labels.locate import locate, name_unlabelled
 from ssn_tf.labels.read import read_labels
+from ssn_tf.labels.review import copies_across_subsets, oddities
 from ssn_tf.labels.split import describe_split, split_videos
 from ssn_tf.scoring.summary import format_table
 from ssn_tf.video.decode import stated_duration_s
@@ -31,36 +34,51 @@ log = logging.getLogger("ssn_tf")
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
-class Options:
+class Options(LabelHints):
     annotations: Annotations
     videos: Annotated[Path | None, "The folder of videos, to check that each one opens."] = None
     skip_missing: SkipMissing = False
+    snippet_rate: Annotated[float | None, "The one that you will give `train`, if any."] = None
     output: Annotated[Path | None, "Writes the labels here, as ActivityNet JSON."] = None
 
 
 def main(options: Options) -> None:
     check_output(options.output, options.annotations)
-    videos = read_labels(options.annotations)
+    context = Context(options, options.videos, counts_only=not options.output)
+    videos, files = read_labels(options.annotations, context), {}
     if options.videos:
-        videos = _with_durations(videos, options.videos, options.skip_missing)
+        found = find_videos(options.videos)
+        ids = locate(videos, found, options.videos, options.skip_missing)
+        name_unlabelled(videos, found)
+        files = {name: found[known] for name, known in ids.items()}
+        videos = _with_durations(videos, files)
     print(_summary(videos))
-    _note_odd_actions(videos)
+    subsets, training, rate_hz = {video.subset for video in videos}, videos, options.snippet_rate
+    if subsets == {None} or (None not in subsets and any(own.is_in(TRAINING) for own in videos)):
+        split = split_videos(videos)
+        training = list(split.training)
+        print(describe_split(videos, split))
+        if not rate_hz and (lengths_s := action_lengths_s(training)):
+            print(
+                f"`train` would take {(rate_hz := choose_rate_hz(lengths_s)):g} snippets a second."
+            )
+    for warning in (*oddities(videos, training, rate_hz), *copies_across_subsets(videos, files)):
+        log.warning(warning)
     if options.output:
         write_json(options.output, to_activitynet(videos))
 
 
-def _with_durations(
-    videos: Sequence[LabelledVideo], folder: Path, skip_missing: bool
-) -> list[LabelledVideo]:
-    files = find_videos(folder)
-    ids = locate(videos, files, folder, skip_missing)
-    name_unlabelled(videos, files)
-    return [
-        dataclasses.replace(video, duration_s=stated_duration_s(files[ids[video.name]]))
-        if video.name in ids
-        else video
-        for video in progress("Opening", len(videos), "video", iterable=videos)
-    ]
+def _with_durations(videos: Sequence[LabelledVideo], files: dict[str, Path]) -> list[LabelledVideo]:
+    """Opens every video, so that one run names all the bad ones."""
+    measured, failures = [], []
+    for video in progress("Opening", len(videos), "video", iterable=videos):
+        try:
+            duration_s = stated_duration_s(files[video.name]) if video.name in files else None
+            measured.append(dataclasses.replace(video, duration_s=duration_s or video.duration_s))
+        except InputError as error:
+            failures.append(str(error))
+    require(not failures, "\n".join(failures))
+    return measured
 
 
 def _summary(videos: Sequence[LabelledVideo]) -> str:
@@ -82,25 +100,9 @@ def _summary(videos: Sequence[LabelledVideo]) -> str:
     if any(subsets):
         counts = (f"{name or 'none'} {count}" for name, count in subsets.most_common())
         lines.append(f"Subsets: {listing(counts)}.")
-    if not any(subsets) or (None not in subsets and any(v.is_in(TRAINING) for v in videos)):
-        split = split_videos(videos)
-        lines.append(describe_split(videos, split))
-        if training_s := action_lengths_s(split.training):
-            lines.append(f"`train` would take {choose_rate_hz(training_s):g} snippets a second.")
+    if partly := [video.name for video in videos if video.labelled]:
+        lines.append(f"Labelled only in part: {listing(partly)}.")
     return "\n".join(lines)
-
-
-def _note_odd_actions(videos: Sequence[LabelledVideo]) -> None:
-    odd = collections.defaultdict(list)
-    for video in videos:
-        for action in video.actions:
-            place = f"{action.label} at {action.start_s:g} s in {video.name}"
-            if not action.length_s:
-                odd["have no length, and will not be trained on"].append(place)
-            if action.start_s < 0 or action.end_s > (video.duration_s or np.inf):
-                odd["run past their video, and will be clipped for training"].append(place)
-    for what, places in odd.items():
-        log.warning(f"{len(places)} labels {what}: {listing(places, 3)}.")
 
 
 if __name__ == "__main__":

@@ -41,14 +41,13 @@ def main(options: Options) -> None:
     _generate(folder)
     labels, videos = f"--annotations={folder / 'labels.csv'}", folder / "videos"
     run, bundle, found = folder / "run", folder / "bundle", folder / "detections.json"
+    report = folder / "report.html"
     _call("check", labels, f"--videos={videos}")
     _call("train", labels, f"--videos={videos}", f"--run={run}", "--overwrite")
     _call("export", f"--run={run}", f"--output={bundle}")
     _call("detect", f"--model={bundle}", "--mode=stream", f"--output={found}", str(videos / "test"))
-    _call("evaluate", labels, f"--detections={found}", "--subset=test")
-    print(
-        f"\nFor your own videos, copy the form of {folder / 'labels.csv'} and run the same steps."
-    )
+    _call("evaluate", labels, f"--detections={found}", "--subset=test", f"--report={report}")
+    print(f"\nFor your own videos, follow docs/guide.md. To see the results, open {report}")
 
 
 def _generate(folder: Path) -> None:

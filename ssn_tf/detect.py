@@ -26,7 +26,7 @@ def main(options: Options) -> None:
     cameras = read_inputs(options.inputs, options.cameras, crop, options.realtime)
     mode = _mode(options, any(camera.is_live for camera in cameras))
     read = options.proposal_file, options.annotations, options.cameras
-    check_output(options.output, *read, suffixes=(".json", ".txt"))
+    options.check_outputs(*read)
     check_output(
         options.jsonl, *read, options.output, suffixes=(".jsonl", ".ndjson", ".log"), flag="jsonl"
     )

@@ -9,9 +9,13 @@ from typing import Annotated
 
 from ssn_tf.cli.command import check_output, run_command
 from ssn_tf.cli.data_options import Annotations
+from ssn_tf.cli.writing import ReportOptions
 from ssn_tf.core.errors import require
 from ssn_tf.core.files import write_json
+from ssn_tf.labels.context import Context
+from ssn_tf.labels.hints import LabelHints
 from ssn_tf.labels.read import read_labels
+from ssn_tf.outputs.report import write_report
 from ssn_tf.scoring.matching import Protocol
 from ssn_tf.scoring.metrics import DEFAULT_TIOUS, PROTOCOL_TIOUS
 from ssn_tf.scoring.recall import RECALL_TIOUS, average_recall
@@ -27,16 +31,20 @@ from ssn_tf.scoring.summary import (
     starts_json,
 )
 from ssn_tf.scoring.video_scores import apply_video_scores
+from ssn_tf.video.library import find_videos, match_names
 
 _USUAL_PROPOSALS = 200
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
-class Options:
+class Options(ReportOptions, LabelHints):
     annotations: Annotations
     detections: Annotated[
         Path, "What `detect --output` wrote: ActivityNet results, or THUMOS14's lines in a .txt."
     ]
+    videos: Annotated[
+        Path | None, "The folder of videos, if they are not where `detect` found them."
+    ] = None
     subset: Annotated[
         str | None, "The subset to score. By default, each one that the detections have a video of."
     ] = None
@@ -60,6 +68,7 @@ class Options:
     output: Annotated[Path | None, "Also writes the figures here, as JSON."] = None
 
     def __post_init__(self) -> None:
+        LabelHints.__post_init__(self)
         require(all(0 < tiou <= 1 for tiou in self.tiou or ()), "--tiou must be like 0.3,0.5.")
         require(self.top_classes > 0, "--top_classes must be 1 or more.")
         if self.proposals is not None:
@@ -69,8 +78,13 @@ class Options:
 
 def main(options: Options) -> None:
     check_output(options.output, options.annotations, options.detections, options.video_scores)
-    labels, results = read_labels(options.annotations), read_results(options.detections)
-    chosen = select(labels, results, options.subset)
+    options.check_report()
+    labels = read_labels(options.annotations, Context(options, options.videos))
+    chosen, scores = select(labels, read_results(options.detections), options.subset), None
+    if options.videos:
+        files = find_videos(options.videos)
+        ids = match_names(chosen.truth, files)
+        chosen = dataclasses.replace(chosen, files={name: files[own] for name, own in ids.items()})
     if options.video_scores:
         found = apply_video_scores(chosen.found, options.video_scores, options.top_classes)
         chosen = dataclasses.replace(chosen, found=found, thresholds={})
@@ -90,6 +104,9 @@ def main(options: Options) -> None:
     print(table)
     if options.output:
         write_json(options.output, figures)
+    if options.report:
+        write_report(options.report, chosen, scores, options.report_minutes)
+        print(f"\nWrote {options.report}. Open it in a browser.")
 
 
 if __name__ == "__main__":

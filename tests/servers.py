@@ -17,6 +17,14 @@ import pytest
 PASSWORD = "hunter2"
 
 
+def installed(program):
+    """Its path. Without it a test is skipped, except in CI."""
+    if not shutil.which(program):
+        stop = pytest.fail if os.environ.get("CI") else pytest.skip
+        stop(f"needs {program} on the PATH; .ci/run shows how to install it")
+    return shutil.which(program)
+
+
 def wait_until(condition, seconds=60):
     deadline = time.monotonic() + seconds
     while not condition():
@@ -31,9 +39,7 @@ def free_port():
 
 class Server:
     def __init__(self, folder, program, ready):
-        if not shutil.which(program):
-            stop = pytest.fail if os.environ.get("CI") else pytest.skip
-            stop(f"needs {program} on the PATH; .ci/run shows how to install it")
+        installed(program)
         self.port, self._ready = free_port(), ready
         self.config, self.log = (folder / f"{program}-{self.port}.{end}" for end in ("yml", "log"))
 

@@ -114,3 +114,22 @@ def test_a_wrong_rate_is_noticed(data, tmp_path, caplog):
 def test_a_model_for_video_refuses_features(bundle, data):
     with pytest.raises(InputError, match="this model takes video"):
         Detector.load(bundle).detect(data["features"] / "v_0.npy")
+
+
+def test_what_was_not_labelled_is_neither_learnt_nor_scored(tmp_path):
+    """The same pattern goes on past the labelled span, three times as often as inside it."""
+    rows = ["video,start,end,label,subset"]
+    for name, subset in {"a": "training", "b": "training", "c": "validation"}.items():
+        features = np.random.default_rng(ord(name)).normal(0, 0.1, (1200, 2))
+        features[np.arange(1200) % 50 >= 35, 0] += 1
+        np.save(tmp_path / f"{name}.npy", features)
+        rows += [f"{name},{end - 3},{end},on,{subset}" for end in range(70, 121, 10)]
+        rows.append(f"{name},62,122,labelled,")
+    (labels := tmp_path / "labels.csv").write_text("\n".join(rows))
+    run = tmp_path / "run"
+    assert (
+        ssn("train", annotations=labels, features=tmp_path, snippet_rate=5, run=run, steps=150) == 0
+    )
+    scores = json.loads((run / "validation.json").read_bytes())["stream"]
+    assert (scores["true_events"], scores["false_events"]) == (6, 0)
+    assert scores["classes"]["on"]["threshold"] > 0.3  # Half the score of a certain event.

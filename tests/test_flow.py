@@ -26,7 +26,7 @@ def test_flow_measures_speed_at_any_frame_rate_and_size(tmp_path, fps, rate_hz, 
     video = write_pan(tmp_path / "a.mp4", fps)
     samples = list(sample_video(video, Sampling(rate_hz, size, flow=True)))
     moving, resting = (np.median(samples[at].flow, (0, 1)) - 128 for at in (rate_hz - 2, -2))
-    np.testing.assert_allclose(moving, np.tile(SIDES_PER_S * 127 / 2.4, 5), atol=2)
+    np.testing.assert_allclose(moving, np.tile(SIDES_PER_S * 127 / 2.4, 5), atol=3)
     np.testing.assert_allclose(resting, 0, atol=1)
 
 

@@ -8,6 +8,7 @@ import sys
 from pathlib import Path
 
 import pytest
+from servers import installed
 
 ROOT = Path(__file__).parents[1]
 
@@ -36,9 +37,9 @@ def source(tmp_path_factory):
     return folder
 
 
-def test_the_base_wheel_runs_a_moved_bundle_without_tensorflow(source, bundle, footage, tmp_path):
+def test_the_base_wheel_runs_a_moved_bundle_on_python_3_10_alone(source, bundle, footage, tmp_path):
     call(sys.executable, "-m", "build", "--wheel", "--no-isolation", "-o", tmp_path, cwd=source)
-    call(sys.executable, "-m", "venv", "venv", cwd=tmp_path)
+    call(installed("python3.10"), "-m", "venv", "venv", cwd=tmp_path)
     python, [wheel] = tmp_path / "venv/bin/python", tmp_path.glob("*.whl")
     call(python, "-m", "pip", "install", "-c", ROOT / "constraints.txt", wheel, cwd=tmp_path)
     shutil.copytree(bundle, tmp_path / "moved")
@@ -49,7 +50,10 @@ def test_the_base_wheel_runs_a_moved_bundle_without_tensorflow(source, bundle, f
     labels = f"--annotations={footage / 'labels.csv'}"
     found = command("detect", "--model=moved", "--output=d.json", footage / "videos/box_7.mp4")
     assert {json.loads(line)["video"] for line in found.stdout.splitlines()} == {"box_7"}
-    assert "Average mAP" in command("evaluate", labels, "--detections=d.json").stdout
+    assert (
+        "Average mAP"
+        in command("evaluate", labels, "--detections=d.json", "--report=r.html").stdout
+    )
     assert "8 videos" in command("check", labels).stdout
     for words, extra in [
         (["train", labels, "--videos=v", "--run=r"], "[train]"),
@@ -58,6 +62,22 @@ def test_the_base_wheel_runs_a_moved_bundle_without_tensorflow(source, bundle, f
         refused = command(*words, check=False)
         assert refused.returncode == 1
         assert extra in refused.stderr and "Traceback" not in refused.stderr
+
+
+def test_the_base_install_has_wheels_for_a_jetson(source, tmp_path):
+    """JetPack 6 has Python 3.10 and glibc 2.35."""
+    target = "--python-version=3.10", "--python-platform=aarch64-manylinux_2_35"
+    uv = (
+        sys.executable,
+        "-m",
+        "uv",
+        "pip",
+        "compile",
+        "--no-python-downloads",
+        "--only-binary=:all:",
+    )
+    pinned = "--constraints", ROOT / "constraints.txt"
+    assert "onnxruntime==" in call(*uv, *target, *pinned, "pyproject.toml", cwd=source).stdout
 
 
 @pytest.mark.skipif(not shutil.which("git"), reason="needs git")

@@ -29,7 +29,12 @@ NONE = np.zeros((0, 2))
 def clip(snippets, *actions, shard=None):
     spans = np.reshape(actions, (-1, 2)).astype(float)
     segments = Segments(spans, np.arange(len(spans)) % 2, np.ones(len(spans)))
-    return Clip(LabelledVideo("a"), shard or records.Shard(Path("a"), snippets, 1.0), segments)
+    return Clip(
+        LabelledVideo("a"),
+        shard or records.Shard(Path("a"), snippets, 1.0),
+        segments,
+        (0, snippets),
+    )
 
 
 def sampler(clips, proposals=NONE):

@@ -6,6 +6,8 @@ from pathlib import Path
 from typing import Annotated, Any
 
 from ssn_tf.core.errors import listing, require
+from ssn_tf.labels.context import Context
+from ssn_tf.labels.hints import LabelHints
 from ssn_tf.labels.labels import TRAINING, VALIDATION, LabelledVideo
 from ssn_tf.labels.read import read_labels
 from ssn_tf.labels.split import Split, describe_split, split_videos
@@ -17,7 +19,7 @@ log = logging.getLogger(__name__)
 _SAMPLING_FIELDS = {"snippet_rate": "rate_hz", "image_size": "image_size", "crop": "crop"}
 
 Annotations = Annotated[
-    Path, "The labels: a CSV table, ActivityNet JSON, or a folder of THUMOS14's class files."
+    Path, "The labels: a table, a labelling tool's export, ActivityNet JSON, or a folder of files."
 ]
 
 SkipMissing = Annotated[
@@ -31,7 +33,7 @@ Fps = Annotated[
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
-class DataOptions:
+class DataOptions(LabelHints):
     annotations: Annotations
     data_set: Annotated[
         str | None, "The public data set that the paths are for, to name if they do not exist."
@@ -51,6 +53,7 @@ class DataOptions:
     ] = None
 
     def __post_init__(self) -> None:
+        LabelHints.__post_init__(self)
         rate, size = self.snippet_rate, self.image_size
         require(rate is None or 0.01 <= rate <= 240, "--snippet_rate must be from 0.01 to 240.")
         require(size is None or 32 <= size <= 1024, "--image_size must be from 32 to 1024.")
@@ -63,15 +66,19 @@ class DataOptions:
         fields["flow"] = flow or None  # Shards with flow serve without it too.
         return {name: value for name, value in fields.items() if value is not None}
 
-    def read(self, footage: Path | None) -> tuple[list[LabelledVideo], Split]:
-        """`footage` is the folder that the labels are about."""
-        absent = [path for path in (self.annotations, footage) if path and not path.exists()]
+    def read(
+        self, videos: Path | None, footage: Path | None = None
+    ) -> tuple[list[LabelledVideo], Split]:
+        """`footage` is a folder of shards or features, where there are no `videos`."""
+        absent = [
+            path for path in (self.annotations, videos or footage) if path and not path.exists()
+        ]
         require(
             not (self.data_set and absent),
             f"The {self.data_set} data set is not here: {listing(absent)} not found. It does not "
             "come with ssn_tf. docs/datasets.md says where to get it, and where its files go.",
         )
-        labels = read_labels(self.annotations)
+        labels = read_labels(self.annotations, Context(self, videos))
         split = split_videos(labels, self.train_subset, self.validation_subset)
         log.info(describe_split(labels, split))
         return labels, split

@@ -6,6 +6,7 @@ from typing import Annotated
 
 from ssn_tf.cli.data_options import Fps
 from ssn_tf.cli.delivery import DeliveryOptions
+from ssn_tf.cli.writing import WritingOptions
 from ssn_tf.core.errors import require
 from ssn_tf.runtime.bundle import Precision
 from ssn_tf.runtime.choice import BackendName
@@ -14,7 +15,7 @@ from ssn_tf.runtime.readout import Mode
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
-class DetectOptions(DeliveryOptions, Limits):
+class DetectOptions(WritingOptions, DeliveryOptions, Limits):
     model: Annotated[Path, "The bundle that `export` wrote."]
     inputs: Annotated[
         tuple[str, ...],
@@ -52,9 +53,6 @@ class DetectOptions(DeliveryOptions, Limits):
     ] = None
     fps: Fps = None
     annotations: Annotated[Path | None, "Labels, which are read only for each video's fps."] = None
-    output: Annotated[
-        Path | None, "Also writes the events here: ActivityNet's .json, or THUMOS14's .txt."
-    ] = None
 
     def __post_init__(self) -> None:
         DeliveryOptions.__post_init__(self)

@@ -20,7 +20,7 @@ from ssn_tf.runtime.live.camera import Camera, Limits
 from ssn_tf.runtime.live.watch import Watch
 from ssn_tf.runtime.messages import Message, Report
 from ssn_tf.runtime.readout import Mode
-from ssn_tf.scoring.results import Results, read_proposals, write_results
+from ssn_tf.scoring.results import Results, read_proposals
 from ssn_tf.scoring.thumos_text import is_thumos_text, require_thumos_classes
 from ssn_tf.video.library import match_names
 
@@ -44,18 +44,23 @@ class Detection:
         """Returns the errors: one bad source does not cost the others their results."""
         options, results = self._options, self._results
         results.events.update({camera.name: [] for camera in cameras})
+        if self._detector.bundle.takes_video:
+            results.files.update(
+                {own.name: own.source for own in cameras if isinstance(own.source, Path)}
+            )
+        options.check_free(results.events, results.files)
         live = [camera for camera in cameras if camera.is_live and self._mode == "stream"]
         self._read_all([camera for camera in cameras if camera not in live])
         if live:
             watch = self._watch(*live)
             with self._delivery.live(watch), stopping_on_signals(watch.stop):
                 self._follow(watch)
+        failures = list(results.failures.values())
         if results.durations_s:
             minutes = sum(results.durations_s.values()) / 60
             log.info(f"{self._count} events in {minutes:.1f} minutes of video ({self._mode} mode).")
-            if options.output:
-                write_results(options.output, results)
-        return list(dict.fromkeys(results.failures.values()))
+            failures += options.write(results, self._detector.classes)
+        return list(dict.fromkeys(failures))
 
     def _read_all(self, recordings: Sequence[Camera]) -> None:
         options, names = self._options, [camera.name for camera in recordings]
@@ -120,7 +125,9 @@ class Detection:
             kept = {"ended": self._results.events, "started": self._results.started}.get(
                 message.state
             )
-            if self._options.output and kept is not None:  # Otherwise a stream can run for ever.
+            if (
+                self._options.keeps_events and kept is not None
+            ):  # Otherwise a stream can run for ever.
                 kept.setdefault(message.video, []).append(message)
 
 

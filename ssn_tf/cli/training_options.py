@@ -57,7 +57,7 @@ class TrainingOptions(Recipe, DataOptions):
 
     def corpus(self, folder: RunFolder) -> "Corpus":
         """Reads the labels, and prepares or opens what they are about."""
-        return self.join(*self.read(self.videos or self.features or self.shards), folder)
+        return self.join(*self.read(self.videos, self.features or self.shards), folder)
 
     def join(self, labels: list[LabelledVideo], split: Split, folder: RunFolder) -> "Corpus":
         # TensorFlow takes seconds to import, so a mistake in the flags or labels is reported first.

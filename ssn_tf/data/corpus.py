@@ -2,6 +2,7 @@
 
 import dataclasses
 import logging
+import math
 from collections.abc import Mapping
 from typing import cast
 
@@ -30,6 +31,7 @@ class Clip:
     labels: LabelledVideo  # As they were given.
     source: Source
     actions: Segments  # On the grid, and clipped to the video.
+    known: tuple[int, int]  # The first snippet that was labelled, and the one after the last.
 
     @property
     def shard(self) -> Shard:
@@ -77,9 +79,11 @@ def join(split: Split, sampling: Sampling | FeatureTiming, sources: Mapping[str,
     )
     clipped, empty, inside = [], [], {}
     for video in split.videos:
-        duration_s, kept = sources[video.name].duration_s, []
+        first_s, last_s = video.labelled or (0, math.inf)
+        last_s, kept = min(last_s, sources[video.name].duration_s), []
+        require(first_s < last_s, f"The labelled span of {video.name} begins after its end.")
         for action in video.actions:
-            start_s, end_s = max(action.start_s, 0), min(action.end_s, duration_s)
+            start_s, end_s = max(action.start_s, first_s), min(action.end_s, last_s)
             place = f"{action.label} at {action.start_s:g} s in {video.name}"
             if end_s <= start_s:
                 empty.append(place)
@@ -108,7 +112,10 @@ def join(split: Split, sampling: Sampling | FeatureTiming, sources: Mapping[str,
         segments = Segments(
             sampling.grid.snippets(spans_of(actions)), indices, np.ones(len(actions))
         )
-        return Clip(video, sources[video.name], segments)
+        source = sources[video.name]
+        start, end = sampling.grid.snippets(np.array(video.labelled or (0, math.inf)))
+        first = min(int(start), source.snippets - 1)
+        return Clip(video, source, segments, (first, math.ceil(min(end, source.snippets))))
 
     training, validation = map(clip, split.training), map(clip, split.validation)
     return Corpus(sampling, classes, list(training), list(validation))

@@ -10,7 +10,7 @@ import numpy as np
 
 from ssn_tf.data.corpus import Clip
 from ssn_tf.data.records import Shard
-from ssn_tf.labels.labels import Action
+from ssn_tf.labels.labels import Action, Span
 from ssn_tf.video.sampling import Sampling
 from ssn_tf.video.snippets import Snippet, make_snippets
 
@@ -20,6 +20,7 @@ class LabelledShard:
     name: str
     shard: Shard
     actions: tuple[Action, ...]
+    labelled: Span | None
 
     def snippets(self, sampling: Sampling, streams: Sequence[str]) -> Iterator[Snippet]:
         return make_snippets(self.shard.read(sampling.flow), sampling, streams)
@@ -34,7 +35,12 @@ class Footage:
     def of(cls, *subsets: Iterable[Clip]) -> "Footage":
         return cls(
             *(
-                [LabelledShard(own.labels.name, own.shard, own.labels.actions) for own in clips]
+                [
+                    LabelledShard(
+                        own.labels.name, own.shard, own.labels.actions, own.labels.labelled
+                    )
+                    for own in clips
+                ]
                 for clips in subsets
             )
         )
@@ -70,7 +76,11 @@ class Footage:
             path = own.shard.path.resolve()
             path = path.relative_to(run.resolve()) if path.is_relative_to(run.resolve()) else path
             actions = list(map(dataclasses.astuple, own.actions))
-            return vars(own.shard) | {"path": os.fspath(path), "actions": actions}
+            return vars(own.shard) | {
+                "path": os.fspath(path),
+                "actions": actions,
+                "labelled": own.labelled,
+            }
 
         return {
             subset: {own.name: entry(own) for own in videos}
@@ -81,7 +91,8 @@ class Footage:
     def from_json(cls, saved: dict[str, Any], run: Path) -> "Footage":
         def video(name: str, entry: dict[str, Any]) -> LabelledShard:
             shard = Shard(run / entry["path"], entry["snippets"], entry["duration_s"])
-            return LabelledShard(name, shard, tuple(Action(*own) for own in entry["actions"]))
+            actions = tuple(Action(*own) for own in entry["actions"])
+            return LabelledShard(name, shard, actions, entry["labelled"])
 
         return cls(
             **{key: [video(*own) for own in videos.items()] for key, videos in saved.items()}

@@ -37,11 +37,11 @@ def sort_proposals(clip: Clip, proposals: np.ndarray) -> dict[Kind, Pool]:
     The actions are positives too. A pool that would be empty is made from the labels: the gaps
     between the actions are background, and each quarter of an action is incomplete.
     """
-    actions, snippets = clip.actions.spans, clip.source.snippets
-    proposals = np.clip(proposals, 0, snippets)
+    actions, (first, stop) = clip.actions.spans, clip.known
+    proposals = np.clip(proposals, first, stop)
     pools = _sorted(clip, np.vstack([actions, proposals[proposals[:, 1] > proposals[:, 0]]]))
     starts, ends = np.sort(actions, axis=0).T
-    gaps = np.stack([np.append(0, ends), np.append(starts, snippets)], -1)
+    gaps = np.stack([np.append(first, ends), np.append(starts, stop)], -1)
     borders = np.linspace(actions[:, 0], actions[:, 1], 5, axis=-1)
     quarters = np.stack([borders[:, :-1], borders[:, 1:]], -1).reshape(-1, 2)
     spare = _sorted(clip, np.vstack([gaps[gaps[:, 1] - gaps[:, 0] >= 1], quarters]))

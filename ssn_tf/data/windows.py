@@ -61,7 +61,7 @@ class WindowSampler:
         self._dropout, self._seed = dropout, seed
         self._length = max(_SHORTEST_WINDOW, geometry.reach)
         self._candidates = geometry.candidates(1, self._length)
-        self._ends = np.cumsum([clip.source.snippets for clip in clips]).tolist()
+        self._ends = np.cumsum([clip.known[1] - clip.known[0] for clip in clips]).tolist()
         first_row = store.load(clips[0])[:1]
         self._feature_size, self._dtype = first_row.shape[1], first_row.dtype
         self._centres: dict[int, list[tuple[Clip, float]]] = {}  # By class.
@@ -107,7 +107,7 @@ class WindowSampler:
             clip, moment = centres[rng.integers(len(centres))]
         else:
             clip = self._clips[bisect.bisect(self._ends, rng.integers(self._ends[-1]))]
-            moment = rng.uniform(0, clip.source.snippets)
+            moment = rng.uniform(*clip.known)
         window = np.zeros((self._length, self._feature_size), self._dtype)
         mirrored = np.zeros((self._length, 1))
         piece = self._piece(clip, rng, including=moment)
@@ -129,10 +129,10 @@ class WindowSampler:
         self, clip: Clip, rng: np.random.Generator, including: float | None = None
     ) -> _Piece:
         """A view of a video which may have lost some of the background before and after."""
-        first, stop = 0, clip.source.snippets
+        first, stop = clip.known
         needed = np.append(clip.actions.spans, [] if including is None else including)
         if len(needed) and rng.random() < 0.5:
-            first = int(rng.uniform(0, needed.min()))
+            first = int(rng.uniform(first, max(first, needed.min())))
             stop = int(np.ceil(rng.uniform(min(needed.max(), stop), stop)))
         stretch = _LARGEST_STRETCH ** rng.uniform(-1, 1)
         view, length = int(rng.integers(self._views)), max(1, round((stop - first) * stretch))

@@ -12,6 +12,7 @@ from ssn_tf.core.errors import listing
 from ssn_tf.core.progress import progress
 from ssn_tf.data.footage import Footage, LabelledShard
 from ssn_tf.deploy import precision as graphs
+from ssn_tf.labels.labels import inside
 from ssn_tf.runtime.backends import OnnxRuntimeBackend
 from ssn_tf.runtime.bundle import ENCODERS, PRECISIONS, Bundle, Precision, Variant
 from ssn_tf.runtime.detector import Detector
@@ -123,9 +124,10 @@ def _scored(
             variant = dataclasses.replace(variant, tolerance=float(np.max(allowed)))
 
     truth, thresholds, maps = {own.name: own.actions for own in videos}, {**variant.thresholds}, {}
+    spans = {own.name: own.labelled for own in videos}
     for mode in MODES:
         found = {
-            name: list(find_events(chunks, readout, mode, WHOLE_CURVE_SCORE))
+            name: inside(spans[name], find_events(chunks, readout, mode, WHOLE_CURVE_SCORE))
             for name, chunks in responses.items()
         }
         maps[mode] = score(truth, found).average_map or 0.0
@@ -138,7 +140,7 @@ def _scored(
         for name, chunks in responses.items():
             reporter = Reporter(name, readout, thresholds["stream"], threshold)
             reports = (own for chunk in chunks for own in reporter.push(*chunk))
-            started[name] = [own for own in reports if own.state == "started"]
+            started[name] = inside(spans[name], (own for own in reports if own.state == "started"))
         return score_starts(truth, started).f1
 
     start = max(_START_THRESHOLDS, key=start_f1)

@@ -1,6 +1,5 @@
 """ActivityNet's JSON: {"database": {video: {"subset", "annotations": [{"label", "segment"}]}}}."""
 
-import json
 from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
@@ -12,11 +11,7 @@ from ssn_tf.video.library import video_id
 _ENTRY = '{"annotations": [{"label": "fall", "segment": [1.5, 4.0]}]}'
 
 
-def parse_activitynet(text: str, path: Path) -> list[LabelledVideo]:
-    try:
-        content = json.loads(text)
-    except (ValueError, RecursionError) as error:
-        raise InputError(f"{path} is not valid JSON: {error}.") from error
+def parse_activitynet(content: Any, path: Path) -> list[LabelledVideo]:
     if not isinstance(content, dict) or not isinstance(content.get("database"), dict):
         raise InputError(f'{path} is not ActivityNet JSON: {{"database": {{"video": {_ENTRY}}}}}')
     videos: dict[str, LabelledVideo] = {}
@@ -45,7 +40,11 @@ def _video(name: str, entry: dict[str, Any], place: str) -> LabelledVideo:
     )
     duration_s, fps = (float(entry[key]) if entry.get(key) else None for key in ("duration", "fps"))
     ambiguous = tuple((float(start), float(end)) for start, end in entry.get("ambiguous", ()))
-    return LabelledVideo(name, tuple(actions), subset, group, duration_s, fps, ambiguous)
+    labelled = None
+    if entry.get("labelled"):
+        start_s, end_s = map(float, entry["labelled"])
+        labelled = start_s, end_s
+    return LabelledVideo(name, tuple(actions), subset, group, duration_s, fps, ambiguous, labelled)
 
 
 def to_activitynet(videos: Iterable[LabelledVideo]) -> dict[str, Any]:
@@ -57,6 +56,7 @@ def to_activitynet(videos: Iterable[LabelledVideo]) -> dict[str, Any]:
             "duration": video.duration_s,
             "fps": video.fps,
             "ambiguous": video.ambiguous or None,
+            "labelled": video.labelled,
         }
         database[video.name] = {
             **{key: value for key, value in stated.items() if value is not None},

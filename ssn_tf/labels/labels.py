@@ -4,7 +4,10 @@ import dataclasses
 import math
 from collections.abc import Iterable
 
-from ssn_tf.core.errors import InputError
+from ssn_tf.core.errors import InputError, require
+from ssn_tf.core.segments import Event
+
+Span = tuple[float, float]
 
 TRAINING, VALIDATION = "training", "validation"
 
@@ -24,7 +27,7 @@ class Action:
 
 @dataclasses.dataclass(frozen=True)
 class LabelledVideo:
-    """A video's entry. All of it that no action covers is background."""
+    """A video's entry. All that was labelled, and that no action covers, is background."""
 
     name: str
     actions: tuple[Action, ...] = ()
@@ -33,9 +36,32 @@ class LabelledVideo:
     duration_s: float | None = None
     fps: float | None = None
     ambiguous: tuple[tuple[float, float], ...] = ()  # Where THUMOS14 forgives a false detection.
+    labelled: Span | None = None  # If only this part was looked at. The rest is unknown.
+
+    def checked(self, path: object) -> "LabelledVideo":
+        if self.labelled:
+            (start_s, end_s), place = self.labelled, f"{path}, video '{self.name}'"
+            require(0 <= start_s < end_s < math.inf, f"{place}: the labelled span has no length.")
+            for own in self.actions:
+                require(
+                    own.start_s < end_s and start_s < own.end_s,
+                    f"{place}: '{own.label}' at {own.start_s:g} s lies outside the labelled span, "
+                    f"{start_s:g} to {end_s:g} s. Widen the span, or delete the action.",
+                )
+        return self
+
+    def labelled_s(self, duration_s: float) -> float:
+        start_s, end_s = self.labelled or (0, duration_s)
+        return max(0, min(end_s, duration_s) - start_s)
 
     def is_in(self, subset: str) -> bool:
         return self.subset is not None and subset_key(self.subset) == subset_key(subset)
+
+
+def inside(labelled: Span | None, events: Iterable[Event]) -> list[Event]:
+    """The events that can be judged: those whose middle was labelled."""
+    start_s, end_s = labelled or (-math.inf, math.inf)
+    return [own for own in events if start_s <= (own.start_s + own.end_s) / 2 <= end_s]
 
 
 def subset_key(subset: str) -> str:

@@ -1,152 +1,165 @@
 """A table with a row an action: video, start, end, label, and optionally subset and group."""
 
-import collections
-import csv
 import dataclasses
-import io
-import itertools
 import logging
-import unicodedata
-from collections.abc import Iterable, Iterator, Sequence
-from pathlib import Path
+from collections.abc import Iterator, Sequence
 
-from ssn_tf.core.errors import InputError, listing
-from ssn_tf.labels.columns import REQUIRED, Column, find_columns, roles_in
-from ssn_tf.labels.labels import Action, LabelledVideo, checked_action, subset_key
-from ssn_tf.labels.times import decimal_mark, parse_time_s
-from ssn_tf.video.library import video_id
+from ssn_tf.core.errors import InputError, listing, require
+from ssn_tf.labels import boris
+from ssn_tf.labels.columns import Column, find_columns, roles_in
+from ssn_tf.labels.context import Context
+from ssn_tf.labels.entries import Entry
+from ssn_tf.labels.headerless import guess_columns, is_frequency_range
+from ssn_tf.labels.sheets import NOTHING, Row, Sheet
+from ssn_tf.labels.times import TimeReader
+from ssn_tf.video.library import is_video
 
 log = logging.getLogger(__name__)
 
-_SEPARATORS = ",;\t|"
-_LINES_ABOVE_HEADER = 50
-_NOTHING = {"", "-", "na", "n/a", "nan", "null", "none"}
+_NEEDED = ("start", "end", "label")
+_NOT_A_VIDEO = ("label", "labels", "annotation", "annotations", "data", "events")
 
 
-@dataclasses.dataclass(frozen=True)
-class _Row:
-    place: str
-    cells: dict[str, str]  # By role. A role without a column is "".
-
-
-def parse_table(text: str, path: Path) -> list[LabelledVideo]:
-    lines = io.StringIO(text.replace("\0", ""), newline=None).readlines()
-    separator, header_line, header = _find_header(lines, path)
-    columns = find_columns(header, f"{path}, line {header_line}")
-    rows = list(_rows(lines, separator, header_line, header, columns, path))
-    # Spreadsheets separate with semicolons where they write decimal commas.
-    times = (row.cells[role] for row in rows for role in ("start", "end"))
-    mark = decimal_mark(times, usual="," if separator == ";" else None)
-    spellings = _common_spellings(row.cells["label"] for row in rows)
-    by_video = collections.defaultdict(list)
-    for row in rows:
-        by_video[video_id(row.cells["video"])].append(row)
-    return [
-        LabelledVideo(
-            name,
-            tuple(filter(None, (_action(row, columns, mark, spellings) for row in own))),
-            subset=_stated(own, "subset"),
-            group=_stated(own, "group"),
+def read_table(sheets: Sequence[Sheet], context: Context) -> list[Entry]:
+    """Takes the one way to read the file that has a header, or else one that needs none."""
+    hints, path = context.hints, sheets[0].path
+    headed = [(sheet, header) for sheet in sheets if (header := _header(sheet, context))]
+    if len(headed) > 1 and headed[0][0].title:
+        raise InputError(
+            f"{path} has labels in the sheets {listing(own.title for own, _ in headed)}. Choose "
+            "with --sheet, or put them in one."
         )
-        for name, own in by_video.items()
-    ]
-
-
-def _find_header(lines: Sequence[str], path: Path) -> tuple[str, int, list[str]]:
-    """The separator, line number and titles of the first line that names the required columns."""
-    closest: set[str] = set()
-    for number, separator in itertools.product(
-        range(min(len(lines), _LINES_ABOVE_HEADER)), _SEPARATORS
-    ):
-        line = lines[number][: csv.field_size_limit()]
-        titles = _tidy(next(csv.reader([line], delimiter=separator, skipinitialspace=True), []))
-        roles = roles_in(titles).intersection(REQUIRED)
-        if len(roles) == len(REQUIRED):
-            return separator, number + 1, titles
-        closest = max(closest, roles, key=len)
+    if headed:
+        sheet, header = max(headed, key=lambda pair: len(pair[1].cells))
+        if boris.is_header(header):
+            return boris.read_boris(sheet, header, context)
+        columns = find_columns(header, hints)
+        return _Table(sheet, columns, list(_body(sheet, header)), context).entries()
+    if not any(sheet.top for sheet in sheets):
+        return []
+    for sheet in sheets:
+        top = [row for row in sheet.top if not is_frequency_range(row)]
+        if top and (columns := guess_columns(top, hints) or {}):
+            rows = [row for row in sheet.rows_after(0) if not is_frequency_range(row)]
+            return _Table(sheet, columns, rows, context, has_header=False).entries()
+    top = [row for sheet in sheets for row in sheet.top]
+    closest = max(
+        top, key=lambda row: (len(roles_in(row.cells, hints) & {*_NEEDED}), len(row.cells))
+    )
+    missing = [role for role in _NEEDED if role not in roles_in(closest.cells, hints)]
     raise InputError(
-        f"{path} has no column for {listing(role for role in REQUIRED if role not in closest)}. "
-        f"Save it as CSV, with the header: {','.join(REQUIRED)}"
+        f"{path} has no column for {listing(missing)}. Give it the header video,start,end,label, "
+        f"or give {listing(f'--{role}_column' for role in missing)} one of: "
+        f"{listing((repr(cell[:40]) for cell in closest.cells if cell), 30)}."
     )
 
 
-def _rows(
-    lines: Sequence[str],
-    separator: str,
-    header_line: int,
-    header: list[str],
-    columns: dict[str, Column],
-    path: Path,
-) -> Iterator[_Row]:
-    reader = csv.reader(lines[header_line:], delimiter=separator, skipinitialspace=True)
-    place = f"{path}, line {header_line + 1}"
-    try:
-        for raw in reader:
-            cells = _tidy(raw)
-            if any(cells[len(header) :]):
-                raise InputError(
-                    f"{place} has more cells than the header. "
-                    f"Put quotes around any cell that holds {separator!r}."
-                )
-            if any(cells) and cells != header:
-                cells += [""] * len(header)
-                by_role = {role: cells[column.index] for role, column in columns.items()}
-                if any(
-                    "\n" in raw[c.index].strip() for c in columns.values() if c.index < len(raw)
-                ):
-                    raise InputError(f"{place} has a cell that runs over lines. Close its quote.")
-                if not by_role["video"]:
-                    raise InputError(f"{place} names no video. Fill it in, or delete the row.")
-                yield _Row(place, {"subset": "", "group": "", **by_role})
-            place = f"{path}, line {header_line + reader.line_num + 1}"
-    except csv.Error as error:
-        raise InputError(f"{place} cannot be read ({error}). Check its quotes.") from error
+def _header(sheet: Sheet, context: Context) -> Row | None:
+    """The first row that names every column needed, or else the first that names both times."""
+    hints = context.hints
+    if all((hints.column(role) or "").isdecimal() for role in ("start", "end")):
+        for above, row in zip(sheet.top, sheet.top[1:], strict=False):  # In any language.
+            if guess_columns([row], hints) and not guess_columns([above], hints):
+                return above
+    for needed in ({*_NEEDED}, {"start", "end"}):
+        for row in sheet.top:
+            if len(row.cells) > 2 and (
+                boris.is_header(row) or roles_in(row.cells, hints) >= needed
+            ):
+                return row
+    return None
 
 
-def _tidy(cells: Iterable[str]) -> list[str]:
-    return [unicodedata.normalize("NFC", " ".join(cell.split())) for cell in cells]
+def _body(sheet: Sheet, header: Row) -> Iterator[Row]:
+    for row in sheet.rows_after(header.number):
+        require(
+            not (sheet.separator and any(row.cells[len(header.cells) :])),
+            f"{row.place} has more cells than the header. "
+            f"Put quotes around any cell that holds {sheet.separator!r}.",
+        )
+        if row.cells != header.cells:
+            yield row
 
 
-def _action(
-    row: _Row, columns: dict[str, Column], mark: str | None, spellings: dict[str, str]
-) -> Action | None:
-    """The row's action, or None where the row only lists a video."""
-    if all(row.cells[role].lower() in _NOTHING for role in ("start", "end", "label")):
-        return None
-    for role in ("start", "end", "label"):
-        if not row.cells[role]:
-            raise InputError(
+@dataclasses.dataclass
+class _Table:
+    sheet: Sheet
+    columns: dict[str, Column]
+    rows: list[Row]
+    context: Context
+    has_header: bool = True
+
+    def entries(self) -> list[Entry]:
+        if "video" not in self.columns and self.has_header:
+            self._check_named_after_video()
+        times = [
+            self.columns[role].index
+            for role in ("start", "end", "duration")
+            if role in self.columns
+        ]
+        reader = TimeReader.for_cells(
+            (row[own] for row in self.rows for own in times), self.sheet.separator
+        )
+        tiers = self.context.hints.tiers if "tier" in self.columns else None
+        return [self._entry(row, reader) for row in self.rows if not tiers or row[0] in tiers]
+
+    def _check_named_after_video(self) -> None:
+        path = self.sheet.path
+        has_videos = any(is_video(cell) for row in self.rows for cell in row.cells)
+        require(
+            not has_videos and path.stem.casefold() not in _NOT_A_VIDEO,
+            f"{path} has no column for video. Give --video_column or, if all its rows are of one "
+            "video, name the file after that.",
+        )
+        if not self.context.is_in_folder:
+            log.warning(
+                f"{path} has no column for video, so its rows are of '{path.stem}'. If not, give "
+                "--video_column."
+            )
+
+    def _entry(self, row: Row, reader: TimeReader) -> Entry:
+        cells = {role: row[column.index] for role, column in self.columns.items()}
+        require(
+            not any(column.index in row.broken for column in self.columns.values()),
+            f"{row.place} has a cell that runs over lines. Close its quote.",
+        )
+        video = cells.get("video", self.sheet.path.stem)
+        require(video, f"{row.place} names no video. Fill it in, or delete the row.")
+        mention = Entry(
+            row.place, video, subset=cells.get("subset", ""), group=cells.get("group", "")
+        )
+        closing = "end" if "end" in cells else "duration"
+        cells["label"] = cells["label"] or cells.get("tier", "")
+        if all(cells[role].lower() in NOTHING for role in ("start", closing, "label")):
+            return mention
+        for role in ("start", closing, "label"):
+            require(
+                cells[role],
                 f"{row.place} has no {role}. Fill it in or, for a video without actions, "
-                "leave start, end and label all empty."
+                "leave start, end and label all empty.",
             )
-    times_s = []
-    for role in ("start", "end"):
-        try:
-            times_s.append(parse_time_s(row.cells[role], columns[role].unit_s, mark))
-        except ValueError as error:
-            raise InputError(f"{row.place}: the {role} '{row.cells[role]}' {error}.") from error
-    return checked_action(spellings[row.cells["label"]], times_s[0], times_s[1], row.place)
+        start_s, end_s = (
+            reader.seconds(cells[role], self._unit_s(role, row, video), f"{row.place}: the {role}")
+            for role in ("start", closing)
+        )
+        end_s += start_s * (closing == "duration")
+        is_point = start_s == end_s and not self.has_header
+        return dataclasses.replace(
+            mention, label=cells["label"], start_s=start_s, end_s=end_s, is_point=is_point
+        )
 
-
-def _common_spellings(labels: Iterable[str]) -> dict[str, str]:
-    """Maps each label to the commonest one that differs from it in letter case at most."""
-    commonest: dict[str, str] = {}
-    spellings = {}
-    for label, count in collections.Counter(labels).most_common():
-        spellings[label] = commonest.setdefault(label.casefold(), label)
-        if spellings[label] != label:
-            log.warning(f"Read the label '{label}' as '{spellings[label]}' ({count} rows).")
-    return spellings
-
-
-def _stated(rows: Sequence[_Row], role: str) -> str | None:
-    """A video's subset or group, which any of its rows may state."""
-    key = subset_key if role == "subset" else str.casefold
-    stating = [row for row in rows if row.cells[role]]
-    for row in stating:
-        if key(row.cells[role]) != key(stating[0].cells[role]):
+    def _unit_s(self, role: str, row: Row, video: str) -> float:
+        column, context = self.columns[role], self.context
+        if column.unit_s is not None:
+            return column.unit_s
+        fps = context.hints.label_fps
+        if not fps and "fps" in self.columns:
+            fps = TimeReader(None).seconds(
+                row[self.columns["fps"].index], 1, f"{row.place}: the fps"
+            )
+        if not (fps := fps or context.fps(video)) or fps < 0:
             raise InputError(
-                f"{row.place}: '{row.cells['video']}' has the {role} '{row.cells[role]}' here and "
-                f"'{stating[0].cells[role]}' above. A video can be in only one."
+                f"{row.place}: '{column.title}' counts frames, and the frame rate of '{video}' is "
+                "not known. Give --label_fps, or --videos with that video in it."
             )
-    return stating[0].cells[role] if stating else None
+        return 1 / fps

@@ -36,19 +36,19 @@ CLASS_NUMBERS = {
 _SUBSETS = ("training", "validation", "test")
 
 
+def is_class_file(path: Path) -> bool:
+    label, _, ending = path.stem.rpartition("_")
+    return path.suffix.lower() == ".txt" and bool(label) and subset_key(ending) in _SUBSETS
+
+
 def read_class_files(folder: Path) -> list[LabelledVideo]:
     """Reads the files in a folder and below it, so the organisers' archives need only unpacking."""
     files: dict[tuple[str, str], Path] = {}
-    for path in sorted(folder.rglob("[!.]*_*.[tT][xX][tT]")):
+    for path in filter(is_class_file, sorted(folder.rglob("[!.]*"))):
         label, _, ending = path.stem.rpartition("_")
         key = label, subset_key(ending)
-        if key[1] in _SUBSETS and files.setdefault(key, path) != path:
+        if files.setdefault(key, path) != path:
             raise InputError(f"{files[key]} and {path} both hold the same labels. Remove one.")
-    require(
-        files,
-        f"{folder} is a folder, and has no files like THUMOS14's Diving_val.txt or Diving_test.txt."
-        " Give a folder of those, a CSV table or ActivityNet JSON.",
-    )
     subsets: dict[str, str] = {}
     actions, ambiguous = (collections.defaultdict[str, list[Action]](list) for _ in range(2))
     for (label, subset), path in files.items():

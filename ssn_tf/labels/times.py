@@ -1,8 +1,11 @@
 """Times as people type them in a table: 75.5, 75,5, 1:15.5, 00:01:15,500, 75.5 s, 75500 ms."""
 
+import dataclasses
 import re
 import unicodedata
 from collections.abc import Iterable
+
+from ssn_tf.core.errors import InputError
 
 UNITS_S = {
     **dict.fromkeys(["s", "sec", "secs", "second", "seconds"], 1.0),
@@ -11,12 +14,29 @@ UNITS_S = {
 }
 
 _CLOCK = re.compile(r"(?:(\d+):(?=[0-5]?\d:))?(\d+):([0-5]?\d(?:[.,]\d+)?)")
+_HOURS = re.compile(r"\d+h\d+min")  # What a spreadsheet makes of 1:15.
 _NUMBER = re.compile(r"([-+]?[\d.,]+(?:e[-+]?\d+)?)([a-z]*)")
 _THOUSANDS = re.compile(r"[-+]?[1-9]\d{0,2}(?:[.,]\d{3})+")
 _SPACING = re.compile(r"[\s'\u2019]")
 
 
-def decimal_mark(cells: Iterable[str], usual: str | None) -> str | None:
+@dataclasses.dataclass(frozen=True)
+class TimeReader:
+    mark: str | None  # For decimals, if one table's cells agree on it.
+
+    @classmethod
+    def for_cells(cls, cells: Iterable[str], separator: str | None) -> "TimeReader":
+        """Spreadsheets separate with semicolons where they write decimal commas."""
+        return cls(_decimal_mark(cells, usual="," if separator == ";" else None))
+
+    def seconds(self, cell: str, unit_s: float, what: str) -> float:
+        try:
+            return parse_time_s(cell, unit_s, self.mark)
+        except ValueError as error:
+            raise InputError(f"{what} '{cell[:80]}' {error}.") from error
+
+
+def _decimal_mark(cells: Iterable[str], usual: str | None) -> str | None:
     """Which of "." and "," marks decimals in these cells, or None if they do not agree on one.
 
     A cell such as 1,234 says nothing. If no cell says more, `usual` decides.
@@ -40,6 +60,8 @@ def parse_time_s(cell: str, unit_s: float, mark: str | None) -> float:
     if clock := _CLOCK.fullmatch(text):
         hours, minutes, seconds = clock.groups("0")
         return round(int(hours) * 3600 + int(minutes) * 60 + float(seconds.replace(",", ".")), 9)
+    if _HOURS.fullmatch(text):
+        raise ValueError("may have been meant as minutes and seconds. Type it like 0:01:15")
     match = _NUMBER.fullmatch(text)
     if not match or match[2] not in ("", *UNITS_S):
         raise ValueError("is not a time. Write seconds (75.5) or a clock time (1:15.5)")

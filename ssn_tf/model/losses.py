@@ -20,6 +20,7 @@ def sparse_losses(
     regression_targets: Tensor,
     heads: Heads,
     hardest: Callable[[Tensor, Tensor, int], Tensor],
+    incomplete_is_active: bool = True,
 ) -> dict[str, Tensor]:
     """The paper's losses [batch], for the heads that learn.
 
@@ -30,6 +31,7 @@ def sparse_losses(
         regression_targets: [batch, 2].
         heads: Says which of them are switched on.
         hardest: Marks, among some examples, the one in so many with the highest loss.
+        incomplete_is_active: Whether incomplete proposals enter the activity loss.
     """
     incomplete = ops.logical_and(labels > 0, ops.logical_not(complete))
     own_class = ops.one_hot(labels, heads.classes + 1)[:, 1:]
@@ -40,8 +42,9 @@ def sparse_losses(
 
     if heads.judges_completeness:
         logits = ops.sum(own_class * outputs["completeness"], axis=-1)
+        activity = ops.sparse_categorical_crossentropy(labels, outputs["activity"], True)
         losses = {
-            "activity": ops.sparse_categorical_crossentropy(labels, outputs["activity"], True),
+            "activity": activity if incomplete_is_active else ops.where(incomplete, 0.0, activity),
             "completeness": mined(ops.softplus(ops.where(complete, -logits, logits)), complete),
         }
     else:  # One classifier, to which an incomplete proposal is background.

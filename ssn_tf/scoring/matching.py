@@ -15,7 +15,7 @@ Truth = Mapping[str, Sequence[Action]]  # By video.
 Found = Mapping[str, Sequence[Event]]  # By video.
 Ambiguous = Mapping[str, Sequence[tuple[float, float]]]  # By video.
 
-_NOTHING = -1
+NOTHING = -1
 
 
 @dataclasses.dataclass(frozen=True)
@@ -40,7 +40,7 @@ def match(
 
     Equal scores stay in order of video, and then in the order that they came in.
     """
-    pair = _actions_choose if protocol == "thumos14" else _detections_choose
+    pair = _actions_choose if protocol == "thumos14" else detections_choose
     by_class = collections.defaultdict(list)
     for video in sorted(truth):
         actions, events = collections.defaultdict(list), collections.defaultdict(list)
@@ -52,7 +52,7 @@ def match(
         for label in {*actions, *events}:
             spans, true_spans = spans_of(events[label]), spans_of(actions[label])
             taken = pair(spans, true_spans, np.asarray(tious))
-            hits, excused = taken != _NOTHING, overlap(spans[:, None], unsure).any(axis=1)
+            hits, excused = taken != NOTHING, overlap(spans[:, None], unsure).any(axis=1)
             emitted_s = np.array([event.emitted_s for event in events[label]], float)
             delays_s = emitted_s - np.append(true_spans[:, 1], np.nan)[taken]
             scores = np.array([event.score for event in events[label]], float)
@@ -69,10 +69,10 @@ def _ranked(videos: Sequence[Matches]) -> Matches:
     return Matches(sum(own.actions for own in videos), *(column[..., order] for column in joined))
 
 
-def _detections_choose(spans: np.ndarray, truths: np.ndarray, tious: np.ndarray) -> np.ndarray:
+def detections_choose(spans: np.ndarray, truths: np.ndarray, tious: np.ndarray) -> np.ndarray:
     """Each detection, by falling score, takes the free action that it overlaps most. [T, N]"""
     overlaps = iou(spans[:, None], truths)
-    taken, free = np.full((len(tious), len(spans)), _NOTHING), np.ones((len(tious), len(truths)))
+    taken, free = np.full((len(tious), len(spans)), NOTHING), np.ones((len(tious), len(truths)))
     for index in np.flatnonzero(overlaps.max(axis=1, initial=0) >= tious.min()):
         offered = free * overlaps[index]
         best = len(truths) - 1 - offered[:, ::-1].argmax(1)  # Of equal overlaps, the last.
@@ -83,12 +83,12 @@ def _detections_choose(spans: np.ndarray, truths: np.ndarray, tious: np.ndarray)
 
 def _actions_choose(spans: np.ndarray, truths: np.ndarray, tious: np.ndarray) -> np.ndarray:
     """Each action, in the labels' order, takes the free detection that overlaps it most. [T, N]"""
-    taken = np.full((len(tious), len(spans)), _NOTHING)
+    taken = np.full((len(tious), len(spans)), NOTHING)
     for index, truth in enumerate(truths if len(spans) else ()):
         # The same IoU but for rounding, which shows: the toolkit divides by the enclosing span.
         enclosing = np.maximum(spans[:, 1], truth[1]) - np.minimum(spans[:, 0], truth[0])
         overlaps = overlap(spans, truth) / np.maximum(enclosing, np.finfo(float).tiny)
-        offered = (taken == _NOTHING) * overlaps
+        offered = (taken == NOTHING) * overlaps
         hit = offered.max(1) > tious
         taken[hit, offered.argmax(1)[hit]] = index
     return taken

@@ -3,6 +3,7 @@
 import dataclasses
 import json
 import math
+import os
 from collections.abc import Collection
 from pathlib import Path
 from typing import Any
@@ -31,6 +32,12 @@ class Results:
     durations_s: dict[str, float] = dataclasses.field(default_factory=dict)
     failures: dict[str, str] = dataclasses.field(default_factory=dict)  # Not read to the end.
     started: dict[str, list[Event]] | None = None  # Early warnings, each up to when it was given.
+    files: dict[str, Path] = dataclasses.field(default_factory=dict)  # Of the videos that have one.
+
+    @property
+    def passing_scores(self) -> dict[str, float]:
+        """By class, what a detection needs to count as an event."""
+        return {name: max(own, self.min_score or 0) for name, own in self.thresholds.items()}
 
     @property
     def highest_cut(self) -> float:
@@ -46,6 +53,9 @@ def write_results(path: Path, results: Results) -> None:
         return
     record = {name: value for name, value in vars(results).items() if name != "events"}
     record["started"] = None if results.started is None else _entries(results.started)
+    record["files"] = {
+        name: os.path.relpath(own, path.parent) for name, own in results.files.items()
+    }
     entries = _entries(results.events)
     # ActivityNet's evaluator insists on `version` and `external_data`.
     write_json(
@@ -68,6 +78,7 @@ def read_results(path: Path) -> Results:
         record = content.get("ssn_tf", {})
         if started := record.get("started"):
             record["started"] = {video: list(map(_event, own)) for video, own in started.items()}
+        record["files"] = {name: path.parent / own for name, own in record.get("files", {}).items()}
         return Results(events, **record)
     except (ValueError, LookupError, TypeError, AttributeError, RecursionError) as error:
         raise InputError(

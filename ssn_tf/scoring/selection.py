@@ -3,9 +3,10 @@
 import dataclasses
 import logging
 from collections.abc import Collection, Mapping, Sequence
+from pathlib import Path
 
 from ssn_tf.core.errors import InputError, listing
-from ssn_tf.labels.labels import TRAINING, LabelledVideo, class_names, subset_key
+from ssn_tf.labels.labels import TRAINING, LabelledVideo, class_names, inside, subset_key
 from ssn_tf.labels.split import select_subset
 from ssn_tf.scoring.matching import Found, Protocol, Truth
 from ssn_tf.scoring.metrics import Scores, score
@@ -22,8 +23,15 @@ class Selection:
     videos: Sequence[LabelledVideo]
     found: Found  # By the names in the labels.
     thresholds: Mapping[str, float]
-    duration_s: float | None
+    durations_s: Mapping[str, float]  # Those that are known.
     started: Found | None  # Early warnings, if they were asked for.
+    files: Mapping[str, Path]
+
+    @property
+    def duration_s(self) -> float | None:
+        if len(self.durations_s) < len(self.videos):
+            return None
+        return sum(video.labelled_s(self.durations_s[video.name]) for video in self.videos)
 
     @property
     def truth(self) -> Truth:
@@ -70,15 +78,23 @@ def select(videos: Sequence[LabelledVideo], results: Results, subset: str | None
     present = {video.name: key_of[video.name] for video in chosen if video.name in key_of}
     _say_what_limits_the_figures(chosen, results, present)
 
-    durations_s = [
-        results.durations_s.get(present.get(video.name, ""), video.duration_s) for video in chosen
-    ]
+    durations_s = {
+        video.name: duration_s
+        for video in chosen
+        if (duration_s := results.durations_s.get(present.get(video.name, ""), video.duration_s))
+    }
+    spans = {video.name: video.labelled for video in chosen}
+
+    def by_name(events: Found) -> Found:
+        return {name: inside(spans[name], events.get(key, ())) for name, key in present.items()}
+
     return Selection(
         chosen,
-        {name: results.events[key] for name, key in present.items()},
-        {name: max(own, results.min_score or 0) for name, own in results.thresholds.items()},
-        None if None in durations_s else sum(filter(None, durations_s)),
-        results.started and {name: results.started.get(key, []) for name, key in present.items()},
+        by_name(results.events),
+        results.passing_scores,
+        durations_s,
+        None if results.started is None else by_name(results.started),
+        {name: results.files[key] for name, key in present.items() if key in results.files},
     )
 
 

@@ -95,6 +95,11 @@ class SparseRecipe:
         Literal["average", "max"], "Sparse: inside a part. A `max` run cannot be exported."
     ] = "average"
     classifiers: Annotated[int, "Sparse: 2 for activity and completeness, or 1 for both."] = 2
+    incomplete_is_active: Annotated[
+        bool,
+        "Sparse: the activity classifier learns incomplete proposals as their class, as in Eq. 2. "
+        "On by default. Switched off, it does not see them.",
+    ] = True
     regression: Annotated[bool, "Sparse: learns to move the borders. On by default."] = True
     sparse_optimizer: Annotated[
         Literal["adam", "sgd"],

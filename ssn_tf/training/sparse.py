@@ -44,6 +44,7 @@ class Lesson:
     classes: int  # With 1, every action is of the same class.
     classifiers: int
     regression: bool
+    incomplete_is_active: bool = True
 
     @classmethod
     def ssn(cls, plan: Plan) -> "Lesson":
@@ -58,6 +59,7 @@ class Lesson:
             len(plan.corpus.classes),
             recipe.classifiers,
             recipe.regression,
+            recipe.incomplete_is_active,
         )
 
     @classmethod
@@ -116,7 +118,12 @@ def train_sparse(
             f"Sparse step, {lesson.name}, {own.stream}",
             (encoder.trainable_variables if encoder else []) + branch.trainable_variables,
             example,
-            functools.partial(sparse_batch_losses, encoder, branch),
+            functools.partial(
+                sparse_batch_losses,
+                encoder,
+                branch,
+                incomplete_is_active=lesson.incomplete_is_active,
+            ),
             functools.partial(sparse_optimizer, *schedule, mixed),
             int(steps),
             recipe.sparse_batch_size,
@@ -131,7 +138,9 @@ def train_sparse(
     return model, inputs
 
 
-def sparse_batch_losses(encoder: keras.Model | None, branch: Branch, batch: Tensors) -> Tensors:
+def sparse_batch_losses(
+    encoder: keras.Model | None, branch: Branch, batch: Tensors, incomplete_is_active: bool = True
+) -> Tensors:
     features = batch["inputs"]
     if encoder:
         _, segments, *shape = features.shape
@@ -145,6 +154,7 @@ def sparse_batch_losses(encoder: keras.Model | None, branch: Branch, batch: Tens
         batch["targets"],
         branch.heads,
         hardest_of_batch,
+        incomplete_is_active,
     )
 
 

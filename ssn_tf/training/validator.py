@@ -9,6 +9,7 @@ import tensorflow as tf
 from ssn_tf.core.segments import Event
 from ssn_tf.data.corpus import Clip
 from ssn_tf.data.features import FeatureStore
+from ssn_tf.labels.labels import inside
 from ssn_tf.model.network import SSN
 from ssn_tf.runtime.events import Chunk, find_events, score_proposals
 from ssn_tf.runtime.readout import MODES, Mode
@@ -60,7 +61,7 @@ class Validator:
             else:
                 responses = self._responses(clip, kernel, known_s)
                 events = find_events(responses, readout, mode, WHOLE_CURVE_SCORE, proposals)
-            found[clip.labels.name] = list(events)
+            found[clip.labels.name] = inside(clip.labels.labelled, events)
         return found
 
     def _known_s(self, clip: Clip) -> np.ndarray:

@@ -68,27 +68,45 @@ class Scaler:
 def read_frames(source: Source, side: int, crop: Crop, spacing_s: float = 0.0) -> Iterator[Frame]:
     """Yields frames at rising times from 0. Those closer than `spacing_s` need not all come."""
     name = source_name(source)
-    with _naming_errors(name), open_track(source) as stream:
-        yield from frames_of(stream, name, Scaler(side, crop), spacing_s)
+    with naming_errors(name), open_track(source) as stream:
+        yield from frames_of(stream, name, Scaler(side, crop).frame, spacing_s)
 
 
 def frames_of(
-    stream: av.VideoStream, name: str, scaler: Scaler, spacing_s: float
+    stream: av.VideoStream,
+    name: str,
+    make: Callable[[float, float, av.VideoFrame], Frame],
+    spacing_s: float,
 ) -> Iterator[Frame]:
-    last = None
-    with _naming_errors(name, lambda: f" after {last.end_s:.1f} s" if last else ""):
-        for timed in timed_frames(stream, name, spacing_s):
-            yield (last := scaler.frame(*timed))
+    """A recording whose tail is damaged ends there, with a warning."""
+    last, damage = None, None
+    with naming_errors(name, lambda: f" after {last.end_s:.1f} s" if last else ""):
+        try:
+            for timed in timed_frames(stream, name, spacing_s):
+                yield (last := make(*timed))
+        except av.FFmpegError as error:
+            if last is None or isinstance(error, (OSError, av.ExitError)):  # The disk or network.
+                raise
+            damage = error.strerror
     if last is None:
         raise InputError(f"{name} has no frame that can be decoded. Replace it or leave it out.")
-    if (stated_s := _stated_duration_s(stream)) and last.end_s < 0.9 * stated_s - 1:
+    if damage:
+        log.warning(
+            f"{name} is damaged after {last.end_s:.1f} s ({damage}), and was read to there."
+        )
+    elif (stated_s := _stated_duration_s(stream)) and last.end_s < stated_s - 1:
         log.warning(f"{name} ends at {last.end_s:.1f} s of {stated_s:.1f} s. Was it cut off?")
 
 
 def stated_duration_s(source: Source) -> float | None:
     """The length that a video claims, if any. Nothing is decoded."""
-    with _naming_errors(source_name(source)), open_track(source) as stream:
+    with naming_errors(source_name(source)), open_track(source) as stream:
         return _stated_duration_s(stream)
+
+
+def stated_fps(source: Source) -> float | None:
+    with naming_errors(source_name(source)), open_track(source) as stream:
+        return float(stream.average_rate or stream.guessed_rate or 0) or None
 
 
 @contextlib.contextmanager
@@ -117,7 +135,7 @@ def open_track(
 
 
 @contextlib.contextmanager
-def _naming_errors(name: str, place: Callable[[], str] = str) -> Iterator[None]:
+def naming_errors(name: str, place: Callable[[], str] = str) -> Iterator[None]:
     try:
         yield
     except av.FFmpegError as error:

@@ -1,7 +1,7 @@
-"""Writes pictures as an H.264 video."""
+"""Writes pictures as a video: VP9 in a .webm, and otherwise H.264."""
 
-import itertools
-from collections.abc import Iterable
+import contextlib
+from collections.abc import Callable, Iterable, Iterator
 from fractions import Fraction
 from pathlib import Path
 
@@ -10,15 +10,36 @@ import numpy as np
 
 from ssn_tf.core.files import appearing_whole
 
+_H264 = "libx264", {"preset": "veryfast", "crf": "20"}
+# For a page: small, quick to make and to seek in, and played by browsers that lack H.264.
+_VP9 = "libvpx-vp9", {"deadline": "realtime", "cpu-used": "8", "crf": "44", "b": "0", "g": "45"}
+
+
+@contextlib.contextmanager
+def video_writer(
+    path: Path, fps: int | Fraction, tick_s: Fraction = Fraction(1, 90_000)
+) -> Iterator[Callable[[np.ndarray, float], None]]:
+    """Yields a function that takes an RGB picture with even sides, and its time."""
+    codec, options = _VP9 if path.suffix == ".webm" else _H264
+    with appearing_whole(path) as draft, av.open(str(draft), "w") as container:
+        stream = container.add_stream(codec, fps, options)
+        assert isinstance(stream, av.VideoStream)
+        stream.codec_context.time_base, last = tick_s, -1
+
+        def write(picture: np.ndarray, time_s: float) -> None:
+            nonlocal last
+            if last < 0:
+                stream.height, stream.width = picture.shape[:2]
+            frame = av.VideoFrame.from_ndarray(picture, "rgb24")
+            frame.pts = last = max(last + 1, round(time_s / tick_s))
+            frame.time_base = tick_s
+            container.mux(stream.encode(frame))
+
+        yield write
+        container.mux(stream.encode())
+
 
 def write_video(path: Path, pictures: Iterable[np.ndarray], fps: int | Fraction) -> None:
-    """`pictures` are RGB, uint8 [height, width, 3], with even sides."""
-    pictures = iter(pictures)
-    first = next(pictures)
-    with appearing_whole(path) as draft, av.open(str(draft), "w") as container:
-        stream = container.add_stream("libx264", fps, {"preset": "veryfast", "crf": "20"})
-        assert isinstance(stream, av.VideoStream)
-        stream.height, stream.width = first.shape[:2]
-        for picture in itertools.chain([first], pictures):
-            container.mux(stream.encode(av.VideoFrame.from_ndarray(picture, "rgb24")))
-        container.mux(stream.encode())
+    with video_writer(path, fps, 1 / Fraction(fps)) as write:
+        for number, picture in enumerate(pictures):
+            write(picture, float(number / fps))

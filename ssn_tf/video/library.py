@@ -17,12 +17,12 @@ def video_id(name: str) -> str:
     """A path as an id: forward slashes and no extension. Other dots are part of the name."""
     parts = unicodedata.normalize("NFC", name).replace("\\", "/").split("/")
     path = "/".join(part for part in parts if part not in ("", "."))
-    for has_extension in (is_feature_file, _is_video):  # In turn, for a.mp4.npy.
+    for has_extension in (is_feature_file, is_video):  # In turn, for a.mp4.npy.
         path = path.rpartition(".")[0] if has_extension(path) else path
     return path
 
 
-def _is_video(name: str) -> bool:
+def is_video(name: str) -> bool:
     return PurePosixPath(name).suffix.lower() in _EXTENSIONS.split()
 
 
@@ -32,7 +32,7 @@ def is_feature_file(name: str) -> bool:
 
 def find_videos(folder: Path) -> dict[str, Path]:
     """The videos below a folder by id, which is the path from that folder. Skips hidden files."""
-    return _find(folder, _is_video, "videos", f"one of: {_EXTENSIONS}")
+    return _find(folder, is_video, "videos", f"one of: {_EXTENSIONS}")
 
 
 def find_feature_files(folder: Path) -> dict[str, Path]:

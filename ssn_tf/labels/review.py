@@ -1,0 +1,65 @@
+"""Finds what is odd in labels, before any training."""
+
+import collections
+import hashlib
+import math
+from collections.abc import Iterator, Mapping, Sequence
+from pathlib import Path
+
+from ssn_tf.core.errors import listing
+from ssn_tf.labels.labels import LabelledVideo, class_names, subset_key
+
+_FEWEST_SNIPPETS = 2
+_FEWEST_ACTIONS = 5
+_BYTES_COMPARED = 1_000_000
+
+
+def oddities(
+    videos: Sequence[LabelledVideo], training: Sequence[LabelledVideo], rate_hz: float | None
+) -> Iterator[str]:
+    alike = collections.defaultdict(list)
+    for name in class_names(videos):
+        alike["".join(name.casefold().replace("_", " ").replace("-", " ").split())].append(name)
+    for names in (own for own in alike.values() if len(own) > 1):
+        yield f"{listing(map(repr, names))} differ only in case or spacing, but are not one class."
+
+    odd = collections.defaultdict[str, list[str]](list)
+    for video in videos:
+        for action, copies in collections.Counter(video.actions).items():
+            place = [f"{action.label} at {action.start_s:g} s in {video.name}"] * copies
+            if not action.length_s:
+                odd["have no length, and will not be trained on"] += place
+            elif rate_hz and action.length_s * rate_hz < _FEWEST_SNIPPETS:
+                odd[f"are too short for {rate_hz:g} snippets a second (see --snippet_rate)"] += (
+                    place
+                )
+            if action.start_s < 0 or action.end_s > (video.duration_s or math.inf):
+                odd["run past their video, and will be clipped for training"] += place
+            odd["repeat another exactly"] += place[1:]
+    for what, places in odd.items():
+        if places:
+            yield f"{len(places)} labels {what}: {listing(places, 3)}."
+
+    counts = collections.Counter(action.label for video in training for action in video.actions)
+    if rare := [
+        f"{own} ({counts[own]})" for own in class_names(videos) if counts[own] < _FEWEST_ACTIONS
+    ]:
+        yield f"Too rare to learn, with under {_FEWEST_ACTIONS} training actions: {listing(rare)}."
+
+
+def copies_across_subsets(
+    videos: Sequence[LabelledVideo], files: Mapping[str, Path]
+) -> Iterator[str]:
+    """Files of one size that begin alike. A video that was trained on flatters any score."""
+    by_size = collections.defaultdict(list)
+    for video in (own for own in videos if own.name in files):
+        by_size[files[video.name].stat().st_size].append(video)
+    copies = collections.defaultdict(list)
+    for size, rivals in by_size.items():
+        for video in rivals if len(rivals) > 1 else ():
+            with files[video.name].open("rb") as file:
+                copies[size, hashlib.sha256(file.read(_BYTES_COMPARED)).digest()].append(video)
+    for same in copies.values():
+        if len({subset_key(video.subset or "") for video in same}) > 1:
+            names = listing(f"{video.name} ({video.subset})" for video in same)
+            yield f"The same video is in two subsets: {names}. Keep it in one."

@@ -1,0 +1,98 @@
+// What labels add: the figures, the curves and the errors.
+
+const panel = (title, note, ...content) =>
+  element("section", {}, element("h2", {}, `${title} `, element("small", {}, note)), ...content);
+
+function headline(accuracy) {
+  const figures = {
+    "average mAP": percent(accuracy.average_map),
+    precision: percent(accuracy.precision),
+    recall: percent(accuracy.recall),
+    "false events an hour": fixed(accuracy.false_events_per_hour, 1),
+    "median delay": fixed(accuracy.median_delay_s, 2, " s"),
+  };
+  const tile = ([name, value]) => element("section", {}, element("b", {}, value), element("small", {}, name));
+  return element("div", { class: "row headline" }, Object.entries(figures).map(tile));
+}
+
+function classTable(accuracy) {
+  const tious = Object.keys(accuracy.map ?? {}).sort((a, b) => a - b);
+  const rows = accuracy.classes.map((own) => [
+    element("span", {}, swatch(own.name), own.name),
+    `${own.actions}`,
+    ...tious.map((tiou) => percent(own.ap?.[tiou] ?? null)),
+    percent(own.average_ap),
+    fixed(own.threshold, 2),
+    percent(own.precision),
+    percent(own.recall),
+  ]);
+  const titles = ["class", "actions", ...tious.map((own) => `AP@${own}`), "average", "threshold", "precision", "recall"];
+  return panel("Classes", "precision and recall are at tIoU 0.5", table(titles, rows));
+}
+
+// A plot 140 by 100, with its origin at the lower left.
+function plot(labels, ...marks) {
+  const text = (x, y, anchor, content) => shape("text", { x, y, "text-anchor": anchor }, content);
+  return shape(
+    "svg",
+    { width: 170, height: 122, viewBox: "-24 -6 170 122", role: "img" },
+    shape("rect", { width: 140, height: 100, fill: "none", stroke: "var(--line)" }),
+    text(0, 112, "start", labels.left),
+    text(70, 112, "middle", labels.x),
+    text(140, 112, "end", labels.right),
+    text(-4, 7, "end", labels.top),
+    shape("text", { transform: "translate(-6 56) rotate(-90)", "text-anchor": "middle" }, labels.y),
+    ...marks,
+  );
+}
+
+function curves(accuracy) {
+  const figure = (own) => {
+    const points = own.curve.map(([recall, precision]) => `${140 * recall},${100 - 100 * precision}`);
+    if (points.length) points.unshift(`0,${100 - 100 * own.curve[0][1]}`);
+    const line = shape("polyline", { points: points.join(" "), fill: "none", stroke: colours.get(own.name), "stroke-width": 2 });
+    const dot = own.precision === null ? null : shape("circle", { cx: 140 * own.recall, cy: 100 - 100 * own.precision, r: 4, fill: "var(--ink)" });
+    const caption = element("figcaption", {}, swatch(own.name), own.name, element("small", {}, ` at ${fixed(own.threshold, 2)}`));
+    return element("figure", {}, caption, plot({ left: "0", right: "1", top: "1", x: "recall", y: "precision" }, line, dot));
+  };
+  const figures = accuracy.classes.filter((own) => own.actions).map(figure);
+  return panel("Precision and recall", "the dot is the chosen threshold", element("div", { class: "curves" }, figures));
+}
+
+function delays(accuracy) {
+  if (!accuracy.delays.length) return null;
+  const [counts, borders] = accuracy.delays;
+  const most = Math.max(...counts);
+  const bars = counts.map((count, index) =>
+    shape("rect", { x: 7 * index, y: 100 - (100 * count) / most, width: 6, height: (100 * count) / most, fill: "var(--faint)" }),
+  );
+  const labels = { left: fixed(borders[0], 1), right: fixed(borders.at(-1), 1), top: `${most}`, x: "seconds", y: "events" };
+  const caption = element("div", { class: "note" }, `90% within ${fixed(accuracy.p90_delay_s, 2, " s")}`);
+  return panel("Delay", "after an action's end", caption, plot(labels, bars));
+}
+
+function errors(accuracy) {
+  const byName = new Map(cards.map((card) => [card.video.name, card]));
+  const link = ([name, label, start, end]) => {
+    const onclick = () => {
+      const card = byName.get(name);
+      card.node.hidden = false;
+      card.node.scrollIntoView({ block: "center" });
+      card.play(start, end);
+    };
+    return element("button", { class: "case", title: label, onclick }, swatch(label), `${name} ${clock(start)}`);
+  };
+  const { borders } = accuracy;
+  const lengths = [...borders.map((own) => `up to ${own} s`), borders.length ? "longer" : "any length"];
+  const rows = accuracy.kinds.map(({ name, counts, worst }) => [
+    name,
+    ...counts.map(String),
+    element("span", {}, name === "correct" ? [] : worst.map(link)),
+  ]);
+  return panel("Errors", "by the action's length", table(["", ...lengths, "the worst cases"], rows, { class: "errors" }));
+}
+
+function accuracyPanels(accuracy) {
+  const plots = element("div", { class: "row" }, curves(accuracy), delays(accuracy));
+  return [headline(accuracy), classTable(accuracy), plots, errors(accuracy)];
+}

@@ -1,0 +1,171 @@
+"""One HTML page that needs no network. Users' text reaches it only as JSON."""
+
+import base64
+import collections
+import hashlib
+import heapq
+import importlib.resources
+import json
+import logging
+import os
+import urllib.parse
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from ssn_tf.core.files import write_text
+from ssn_tf.labels.labels import LabelledVideo
+from ssn_tf.outputs.palette import colours
+from ssn_tf.outputs.previews import make_previews
+from ssn_tf.scoring.errors import KINDS, Outcome, outcomes
+from ssn_tf.scoring.matching import Matches, match
+from ssn_tf.scoring.metrics import OPERATING_TIOU, Scores
+from ssn_tf.scoring.selection import Selection
+from ssn_tf.scoring.summary import scores_json
+
+log = logging.getLogger(__name__)
+
+_MOST_WEAK_EVENTS, _MOST_EVENTS = 200, 2000  # In one video's timeline.
+_WORST_OF_A_KIND = 8
+_CURVE_POINTS = 200
+
+Json = dict[str, Any]
+
+
+def write_report(path: Path, chosen: Selection, scores: Scores | None, minutes: float) -> None:
+    """Without `scores` there are no labels to judge by. `minutes` of video go into the page."""
+    passing = {
+        name: [own for own in events if own.score >= chosen.thresholds.get(own.label, 0)]
+        for name, events in chosen.found.items()
+    }
+    judged = {
+        video.name: list(outcomes(video.actions, passing.get(video.name, ())))
+        for video in (chosen.videos if scores else ())
+    }
+    interest = {name: sum(own.kind != "correct" for own in judged[name]) for name in judged}
+    interest = interest or {name: len(events) for name, events in passing.items()}
+    files = {name: file for name, file in chosen.files.items() if file.is_file()}
+    order = sorted(files, key=lambda name: -interest.get(name, 0))
+    previews = make_previews({name: files[name] for name in order}, 60 * minutes)
+    if linked := len(files) - len(previews):
+        log.info(
+            f"{linked} videos are linked to, not held in the page. --report_minutes holds more."
+        )
+
+    videos = [_video(video, chosen, judged.get(video.name, [])) for video in chosen.videos]
+    for video in (own for own in videos if own["name"] in files.keys() - previews.keys()):
+        link = Path(os.path.relpath(files[video["name"]], path.parent)).as_posix()
+        video["link"] = "./" + urllib.parse.quote(link, errors="surrogateescape")
+    labels = [own[0] for video in videos for own in (*video["actions"], *video["events"])]
+    data = {
+        "videos": videos,
+        "colours": list(colours([*chosen.thresholds, *labels]).items()),
+        "thresholds": list(chosen.thresholds.items()),
+        "accuracy": _accuracy(chosen, scores, judged) if scores else None,
+    }
+    write_text(path, _page(data, [previews.get(video.name) for video in chosen.videos]))
+
+
+def _page(data: Json, previews: Sequence[str | None]) -> str:
+    folder = importlib.resources.files(__package__) / "page"
+    style, *scripts = (
+        (folder / name).read_text("utf-8")
+        for name in ("style.css", "dom.js", "videos.js", "accuracy.js", "main.js")
+    )
+    script = "\n".join(scripts)
+    digest = base64.b64encode(hashlib.sha256(script.encode()).digest()).decode()
+    policy = (
+        f"default-src 'none'; style-src 'unsafe-inline'; script-src 'sha256-{digest}'; "
+        "media-src blob: file: 'self'"
+    )
+    text = json.dumps(data, separators=(",", ":")).replace("<", "\\u003c")
+    blocks = "".join(
+        f'<script type="text/plain" id="preview-{number}">{preview}</script>\n'
+        for number, preview in enumerate(previews)
+        if preview
+    )
+    return (
+        '<!doctype html>\n<html lang="en">\n<meta charset="utf-8">\n'
+        f'<meta http-equiv="Content-Security-Policy" content="{policy}">\n'
+        '<meta name="viewport" content="width=device-width, initial-scale=1">\n'
+        f"<title>ssn_tf report</title>\n<style>{style}</style>\n<body>\n"
+        f'<script type="application/json" id="data">{text}</script>\n{blocks}'
+        f"<script>{script}</script>\n</body>\n</html>\n"
+    )
+
+
+def _video(video: LabelledVideo, chosen: Selection, judged: Sequence[Outcome]) -> Json:
+    events = chosen.found.get(video.name, ())
+    strong = sum(own.score >= chosen.thresholds.get(own.label, 0) for own in events)
+    shown = heapq.nlargest(
+        min(strong + _MOST_WEAK_EVENTS, _MOST_EVENTS),
+        events,
+        key=lambda own: (own.score >= chosen.thresholds.get(own.label, 0), own.score),
+    )
+    kinds = {own.event or own.action: own.kind for own in judged}
+    ends_s = [own.end_s for own in video.actions] + [own.end_s for own in events]
+    return {
+        "name": video.name,
+        "duration": chosen.durations_s.get(video.name) or max(ends_s, default=0) or 1,
+        "labelled": video.labelled,
+        "hidden": len(events) - len(shown),
+        "mistakes": sum(own.kind != "correct" for own in judged),
+        "actions": [[*_span(own), kinds.get(own)] for own in video.actions],
+        "events": [[*_span(own), kinds.get(own), round(own.score, 6)] for own in shown],
+    }
+
+
+def _span(own: Any) -> tuple[str, float, float]:
+    return own.label, round(own.start_s, 3), round(own.end_s, 3)
+
+
+def _accuracy(chosen: Selection, scores: Scores, judged: Mapping[str, Sequence[Outcome]]) -> Json:
+    lengths_s = [action.length_s for video in chosen.videos for action in video.actions]
+    borders_s = (
+        np.unique(np.percentile(lengths_s, [33.3, 66.7]).round(2)) if lengths_s else np.zeros(0)
+    )
+    everything = [(name, outcome) for name, own in judged.items() for outcome in own]
+    counts = collections.Counter(
+        (own.kind, int(np.searchsorted(borders_s, own.length_s))) for _, own in everything
+    )
+    worst = sorted(
+        everything, key=lambda own: -(own[1].event.score if own[1].event else own[1].length_s)
+    )
+    figures = scores_json(scores)
+    matches = match(chosen.truth, chosen.found, [OPERATING_TIOU])
+    delays = np.histogram(scores.delays_s, 20) if len(scores.delays_s) else ()
+    return {
+        **figures,
+        "classes": [
+            {"name": name, **own, "curve": _curve(matches[name])}
+            for name, own in figures["classes"].items()
+        ],
+        "delays": [own.tolist() for own in delays],
+        "borders": borders_s.tolist(),
+        "kinds": [
+            {
+                "name": kind,
+                "counts": [counts[kind, number] for number in range(len(borders_s) + 1)],
+                "worst": [
+                    [name, *_span(own.event or own.action)]
+                    for name, own in [pair for pair in worst if pair[1].kind == kind][
+                        :_WORST_OF_A_KIND
+                    ]
+                ],
+            }
+            for kind in KINDS
+        ],
+    }
+
+
+def _curve(matches: Matches) -> list[list[float]]:
+    """Recall and precision, just before and at each hit, and at the end."""
+    [is_hit], ranks = matches.hits, np.arange(1, len(matches.scores) + 1)
+    if not (matches.actions and len(ranks)):
+        return []
+    corners = np.flatnonzero(is_hit | np.append(is_hit[1:], True))
+    corners = corners[np.unique(np.linspace(0, len(corners) - 1, _CURVE_POINTS).astype(int))]
+    hits = is_hit.cumsum()
+    return np.stack([hits / matches.actions, hits / ranks], -1)[corners].round(4).tolist()
