@@ -16,6 +16,8 @@ import pytest
 
 PASSWORD = "hunter2"
 
+_READING = "is reading from"
+
 
 def installed(program):
     """Its path. Without it a test is skipped, except in CI."""
@@ -88,10 +90,11 @@ class MediaMtx(Server):
         output = av.open(self.url, "w", "rtsp", {"rtsp_transport": "tcp"})
         with av.open(str(video)) as source:
             stream = output.add_stream_from_template(source.streams.video[0])
+        readers = self.log.read_text().count(_READING)
         output.start_encoding()
 
         def publish():
-            wait_until(lambda: self.has_said("is reading from") or stop.is_set())
+            wait_until(lambda: self.log.read_text().count(_READING) > readers or stop.is_set())
             began, offset = time.monotonic(), 0
             with contextlib.suppress(av.FFmpegError), output:  # The server may be stopped under it.
                 for _ in itertools.islice(itertools.count(), loops):

@@ -2,6 +2,7 @@
 
 import contextlib
 import datetime
+import gc
 import itertools
 import json
 import signal
@@ -12,6 +13,7 @@ import threading
 import time
 import urllib.request
 
+import av
 import numpy as np
 import pytest
 from helpers import ssn
@@ -172,3 +174,29 @@ def test_the_service_serves_metrics_flushes_on_a_signal_and_keeps_its_password(
     assert PASSWORD not in "".join(
         [first, rest, said, metrics, log.read_text(), output.read_text()]
     )
+
+
+def test_reconnecting_leaves_no_decoder_behind(bundle, video, tmp_path):
+    """A quiet service may not collect its garbage for hours."""
+
+    def decoders():
+        return sum(
+            type(own) is av.VideoCodecContext and own.is_decoder and own.is_open
+            for own in gc.get_objects()
+        )
+
+    gc.collect()
+    before = decoders()
+    gc.disable()
+    try:
+        with (
+            MediaMtx(tmp_path) as server,
+            collecting(watch := Detector.load(bundle).watch(Camera(server.url, "a"))),
+        ):
+            for _ in range(3):
+                with server.publishing(video, speed=4):
+                    wait_until(lambda: watch.health["a"].connected)
+                wait_until(lambda: not watch.health["a"].connected)
+        assert decoders() == before
+    finally:
+        gc.enable()

@@ -70,7 +70,7 @@ def _text_rows(lines: list[str], skipped: int, separator: str, path: Path) -> It
     try:
         for raw in reader:
             broken = tuple(index for index, cell in enumerate(raw) if "\n" in cell.strip())
-            if any(cells := tidy(raw)):
+            if any(cells := tidy(raw)) and cells != ["```"]:  # Pasted from Markdown.
                 yield Row(f"{path}, line {number}", number, cells, broken)
             number = skipped + reader.line_num + 1
     except csv.Error as error:

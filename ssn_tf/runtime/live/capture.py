@@ -38,7 +38,7 @@ class Capture:
     def __exit__(self, *_: object) -> None:
         """Waits for the read in progress: the container must not be closed under it."""
         self._closing.set()
-        while self._thread.is_alive():
+        while self._thread.is_alive() or not self._packets.empty():
             while not self._packets.empty():
                 self._packets.get()
             self._thread.join(_POLL_S)
@@ -74,7 +74,10 @@ class Capture:
         except queue.Empty:
             return None
         if isinstance(item, Exception):
-            raise item
+            try:
+                raise item
+            finally:  # Or it and this frame would hold each other, and the decoder with its threads.
+                del item
         return item
 
     def _receive(self) -> None:
