@@ -12,7 +12,7 @@ test: .venv/.dev
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
-	$(BIN)/python -m pytest
+	$(BIN)/python -m pytest --numprocesses=2 --dist=loadfile --no-loadscope-reorder
 
 format: .venv/.dev
 	$(BIN)/ruff format .
@@ -20,7 +20,7 @@ format: .venv/.dev
 
 # Pins every Python from 3.10 and every platform at once.
 pins: | $(BIN)/pip
-	$(BIN)/uv pip compile pyproject.toml --extra train --extra dev --universal --python-version 3.10 \
+	$(BIN)/uv pip compile pyproject.toml --extra train --extra beam --extra dev --universal --python-version 3.10 \
 		--no-python-downloads --no-annotate --custom-compile-command "make pins" -o constraints.txt
 
 $(BIN)/pip:
@@ -31,5 +31,5 @@ $(BIN)/pip:
 	touch $@
 
 .venv/.dev: pyproject.toml constraints.txt | $(BIN)/pip
-	$(BIN)/pip install --constraint constraints.txt --editable ".[train,dev]"
+	$(BIN)/pip install --constraint constraints.txt --editable ".[train,beam,dev]"
 	touch $@ .venv/.train

@@ -55,12 +55,12 @@ def main(options: Options) -> None:
     require(
         any(len(clip.actions) for clip in corpus.validation), "No validation video has an action."
     )
-    folder.begin("")
+    folder.begin()
 
     @functools.cache
     def measure(recipe: Options) -> str:
         plan = Plan.make(recipe, corpus)
-        find = train(plan, folder).validator.find
+        find = train(plan, folder).validator().find
         chosen = calibrate(find, corpus.validation, plan.streams, corpus.classes, ["offline"])
         return f"{100 * (chosen.scores['offline'].average_map or 0):.1f}"
 

@@ -34,17 +34,17 @@ def main(options: Options) -> None:
     from ssn_tf.training.pipeline import train
     from ssn_tf.training.plan import Plan
 
-    labels = read_labels(options.annotations, Context(options, options.videos))
+    labels = read_labels(options.annotations, Context(options))
     folder, validators = RunFolder(options.work), []
     folder.check_free(overwrite=False)
-    folder.begin("")
+    folder.begin()
     options.join(labels, Split(labels, []), folder)  # So that all the labels choose the rate.
     for fold in range(options.folds):
         held = labels[fold :: options.folds]
         corpus = options.join(
             labels, Split([own for own in labels if own not in held], held), folder
         )
-        validators.append(train(Plan.make(options, corpus), folder).validator)
+        validators.append(train(Plan.make(options, corpus), folder).validator())
     clips = [clip for one in validators for clip in one.plan.corpus.validation]
 
     @functools.cache

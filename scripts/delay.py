@@ -50,7 +50,7 @@ def _points(run: RunFolder, look_aheads: tuple[int, ...]) -> Iterator[tuple[floa
         for snippets in look_aheads:
             look_ahead_s = corpus.sampling.grid.seconds(float(snippets))
             plan = Plan.make(dataclasses.replace(recipe, look_ahead_s=look_ahead_s), corpus)
-            find = train(plan, folder).validator.find
+            find = train(plan, folder).validator().find
             chosen = calibrate(find, corpus.validation, plan.streams, corpus.classes, ["stream"])
             scores = chosen.scores["stream"]
             delay_s, percent = scores.delay_s(50) or 0, 100 * (scores.average_map or 0)

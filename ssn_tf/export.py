@@ -10,6 +10,7 @@ from typing import Annotated
 
 from ssn_tf.cli.command import run_command
 from ssn_tf.core.errors import listing, require
+from ssn_tf.core.remote import Place
 from ssn_tf.runtime.bundle import PRECISIONS, SELF_CHECK, Bundle, Precision
 from ssn_tf.runtime.readout import MODES
 from ssn_tf.scoring.summary import format_table
@@ -19,7 +20,7 @@ log = logging.getLogger("ssn_tf")
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
 class Options:
-    run: Annotated[Path, "The folder that `train` wrote."]
+    run: Annotated[Place, "The folder that `train` wrote."]
     output: Annotated[Path, "The bundle's folder. An earlier bundle there is replaced."]
     precisions: Annotated[
         tuple[Precision, ...], "The encoder's, for TensorRT. `fp32` is always there."

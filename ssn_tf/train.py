@@ -6,49 +6,108 @@ python -m ssn_tf.train --flagfile=configs/anet.flags
 
 import dataclasses
 import logging
-from pathlib import Path
-from typing import Annotated
+import os
+import shutil
+from typing import TYPE_CHECKING, Annotated
 
 from ssn_tf.cli.command import run_command
 from ssn_tf.cli.data_options import sampling_flags
-from ssn_tf.cli.flags import flag_file
+from ssn_tf.cli.flags import flag_file, spell
 from ssn_tf.cli.training_options import TrainingOptions
 from ssn_tf.core.errors import listing
-from ssn_tf.core.files import write_json
+from ssn_tf.core.files import fingerprint, write_json
+from ssn_tf.core.remote import Place
 from ssn_tf.scoring.summary import format_scores, scores_json
 from ssn_tf.training.folder import RunFolder
+from ssn_tf.training.mirror import working_folder
+from ssn_tf.training.recipe import Recipe
+
+if TYPE_CHECKING:  # TensorFlow takes seconds to import, so a mistake in the flags comes first.
+    from ssn_tf.training.pipeline import Trained
+    from ssn_tf.training.plan import Plan
 
 log = logging.getLogger("ssn_tf")
+
+# What decides the weights. Paths may move, and a file that has changed shows in the videos.
+_DECIDING = {field.name for field in dataclasses.fields(Recipe)} | {
+    "snippet_rate",
+    "image_size",
+    "crop",
+}
+_DECIDING -= {"checkpoint_steps"}
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
 class Options(TrainingOptions):
-    run: Annotated[Path, "The folder for the model, its checkpoints and its logs."]
-    overwrite: Annotated[bool, "Replaces a finished run."] = False
+    run: Annotated[Place, "The folder for the model, its checkpoints and its logs."]
+    overwrite: Annotated[bool, "Replaces a finished run, or goes on with other flags."] = False
 
 
 def main(options: Options) -> None:
-    folder = RunFolder(options.run)
-    folder.check_free(options.overwrite)
-    corpus = options.corpus(folder)
-
-    # TensorFlow takes seconds to import, so a mistake in the flags or labels is reported first.
-    from ssn_tf.training.calibration import calibrate
+    if os.environ.get("TF_CONFIG"):
+        _as_one_of_a_team(options)
+        return
+    plan, folder = _begin(options)
     from ssn_tf.training.pipeline import train
+
+    _finish(train(plan, folder), folder)
+
+
+def _as_one_of_a_team(options: Options) -> None:
+    """The others read the chief's shards, and keep what they derive in folders of their own."""
+    from ssn_tf.training.pipeline import train
+    from ssn_tf.training.plan import Plan
+    from ssn_tf.training.team import PEER_LOST, Team, start_again
+
+    try:
+        team = Team.join()
+        if begun := team.led(lambda: _begin(options)):
+            plan, folder = begun
+        else:
+            folder = RunFolder(working_folder(options.run, team.rank))
+            plan = Plan.make(options, options.prepared_corpus(options.run / "shards"))
+        trained = train(plan, folder, team)
+        team.led(lambda: _finish(trained, folder))
+    except PEER_LOST:
+        start_again()
+    if not team.is_chief:
+        shutil.rmtree(folder.path, ignore_errors=True)
+
+
+def _begin(options: Options) -> tuple["Plan", RunFolder]:
+    def deciding(flags: dict[str, object]) -> dict[str, str]:
+        return {name: spell(value) for name, value in flags.items() if name in _DECIDING}
+
+    folder = RunFolder.open(options.run)
+    folder.check_free(options.overwrite)
+    if not options.overwrite:  # Before the shards would be made anew.
+        folder.check_same(deciding({k: v for k, v in vars(options).items() if v is not None}))
+    corpus = options.corpus(folder)
     from ssn_tf.training.plan import Plan
 
     plan = Plan.make(options, corpus)
-    log.info(f"Training with {' '.join(flag_file(plan.choices).split())}")
     resolved = vars(options) | sampling_flags(corpus.sampling) | plan.choices
-    folder.begin(flag_file(resolved | {"overwrite": None}))
-    trained = train(plan, folder)
+    videos = {own.labels.name: fingerprint(own.labels, own.identity) for own in corpus.training}
+    if not options.overwrite:
+        folder.check_same(deciding(resolved), videos)
+    log.info(f"Training with {' '.join(flag_file(plan.choices).split())}")
+    folder.begin(flag_file(resolved | {"overwrite": None}), deciding(resolved), videos)
+    return plan, folder
 
-    find, modes = trained.validator.find, trained.validator.modes
-    chosen = calibrate(find, corpus.validation, plan.streams, corpus.classes, modes)
+
+def _finish(trained: "Trained", folder: RunFolder) -> None:
+    from ssn_tf.training.calibration import calibrate
+
+    validator = trained.validator()
+    plan, modes = validator.plan, validator.modes
+    chosen = calibrate(
+        validator.find, plan.corpus.validation, plan.streams, plan.corpus.classes, modes
+    )
     write_json(folder.validation, {mode: scores_json(own) for mode, own in chosen.scores.items()})
-    trained.as_run(chosen).save(options.run)
+    trained.as_run(chosen).save(folder.path, folder.home)
+    folder.close()
 
-    log.info(f"Wrote {options.run}. Next: python -m ssn_tf.export --run={options.run} --output=...")
+    log.info(f"Wrote {folder.home}. Next: python -m ssn_tf.export --run={folder.home} --output=...")
     shares = zip(plan.streams, chosen.fusion, strict=True)
     print(f"Fusion: {listing(f'{stream} {share:g}' for stream, share in shares)}.")
     if chosen.scores:

@@ -1,4 +1,4 @@
-"""A real RTSP server and a real MQTT broker on loopback, and a camera that publishes a file."""
+"""Real servers for RTSP, MQTT and S3 on loopback, and a camera that publishes a file."""
 
 import contextlib
 import getpass
@@ -116,6 +116,50 @@ class MediaMtx(Server):
         finally:
             stop.set()
             thread.join()
+
+
+class SeaweedFs(Server):
+    """With one bucket, named `bucket`. `environment` points a client at it and at nothing else."""
+
+    def __init__(self, folder):
+        super().__init__(folder, "weed", "Start Seaweed S3 API Server")
+        keys = {"accessKey": "user", "secretKey": PASSWORD}
+        identity = {"name": "user", "credentials": [keys], "actions": ["Admin"]}
+        self.config.write_text(json.dumps({"identities": [identity]}))
+        ports = {
+            f"{own}.port{kind}": free_port()
+            for own in ("master", "volume", "filer", "s3")
+            for kind in ("", ".grpc")
+        }
+        self._ports = ports | {"s3.port": self.port, "s3.port.iceberg": 0}
+        self.command = [
+            *("weed", "server", "-s3", f"-dir={folder}", "-ip=127.0.0.1", "-ip.bind=127.0.0.1"),
+            *("-master.telemetry=false", "-master.volumeSizeLimitMB=64", "-volume.max=32"),
+            *(
+                f"-s3.config={self.config}",
+                *(f"-{name}={port}" for name, port in self._ports.items()),
+            ),
+        ]
+        self.environment = {
+            "S3_ENDPOINT": f"http://127.0.0.1:{self.port}",
+            "AWS_ACCESS_KEY_ID": "user",
+            "AWS_SECRET_ACCESS_KEY": PASSWORD,
+            "AWS_REGION": "us-east-1",
+            "AWS_EC2_METADATA_DISABLED": "true",
+        }
+
+    def start(self):
+        super().start()
+        master = f"-master=127.0.0.1:{self._ports['master.port']}.{self._ports['master.port.grpc']}"
+        filer = f"-filer=127.0.0.1:{self._ports['filer.port']}.{self._ports['filer.port.grpc']}"
+        words = "weed", "shell", master, filer
+        subprocess.run(
+            words,
+            input=b"s3.bucket.create -name bucket",
+            check=True,
+            capture_output=True,
+            timeout=60,
+        )
 
 
 class Mosquitto(Server):

@@ -91,7 +91,7 @@ def test_what_is_finished_is_skipped_and_max_pooling_is_not_exported(
         assert ssn("train", **flags) == 130
     caplog.clear()
     monkeypatch.setattr("ssn_tf.training.proposing.tag_proposals", interrupt)
-    assert ssn("train", **flags, pooling="max", pyramid=1, context=False) == 0
+    assert ssn("train", **flags, pooling="max", pyramid=1, context=False, overwrite=True) == 0
     assert "actionness, difference: already finished" in caplog.text
     assert "ssn, difference: 2 steps" in caplog.text
     [shared] = Run.load(tmp_path).model.encoders

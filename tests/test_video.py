@@ -11,7 +11,7 @@ from ssn_tf.video.addresses import source_name, without_secrets
 from ssn_tf.video.decode import read_frames
 from ssn_tf.video.encode import write_video
 from ssn_tf.video.library import find_videos, match_names, video_id
-from ssn_tf.video.sampling import Sampling, sample_video
+from ssn_tf.video.sampling import Sampling, sample_frames, sample_video
 from ssn_tf.video.snippets import make_snippets
 
 
@@ -193,18 +193,17 @@ def test_prefetching_ends_its_thread_when_it_is_left():
     assert set(threading.enumerate()) <= threads
 
 
-@pytest.mark.parametrize(("rate_hz", "most"), [(4, 40), (15, 40), (30, 60)])
-def test_a_large_video_is_decoded_no_more_densely_than_the_grid_needs(tmp_path, rate_hz, most):
-    ramp = (np.full((360, 640, 3), 4 * number, np.uint8) for number in range(60))
-    with av.open(str(tmp_path / "a.mp4"), "w") as container:
+@pytest.mark.parametrize(("rate_hz", "most"), [(4, 100), (15, 90), (12, 130), (30, 150)])
+def test_skipping_a_large_videos_frames_changes_no_picture(tmp_path, rate_hz, most):
+    with av.open(str(path := tmp_path / "a.mp4"), "w") as container:
         options = {"x264-params": "bframes=3:b-adapt=0:scenecut=0", "preset": "veryfast"}
         stream = container.add_stream("libx264", 30, options, width=640, height=360)
-        for picture in ramp:
+        for number in range(150):
+            picture = np.full((360, 640, 3), 50 + number, np.uint8)
             container.mux(stream.encode(av.VideoFrame.from_ndarray(picture, "rgb24")))
         container.mux(stream.encode())
     sampling = Sampling(rate_hz, 32)
-    frames = list(read_frames(tmp_path / "a.mp4", 32, sampling.crop, sampling.spacing_s))
-    times_s = np.array([frame.time_s for frame in frames])
-    assert len(frames) <= most and times_s[-1] == pytest.approx(59 / 30)
-    assert np.diff(times_s).max() <= sampling.spacing_s
-    np.testing.assert_allclose([own.picture().mean() for own in frames], 120 * times_s, atol=4)
+    some, every = (list(read_frames(path, 32, sampling.crop, own)) for own in (sampling.grid, None))
+    assert len(some) <= most
+    samples = (sample_frames(frames, sampling.grid) for frames in (some, every))
+    np.testing.assert_equal(*([(own.time_s, own.picture) for own in each] for each in samples))

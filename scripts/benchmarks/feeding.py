@@ -17,6 +17,8 @@ _VIDEOS, _BATCH, _STEPS, _WANTED_IMAGES_PER_S = 4, 16, 6, 5000
 
 def feeding(annotations: Path, videos: Path, work: Path, rounds: int) -> Iterator[Row]:
     """With the default encoder and size, which is the quickest step, and so the hardest to feed."""
+    import tensorflow as tf
+
     from ssn_tf.data.batches import batches
     from ssn_tf.training.loop import Task, step_function
     from ssn_tf.training.plan import Plan
@@ -48,7 +50,9 @@ def feeding(annotations: Path, videos: Path, work: Path, rounds: int) -> Iterato
             optimizer = task.optimizer()
             optimizer.build(task.variables)
         step = step_function(shop.strategy, task, optimizer, _BATCH)
-        dataset = batches(task.example, 0, _STEPS, _BATCH, task.decodes)
+        dataset = batches(
+            task.example, range(_STEPS), _BATCH, task.decodes, tf.distribute.InputContext()
+        )
         ways: dict[str, Callable[[], object]] = {
             "input": functools.partial(collections.deque, dataset, 0),
             "model": functools.partial(_each, step, list(dataset)),

@@ -51,7 +51,7 @@ def files(detector: Detector, run: Path, videos: list[Path], rounds: int) -> Ite
 def profile(detector: Detector, video: Path, rounds: int) -> Iterator[Row]:
     """Each step alone, in CPU time."""
     bundle, sampling = detector.bundle, cast(Sampling, detector.bundle.sampling)
-    reading = video, sampling.picture_size, sampling.crop, sampling.spacing_s
+    reading = video, sampling.picture_size, sampling.crop, sampling.frame_grid
     samples = list(sample_video(video, sampling))
     snippets = list(make_snippets(samples, sampling, bundle.streams))
     features = list(detector.encode(snippets))

@@ -18,7 +18,8 @@ from ssn_tf.video.addresses import without_secrets
 
 log = logging.getLogger("ssn_tf")
 
-_TRAIN_EXTRA = {"tensorflow", "keras", "onnx", "tf2onnx", "huggingface_hub", "safetensors"}
+_TRAINING = "tensorflow", "keras", "onnx", "tf2onnx", "huggingface_hub", "safetensors"
+_EXTRAS = {"apache_beam": "beam", **dict.fromkeys(_TRAINING, "train")}
 
 
 class _AboveProgressBars(logging.Handler):
@@ -36,7 +37,11 @@ def run_command(main: Callable[[Options], None], options: type[Options]) -> NoRe
     log.addHandler(_AboveProgressBars())
     log.setLevel(logging.INFO)
     log.propagate = False
-    sys.exit(exit_status(main, options, sys.argv[1:]))
+    status = exit_status(main, options, sys.argv[1:])
+    if "tensorflow_io" in sys.modules:  # Its S3 client aborts the process as it is destroyed.
+        sys.stdout.flush()
+        os._exit(status)
+    sys.exit(status)
 
 
 def exit_status(
@@ -58,9 +63,9 @@ def exit_status(
     except (InputError, OSError) as error:
         log.error(str(error))
     except ModuleNotFoundError as error:
-        if error.name not in _TRAIN_EXTRA:
+        if not (extra := _EXTRAS.get(error.name or "")):
             raise
-        log.error(f'This needs {error.name}. In the ssn_tf folder: pip install ".[train]"')
+        log.error(f'This needs {error.name}. In the ssn_tf folder: pip install ".[{extra}]"')
     return 1
 
 

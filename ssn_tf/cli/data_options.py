@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import Annotated, Any
 
 from ssn_tf.core.errors import listing, require
+from ssn_tf.core.remote import Place
 from ssn_tf.labels.context import Context
 from ssn_tf.labels.hints import LabelHints
 from ssn_tf.labels.labels import TRAINING, VALIDATION, LabelledVideo
@@ -67,7 +68,7 @@ class DataOptions(LabelHints):
         return {name: value for name, value in fields.items() if value is not None}
 
     def read(
-        self, videos: Path | None, footage: Path | None = None
+        self, videos: Place | None, footage: Place | None = None
     ) -> tuple[list[LabelledVideo], Split]:
         """`footage` is a folder of shards or features, where there are no `videos`."""
         absent = [
@@ -78,7 +79,9 @@ class DataOptions(LabelHints):
             f"The {self.data_set} data set is not here: {listing(absent)} not found. It does not "
             "come with ssn_tf. docs/datasets.md says where to get it, and where its files go.",
         )
-        labels = read_labels(self.annotations, Context(self, videos))
+        labels = read_labels(
+            self.annotations, Context(self, videos if isinstance(videos, Path) else None)
+        )
         split = split_videos(labels, self.train_subset, self.validation_subset)
         log.info(describe_split(labels, split))
         return labels, split

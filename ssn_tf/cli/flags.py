@@ -15,6 +15,7 @@ from typing import Any, Literal, TypeVar
 from absl import flags
 
 from ssn_tf.core.errors import InputError, listing
+from ssn_tf.core.remote import RemotePath, place
 
 Options = TypeVar("Options")
 
@@ -53,7 +54,7 @@ def describe_flags(options: type) -> str:
         if default is dataclasses.MISSING:
             title += "  (required)"
         elif default is not None and kind is not bool:
-            title += f"  (default: {_spell(default)})"
+            title += f"  (default: {spell(default)})"
         entries.append((default is not dataclasses.MISSING, title, text))
     entries.append((True, "--flagfile", "Reads flags from a file, one a line. Later flags win."))
     return "\n".join(
@@ -65,7 +66,7 @@ def describe_flags(options: type) -> str:
 def flag_file(values: Mapping[str, object]) -> str:
     """Text for --flagfile that gives these values."""
     stated = sorted((name, value) for name, value in values.items() if value is not None)
-    return "".join(f"--{name}={_spell(value)}\n" for name, value in stated)
+    return "".join(f"--{name}={spell(value)}\n" for name, value in stated)
 
 
 def _fields(options: type) -> dict[str, tuple[Any, Any, str]]:
@@ -74,7 +75,7 @@ def _fields(options: type) -> dict[str, tuple[Any, Any, str]]:
     for field in dataclasses.fields(options):
         kind, text = typing.get_args(hints[field.name])
         if typing.get_origin(kind) in (types.UnionType, typing.Union):
-            kind = typing.get_args(kind)[0]
+            kind = place if RemotePath in typing.get_args(kind) else typing.get_args(kind)[0]
         fields[field.name] = field.default, kind, text
     return fields
 
@@ -94,10 +95,12 @@ def _convert(kind: Any, text: str) -> Any:
         return tuple(_convert(typing.get_args(kind)[0], item.strip()) for item in text.split(","))
     if typing.get_origin(kind) is Literal:
         return flags.EnumParser(typing.get_args(kind), case_sensitive=False).parse(text)
-    return Path(text).expanduser() if kind is Path else kind(text)
+    if kind is Path and "://" in text:
+        raise ValueError("it must be a path on this machine")
+    return place(text) if kind is Path else kind(text)
 
 
-def _spell(value: object) -> str:
+def spell(value: object) -> str:
     if isinstance(value, tuple):
-        return ",".join(map(_spell, value))
+        return ",".join(map(spell, value))
     return str(value.absolute() if isinstance(value, Path) else value)

@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Annotated
 
 from ssn_tf.cli.data_options import DataOptions, Fps
 from ssn_tf.core.errors import require
+from ssn_tf.core.remote import Place
 from ssn_tf.labels.labels import LabelledVideo
 from ssn_tf.labels.split import Split
 from ssn_tf.training.folder import RunFolder
@@ -17,8 +18,8 @@ if TYPE_CHECKING:
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
 class TrainingOptions(Recipe, DataOptions):
-    videos: Annotated[Path | None, "The folder of videos. Missing shards are made from it."] = None
-    shards: Annotated[Path | None, "The folder of shards. By default, inside the run."] = None
+    videos: Annotated[Place | None, "The folder of videos. Missing shards are made from it."] = None
+    shards: Annotated[Place | None, "The folder of shards. By default, inside the run."] = None
     features: Annotated[
         Path | None,
         "In place of videos, a folder with a .npy file [time, D] for each. Their rows come at "
@@ -58,6 +59,13 @@ class TrainingOptions(Recipe, DataOptions):
     def corpus(self, folder: RunFolder) -> "Corpus":
         """Reads the labels, and prepares or opens what they are about."""
         return self.join(*self.read(self.videos, self.features or self.shards), folder)
+
+    def prepared_corpus(self, default_shards: Place) -> "Corpus":
+        """The same, from shards that someone else has made. Writes nothing."""
+        videos = self.videos if self.videos and self.videos.exists() else None
+        shards = None if self.features else self.shards or default_shards
+        opening = dataclasses.replace(self, videos=None, shards=shards)
+        return opening.join(*self.read(videos), RunFolder(Path()))
 
     def join(self, labels: list[LabelledVideo], split: Split, folder: RunFolder) -> "Corpus":
         # TensorFlow takes seconds to import, so a mistake in the flags or labels is reported first.

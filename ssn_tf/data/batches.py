@@ -1,8 +1,9 @@
 """Turns a function from a number to an example into tf.data's batches."""
 
+import contextlib
 import math
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 
 import numpy as np
 import tensorflow as tf
@@ -16,33 +17,42 @@ _MOST_AT_ONCE = 8  # A call from TensorFlow into Python costs more than a small 
 
 def batches(
     example: Callable[[int], Example],
-    first_step: int,
-    stop_step: int,
+    steps: range,
     batch_size: int,
     threads: bool,
+    worker: tf.distribute.InputContext,
 ) -> tf.data.Dataset:
-    """Step s has the examples from s * batch_size on.
+    """Step s has the examples from s * batch_size on. A worker makes only its own run of them.
 
+    The batches are one replica's.
     `threads` pay where making an example is mostly decoding, which runs outside Python's lock.
     """
-    like, count = example(0), math.gcd(batch_size, _MOST_AT_ONCE)
+    share = batch_size // worker.num_input_pipelines
+    like, count = example(0), math.gcd(share, _MOST_AT_ONCE)
 
     def make(first: np.ndarray) -> list[np.ndarray]:
         examples = [example(int(first) + offset) for offset in range(count)]
         return [np.stack([own[name] for own in examples]) for name in like]
 
     @tf.autograph.experimental.do_not_convert
-    def load(first: tf.Tensor) -> dict[str, tf.Tensor]:
+    def load(own: tf.Tensor) -> dict[str, tf.Tensor]:
+        first = own // share * batch_size + worker.input_pipeline_id * share + own % share
         values = tf.numpy_function(make, [first], [own.dtype for own in like.values()], False)
         pairs = zip(like, values, strict=True)
         return {name: tf.ensure_shape(own, (count, *like[name].shape)) for name, own in pairs}
 
-    firsts = tf.data.Dataset.range(first_step * batch_size, stop_step * batch_size, count)
+    firsts = tf.data.Dataset.range(steps.start * share, steps.stop * share, count)
     groups = firsts.map(load, tf.data.AUTOTUNE if threads else None)
-    return groups.unbatch().batch(batch_size, drop_remainder=True).prefetch(1)
+    replica_size = worker.get_per_replica_batch_size(batch_size)
+    return groups.unbatch().batch(replica_size, drop_remainder=True).prefetch(1)
 
 
-def unwrapped(error: tf.errors.UnknownError) -> Exception:
+@contextlib.contextmanager
+def unwrapping_errors() -> Iterator[None]:
     """TensorFlow passes on what an example raised only as text. This gives an InputError back."""
-    found = re.search(rf"{InputError.__name__}: (.*)", error.message)
-    return InputError(found[1]) if found else error
+    try:
+        yield
+    except tf.errors.UnknownError as error:
+        if found := re.search(r"(?:InputError|OSError): (.*)", error.message):
+            raise InputError(found[1]) from None
+        raise

@@ -1,13 +1,15 @@
 """The shards and labels that a run learnt from, which `export` calibrates and scores with."""
 
+import contextlib
 import dataclasses
-import os
 from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
+from ssn_tf.core.errors import InputError
+from ssn_tf.core.remote import Place, place
 from ssn_tf.data.corpus import Clip
 from ssn_tf.data.records import Shard
 from ssn_tf.labels.labels import Action, Span
@@ -46,9 +48,14 @@ class Footage:
         )
 
     @property
-    def missing(self) -> list[Path]:
-        paths = (own.shard.path for own in (*self.training, *self.validation))
-        return [path for path in paths if not path.is_file()]
+    def missing(self) -> Place | None:
+        """The first shard that cannot be read from here."""
+        for path in (own.shard.path for own in (*self.training, *self.validation)):
+            with contextlib.suppress(InputError, OSError):
+                if path.is_file():
+                    continue
+            return path
+        return None
 
     def training_snippets(
         self, count: int, sampling: Sampling, streams: Sequence[str]
@@ -69,15 +76,17 @@ class Footage:
             snippets.append(last.pixels)
         return snippets
 
-    def to_json(self, run: Path) -> dict[str, Any]:
+    def to_json(self, run: Place) -> dict[str, Any]:
         """Shards inside the run are named from there, so that they move with it."""
 
+        def spelt(path: Place) -> str:
+            return path.resolve().as_posix() if isinstance(path, Path) else path.url.rstrip("/")
+
         def entry(own: LabelledShard) -> dict[str, Any]:
-            path = own.shard.path.resolve()
-            path = path.relative_to(run.resolve()) if path.is_relative_to(run.resolve()) else path
+            path = spelt(own.shard.path).removeprefix(f"{spelt(run)}/")
             actions = list(map(dataclasses.astuple, own.actions))
             return vars(own.shard) | {
-                "path": os.fspath(path),
+                "path": path,
                 "actions": actions,
                 "labelled": own.labelled,
             }
@@ -88,9 +97,13 @@ class Footage:
         }
 
     @classmethod
-    def from_json(cls, saved: dict[str, Any], run: Path) -> "Footage":
+    def from_json(cls, saved: dict[str, Any], run: Place) -> "Footage":
         def video(name: str, entry: dict[str, Any]) -> LabelledShard:
-            shard = Shard(run / entry["path"], entry["snippets"], entry["duration_s"])
+            path = place(entry["path"])
+            is_inside = isinstance(path, Path) and not path.is_absolute()
+            shard = Shard(
+                run / entry["path"] if is_inside else path, entry["snippets"], entry["duration_s"]
+            )
             actions = tuple(Action(*own) for own in entry["actions"])
             return LabelledShard(name, shard, actions, entry["labelled"])
 

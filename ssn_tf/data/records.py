@@ -1,6 +1,8 @@
 """One video's shard: a TFRecord file with a record a snippet, and an index of their offsets."""
 
+import contextlib
 import dataclasses
+import errno
 import functools
 import json
 from collections.abc import Iterable, Iterator, Sequence
@@ -13,6 +15,7 @@ from google.protobuf.message import DecodeError
 
 from ssn_tf.core.errors import InputError
 from ssn_tf.core.files import appearing_whole, write_json
+from ssn_tf.core.remote import Place
 from ssn_tf.video.sampling import Sample
 
 # A frame difference amplifies JPEG's errors, so the quality is high and colour is not subsampled.
@@ -25,12 +28,14 @@ _HEADER_BYTES, _FOOTER_BYTES = 12, 4  # TFRecord puts a length and two checksums
 
 @dataclasses.dataclass(frozen=True)
 class Shard:
-    path: Path
+    path: Place
     snippets: int
     duration_s: float
 
     def read(self, flow: bool = False) -> Iterator[Sample]:
         """Yields the samples in order, with their flow if it is asked for."""
+        if not self.path.exists():  # Which also loads the storage's plug-in.
+            raise self._damaged()
         count = 0
         try:
             for records in tf.data.TFRecordDataset(str(self.path)).batch(32):
@@ -62,10 +67,10 @@ class Shard:
         )
 
 
-def write_shard(path: Path, samples: Iterable[Sample]) -> Shard:
+def write_shard(path: Place, samples: Iterable[Sample]) -> Shard:
     """Writes the records, and then the index that marks them as finished."""
     offsets, duration_s = [0], 0.0
-    with appearing_whole(path) as draft, tf.io.TFRecordWriter(str(draft)) as writer:
+    with appearing_whole(path) as draft, _writer(draft) as writer:
         for sample in samples:
             record = _encode(sample)
             writer.write(record)
@@ -75,7 +80,16 @@ def write_shard(path: Path, samples: Iterable[Sample]) -> Shard:
     return Shard(path, len(offsets) - 1, duration_s)
 
 
-def finished_shard(path: Path) -> Shard | None:
+@contextlib.contextmanager
+def _writer(path: Path) -> Iterator[tf.io.TFRecordWriter]:
+    try:
+        with tf.io.TFRecordWriter(str(path)) as writer:
+            yield writer
+    except tf.errors.ResourceExhaustedError as error:  # TensorFlow's name for a full disk.
+        raise OSError(errno.ENOSPC, error.message.rpartition("; ")[2]) from error
+
+
+def finished_shard(path: Place) -> Shard | None:
     """The shard at `path`, if it is there and of the size that its index says."""
     try:
         index = json.loads(index_path(path).read_bytes())
@@ -85,7 +99,7 @@ def finished_shard(path: Path) -> Shard | None:
         return None
 
 
-def index_path(shard: Path) -> Path:
+def index_path(shard: Place) -> Place:
     return shard.with_suffix(".index.json")
 
 
@@ -120,5 +134,5 @@ def _image(jpeg: bytes, colours: int) -> np.ndarray:
 
 
 @functools.lru_cache(maxsize=1024)
-def _offsets(shard: Path) -> np.ndarray:
+def _offsets(shard: Place) -> np.ndarray:
     return np.array(json.loads(index_path(shard).read_bytes())["offsets"])

@@ -11,13 +11,15 @@ import numpy as np
 from ssn_tf.core.errors import InputError, require
 from ssn_tf.core.grid import choose_rate_hz
 from ssn_tf.core.progress import progress
+from ssn_tf.core.remote import Place, RemotePath
 from ssn_tf.data.corpus import NOTHING_TO_LEARN, Source
+from ssn_tf.data.decoding import Runner, run_here
 from ssn_tf.data.shards import ShardSet, existing_shards, update_shards
 from ssn_tf.labels.labels import LabelledVideo, action_lengths_s
 from ssn_tf.labels.locate import locate, name_unlabelled
 from ssn_tf.labels.split import Split
 from ssn_tf.video.feature_files import FeatureFile, FeatureTiming
-from ssn_tf.video.library import find_feature_files, find_videos
+from ssn_tf.video.library import find_feature_files, find_remote_videos, find_videos
 from ssn_tf.video.sampling import Sampling
 
 log = logging.getLogger(__name__)
@@ -33,13 +35,14 @@ _DURATION_TOLERANCE = 0.1
 def prepare_shards(
     labels: Sequence[LabelledVideo],
     split: Split,
-    videos: Path,
+    videos: Place,
     skip_missing: bool,
-    folder: Path,
+    folder: Place,
     asked: Mapping[str, Any],
+    run: Runner = run_here,
 ) -> Sources:
     """Makes the split's missing shards. `asked` holds the fields of `Sampling` that were given."""
-    files = find_videos(videos)
+    files = find_remote_videos(videos) if isinstance(videos, RemotePath) else find_videos(videos)
     ids = locate(split.videos, files, videos, skip_missing)
     name_unlabelled(labels, files)
     if before := existing_shards(folder):
@@ -53,12 +56,12 @@ def prepare_shards(
         reason = f"chosen for actions that typically last {np.median(lengths_s):.2g} s"
     reason = "as asked" if "rate_hz" in asked else f"{reason} (--snippet_rate changes it)"
     log.info(f"Snippet rate: {sampling.rate_hz:g} a second, {reason}.")
-    shards = update_shards(folder, {name: files[name] for name in ids.values()}, sampling)
+    shards = update_shards(folder, {name: files[name] for name in ids.values()}, sampling, run)
     return split, sampling, {name: shards.videos[own] for name, own in ids.items()}
 
 
 def open_shards(
-    split: Split, folder: Path, skip_missing: bool, asked: Mapping[str, Any]
+    split: Split, folder: Place, skip_missing: bool, asked: Mapping[str, Any]
 ) -> Sources:
     """Opens shards that must already be as `asked`."""
     shards = ShardSet.load(folder)

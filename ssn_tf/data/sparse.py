@@ -1,12 +1,14 @@
 """Training examples for the sparse step: one proposal, seen through a few snippets (section 4)."""
 
 import dataclasses
+import functools
 import logging
 from collections.abc import Callable, Sequence
 from typing import Literal
 
 import numpy as np
 
+from ssn_tf.core.progress import progress
 from ssn_tf.core.pyramid import Pyramid
 from ssn_tf.core.segments import Segments, iou, overlap, regression_targets
 from ssn_tf.data.batches import Example
@@ -18,6 +20,7 @@ Kind = Literal["positive", "background", "incomplete"]
 # Reads some snippets of a clip, altered at random, as pixels [N, H, W, C] or features [N, D].
 Reader = Callable[[Clip, np.ndarray, np.random.Generator], np.ndarray]
 
+_VIDEOS_IN_MEMORY = 256
 _POSITIVE_IOU = 0.7
 _INCOMPLETE_IOU, _INCOMPLETE_INSIDE = 0.3, 0.8
 
@@ -78,19 +81,23 @@ class ProposalSampler:
     ) -> None:
         self._segments, self._pyramid, self._look_ahead = segments, pyramid, look_ahead
         self._seed = seed
-        self._pools: dict[Kind, list[Pool]] = {kind: [] for kind in mix}
-        for clip in clips:
-            for kind, pool in sort_proposals(clip, proposals(clip)).items():
-                if kind in mix and len(pool.spans):
-                    self._pools[kind].append(pool)
-        for kind in (own for own, pools in self._pools.items() if not pools):
+        self._pools_of = functools.lru_cache(_VIDEOS_IN_MEMORY)(
+            lambda number: sort_proposals(clips[number], proposals(clips[number]))
+        )
+        self._holders: dict[Kind, list[int]] = {kind: [] for kind in mix}  # The videos with any.
+        for number in progress(
+            "Sorting proposals", len(clips), "video", iterable=range(len(clips))
+        ):
+            for kind, holders in self._holders.items():
+                holders += [number] * bool(len(self._pools_of(number)[kind].spans))
+        for kind in (own for own, holders in self._holders.items() if not holders):
             log.warning(f"No training video has a span that is {kind}, so none is learnt.")
-        self._mix: list[Kind] = [kind if self._pools[kind] else "positive" for kind in mix]
+        self._mix: list[Kind] = [kind if self._holders[kind] else "positive" for kind in mix]
 
     def example(self, read: Reader, feature_size: int, dropout: float, index: int) -> Example:
         """What `Branch.call` and `sparse_losses` take, without the batch axis."""
         rng, kind = np.random.default_rng([self._seed, index]), self._mix[index % len(self._mix)]
-        pool = self._pools[kind][rng.integers(len(self._pools[kind]))]
+        pool = self._pools_of(self._holders[kind][rng.integers(len(self._holders[kind]))])[kind]
         chosen = rng.integers(len(pool.spans))
         span, label, target = pool.spans[chosen], 0, np.zeros(2)
         if kind != "background":

@@ -2,10 +2,8 @@
 
 from pathlib import Path
 
-import onnx
 import tensorflow as tf
 
-from ssn_tf.deploy.rewrite import fuse_hard_sigmoids
 from ssn_tf.model.network import SSN
 from ssn_tf.runtime.bundle import ENCODERS, SAVED_MODEL, TEMPORAL
 from ssn_tf.video.snippets import snippet_shape
@@ -43,7 +41,10 @@ def temporal_function(model: SSN) -> tf.types.experimental.PolymorphicFunction:
 
 
 def write_graphs(model: SSN, folder: Path) -> None:
-    import tf2onnx  # Here, because it takes a second to import, and training needs none of it.
+    import onnx  # Here, because training needs none of these, and may not have them.
+    import tf2onnx
+
+    from ssn_tf.deploy.rewrite import fuse_hard_sigmoids
 
     graphs = {TEMPORAL: temporal_function(model)}
     if model.encoders:

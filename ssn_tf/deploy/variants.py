@@ -8,7 +8,6 @@ from typing import cast
 import numpy as np
 import onnx
 
-from ssn_tf.core.errors import listing
 from ssn_tf.core.progress import progress
 from ssn_tf.data.footage import Footage, LabelledShard
 from ssn_tf.deploy import precision as graphs
@@ -78,7 +77,7 @@ def _why_unscorable(bundle: Bundle, footage: Footage) -> str | None:
     if not any(own.actions for own in footage.validation):
         return "no validation video has an action to score it on"
     if missing := footage.missing:
-        return f"the run's shards, which it is scored on, are gone ({listing(missing, 1)})"
+        return f"the run's shards, which it is scored on, are gone or out of reach ({missing})"
     return None
 
 

@@ -2,9 +2,9 @@
 
 import logging
 from collections.abc import Collection, Sequence
-from pathlib import Path
 
 from ssn_tf.core.errors import InputError, listing
+from ssn_tf.core.remote import Place
 from ssn_tf.labels.labels import LabelledVideo
 from ssn_tf.video.library import match_names
 
@@ -12,7 +12,7 @@ log = logging.getLogger(__name__)
 
 
 def locate(
-    videos: Sequence[LabelledVideo], ids: Collection[str], folder: Path, skip_missing: bool = False
+    videos: Sequence[LabelledVideo], ids: Collection[str], folder: Place, skip_missing: bool = False
 ) -> dict[str, str]:
     """The id of each labelled video, by its name. Each must be among the `ids`, or be skipped."""
     found = match_names([video.name for video in videos], ids)

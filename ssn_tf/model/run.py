@@ -1,5 +1,6 @@
 """A finished run: the trained network, and what `export` needs beside it."""
 
+import contextlib
 import dataclasses
 import json
 from pathlib import Path
@@ -9,6 +10,7 @@ import numpy as np
 
 from ssn_tf.core.errors import InputError
 from ssn_tf.core.files import appearing_whole, reading_manifest, sha256, write_json, write_manifest
+from ssn_tf.core.remote import Place, local_copy
 from ssn_tf.data.footage import Footage
 from ssn_tf.model.network import SSN
 from ssn_tf.model.pretrained import Convolution
@@ -33,13 +35,13 @@ class Run:
     snippets: np.ndarray  # Real ones, or their features, in order, for `export` to check with.
     footage: Footage  # Empty for a run on features.
 
-    def save(self, folder: Path) -> None:
-        """Writes the manifest last: it is what marks the run as finished."""
+    def save(self, folder: Path, home: Place) -> None:
+        """Writes the manifest last: it marks the run as finished. `home` is where it will be."""
         with appearing_whole(folder / MODEL) as draft:
             self.model.save(draft)
         with appearing_whole(folder / SNIPPETS) as draft:
             np.save(draft, self.snippets)
-        write_json(folder / FOOTAGE, self.footage.to_json(folder))
+        write_json(folder / FOOTAGE, self.footage.to_json(home))
         content = {
             "thresholds": self.thresholds,
             "sampling": dataclasses.asdict(self.sampling),
@@ -49,20 +51,25 @@ class Run:
         write_manifest(folder / MANIFEST, "run", FORMAT_VERSION, content)
 
     @classmethod
-    def load(cls, folder: Path) -> "Run":
-        with reading_manifest(folder / MANIFEST, "run", FORMAT_VERSION, _REMEDY) as manifest:
+    def load(cls, folder: Place) -> "Run":
+        with (
+            reading_manifest(folder / MANIFEST, "run", FORMAT_VERSION, _REMEDY) as manifest,
+            contextlib.ExitStack() as copies,
+        ):
+            files = {}
             for name in _PARTS:
-                file = folder / name
-                if not file.is_file() or sha256(file) != manifest["checksums"][name]:
+                if (folder / name).is_file():
+                    files[name] = copies.enter_context(local_copy(folder / name))
+                if name not in files or sha256(files[name]) != manifest["checksums"][name]:
                     raise InputError(
-                        f"{file} is missing or damaged. Copy it again, or train again."
+                        f"{folder / name} is missing or damaged. Copy it again, or train again."
                     )
             sampling = sampling_from_json(manifest["sampling"])
             return cls(
-                keras.saving.load_model(folder / MODEL, {"ssn_tf>Convolution": Convolution}),
+                keras.saving.load_model(files[MODEL], {"ssn_tf>Convolution": Convolution}),
                 sampling,
                 Readout.from_json(manifest, sampling.grid),
                 manifest["thresholds"],
-                np.load(folder / SNIPPETS),
-                Footage.from_json(json.loads((folder / FOOTAGE).read_bytes()), folder),
+                np.load(files[SNIPPETS]),
+                Footage.from_json(json.loads(files[FOOTAGE].read_bytes()), folder),
             )

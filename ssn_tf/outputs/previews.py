@@ -7,6 +7,7 @@ from collections.abc import Mapping
 from pathlib import Path
 
 from ssn_tf.core.errors import InputError
+from ssn_tf.core.grid import Grid
 from ssn_tf.core.progress import progress
 from ssn_tf.video.decode import stated_duration_s
 from ssn_tf.video.encode import video_writer
@@ -42,7 +43,7 @@ def _write(video: Path, path: Path) -> float:
     """Returns its duration. Its times are the detector's, whatever the original's clock says."""
     shown = -1
     with video_writer(path, _FPS) as write:
-        for frame in upright_frames(video, most=_SIDE, spacing_s=1 / _FPS):
+        for frame in upright_frames(video, most=_SIDE, grid=Grid(_FPS)):
             if (tick := int(frame.time_s * _FPS + 1e-3)) > shown:
                 write(frame.picture(), frame.time_s)
                 shown = tick

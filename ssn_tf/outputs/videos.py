@@ -9,6 +9,7 @@ from pathlib import Path
 import cv2
 import numpy as np
 
+from ssn_tf.core.errors import require
 from ssn_tf.core.progress import progress
 from ssn_tf.core.segments import Event
 from ssn_tf.labels.elan import printable
@@ -26,6 +27,9 @@ def render(
     video: Path, events: Sequence[Event], duration_s: float, colours: Mapping[str, str], path: Path
 ) -> None:
     """Names the actions that are going on, and adds a timeline below the picture."""
+    require(
+        hasattr(cv2, "FontFace"), "--render needs OpenCV 5: pip install -U opencv-python-headless"
+    )
     rgb = {label: tuple(bytes.fromhex(colour[1:])) for label, colour in colours.items()}
     font, timeline = cv2.FontFace("sans"), None
     with video_writer(path, _fps(video)) as write:
@@ -58,7 +62,7 @@ def _timeline(
     rgb: Mapping[str, tuple[int, ...]],
     width: int,
     unit: int,
-    font: cv2.FontFace,
+    font: "cv2.FontFace",
 ) -> np.ndarray:
     labels, lane = sorted({event.label for event in events}), unit + 4
     strip = np.full((lane * min(max(1, len(labels)), _MOST_LANES), width, 3), _PAPER, np.uint8)

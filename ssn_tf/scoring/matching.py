@@ -7,6 +7,7 @@ from typing import Literal
 
 import numpy as np
 
+from ssn_tf.core.progress import progress
 from ssn_tf.core.segments import Event, iou, overlap, spans_of
 from ssn_tf.labels.labels import Action
 
@@ -17,6 +18,8 @@ Ambiguous = Mapping[str, Sequence[tuple[float, float]]]  # By video.
 
 NOTHING = -1
 
+_VIDEOS_AT_ONCE = 32
+
 
 @dataclasses.dataclass(frozen=True)
 class Matches:
@@ -26,7 +29,7 @@ class Matches:
     scores: np.ndarray  # [N]
     hits: np.ndarray  # [T, N] bool
     false: np.ndarray  # [T, N] bool. One that is neither lies on an ambiguous span.
-    delays_s: np.ndarray  # [T, N]: emitted minus the true end. NaN for a miss, or if not stamped.
+    delays_s: np.ndarray  # [N], at the last tIoU: emitted minus the true end. NaN for a miss.
 
 
 def match(
@@ -42,7 +45,7 @@ def match(
     """
     pair = _actions_choose if protocol == "thumos14" else detections_choose
     by_class = collections.defaultdict(list)
-    for video in sorted(truth):
+    for video in progress("Scoring", len(truth), "video", iterable=sorted(truth)):
         actions, events = collections.defaultdict(list), collections.defaultdict(list)
         for action in truth[video]:
             actions[action.label].append(action)
@@ -54,12 +57,14 @@ def match(
             taken = pair(spans, true_spans, np.asarray(tious))
             hits, excused = taken != NOTHING, overlap(spans[:, None], unsure).any(axis=1)
             emitted_s = np.array([event.emitted_s for event in events[label]], float)
-            delays_s = emitted_s - np.append(true_spans[:, 1], np.nan)[taken]
+            delays_s = emitted_s - np.append(true_spans[:, 1], np.nan)[taken[-1]]
             scores = np.array([event.score for event in events[label]], float)
             by_class[label].append(
                 Matches(len(true_spans), scores, hits, ~hits & ~excused, delays_s)
             )
-    return {label: _ranked(by_class[label]) for label in sorted(by_class)}
+            if len(by_class[label]) == _VIDEOS_AT_ONCE:  # Small arrays cost more than their data.
+                by_class[label] = [_ranked(by_class[label])]
+    return {label: _ranked(by_class.pop(label)) for label in sorted(by_class)}
 
 
 def _ranked(videos: Sequence[Matches]) -> Matches:

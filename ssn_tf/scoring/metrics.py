@@ -85,8 +85,19 @@ def score(
     ambiguous: Ambiguous | None = None,
 ) -> Scores:
     """Scores the videos of `truth`. mAP and delay take every detection; the counts, thresholds."""
-    hours = duration_s / 3600 if duration_s else None
     matches = match(truth, found, [*tious, OPERATING_TIOU], protocol, ambiguous)
+    return score_matches(matches, tious, thresholds, duration_s, protocol)
+
+
+def score_matches(
+    matches: Mapping[str, Matches],
+    tious: Sequence[float],
+    thresholds: Mapping[str, float] | None,
+    duration_s: float | None,
+    protocol: Protocol = "activitynet",
+) -> Scores:
+    """The same, from matches at `tious` and, last, at OPERATING_TIOU."""
+    hours = duration_s / 3600 if duration_s else None
     classes = {
         label: _class_score(own, (thresholds or {}).get(label), hours, protocol)
         for label, own in matches.items()
@@ -98,7 +109,7 @@ def score(
         sum(own.false_events for own in counts),
         hours,
     )
-    delays_s = np.concatenate([[], *(own.delays_s[-1] for own in matches.values())])
+    delays_s = np.concatenate([[], *(own.delays_s for own in matches.values())])
     return Scores(tuple(tious), classes, total, delays_s[~np.isnan(delays_s)])
 
 

@@ -4,14 +4,14 @@ import dataclasses
 import json
 import math
 import os
-from collections.abc import Collection
+from collections.abc import Collection, Mapping
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
 from ssn_tf.core.errors import InputError, listing, require
-from ssn_tf.core.files import write_json
+from ssn_tf.core.files import appearing_whole, write_json
 from ssn_tf.core.segments import Event, spans_of
 from ssn_tf.scoring.thumos_text import is_thumos_text, read_thumos_text, write_thumos_text
 from ssn_tf.video.library import match_names, video_id
@@ -61,6 +61,15 @@ def write_results(path: Path, results: Results) -> None:
     write_json(
         path, {"version": "ssn_tf", "external_data": {}, "ssn_tf": record, "results": entries}
     )
+
+
+def write_proposals(path: Path, found: Mapping[str, list[Event]]) -> None:
+    """As results, but a video at a time, since there may be millions."""
+    with appearing_whole(path) as draft, draft.open("w") as file:
+        file.write('{"version": "ssn_tf", "external_data": {}, "results": {')
+        for number, (video, events) in enumerate(found.items()):
+            file.write("," * bool(number) + "\n" + json.dumps(_entries({video: events}))[1:-1])
+        file.write("}}\n")
 
 
 def read_results(path: Path) -> Results:

@@ -25,7 +25,7 @@ def _best_threshold(matches: Sequence[Matches], if_no_hits: float) -> float:
     """The one with the best F1, halfway between the last detection kept and the first refused."""
     scores = np.concatenate([own.scores for own in matches])
     order = np.argsort(-scores)
-    hits = np.concatenate([own.hits[0] for own in matches])[order]
+    hits = np.concatenate([own.hits[-1] for own in matches])[order]
     if not hits.any():
         return if_no_hits
     actions = sum(own.actions for own in matches)

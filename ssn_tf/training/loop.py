@@ -1,9 +1,11 @@
 """The one training loop, under tf.distribute."""
 
+import contextlib
 import dataclasses
+import functools
 import logging
 import math
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from pathlib import Path
 
 import keras
@@ -11,14 +13,15 @@ import tensorflow as tf
 
 from ssn_tf.core.errors import InputError
 from ssn_tf.core.progress import progress
-from ssn_tf.data.batches import Example, batches, unwrapped
+from ssn_tf.data.batches import Example, batches, unwrapping_errors
+from ssn_tf.training.checkpoints import Checkpoints
+from ssn_tf.training.team import Team
 
 log = logging.getLogger(__name__)
 
 Tensors = Mapping[str, tf.Tensor]
 
 _STEPS_PER_SUMMARY = 10
-_STEPS_PER_CHECKPOINT = 200
 
 
 @dataclasses.dataclass(frozen=True)
@@ -35,30 +38,30 @@ class Task:
     decodes: bool = False  # Whether an example is pixels.
 
 
-def mirrored_strategy() -> tf.distribute.Strategy:
-    """Over every visible GPU, or else the CPU."""
-    devices = tf.config.list_logical_devices("GPU") or tf.config.list_logical_devices("CPU")
-    return tf.distribute.MirroredStrategy([device.name for device in devices])
+@dataclasses.dataclass(frozen=True)
+class Records:
+    """Where a task leaves its work, and how often. Only the chief writes there."""
+
+    checkpoints: Path
+    logs: Path
+    every_steps: int
+    on_save: Callable[[], None] = lambda: None
 
 
-def fit(strategy: tf.distribute.Strategy, task: Task, checkpoints: Path, logs: Path) -> None:
+def fit(team: Team, task: Task, records: Records) -> None:
     """Goes on from the last checkpoint if there is one. A finished task is only restored."""
-    replicas = strategy.num_replicas_in_sync
+    strategy, replicas = team.strategy, team.strategy.num_replicas_in_sync
     batch_size = math.ceil(task.batch_size / replicas) * replicas
     if batch_size != task.batch_size:
         log.warning(f"Raised the batch size to {batch_size}, to share it among {replicas} devices.")
     with strategy.scope():
         optimizer = task.optimizer()
         optimizer.build(task.variables)
-    # Not the optimiser's own count, which leaves out the updates that overflowed in float16.
-    done = tf.Variable(0, dtype=tf.int64)
     state = [variable.value for variable in (*task.variables, *optimizer.variables)]
-    manager = tf.train.CheckpointManager(
-        tf.train.Checkpoint(state=state, done=done), checkpoints, 2
-    )
-    if manager.latest_checkpoint:
-        manager.checkpoint.restore(manager.latest_checkpoint).assert_consumed()
-    if (first := int(done)) == task.steps:
+    checkpoints = Checkpoints(records.checkpoints, state, records.on_save)
+    team.led(checkpoints.restore)
+    team.follow_chief([*state, checkpoints.done])
+    if (first := int(checkpoints.done)) == task.steps:
         log.info(f"{task.title}: already finished.")
         return
     log.info(
@@ -66,31 +69,53 @@ def fit(strategy: tf.distribute.Strategy, task: Task, checkpoints: Path, logs: P
     )
 
     train_step = step_function(strategy, task, optimizer, batch_size)
-    dataset = batches(task.example, first, task.steps, batch_size, task.decodes)
-    writer = tf.summary.create_file_writer(str(logs))
+    dataset = strategy.distribute_datasets_from_function(
+        lambda own: batches(task.example, range(first, task.steps), batch_size, task.decodes, own)
+    )
+    saved = first
+    with (
+        _summaries(records.logs if team.is_chief else None),
+        progress(task.title, task.steps, "step", initial=first) as bar,
+        unwrapping_errors(),
+    ):
+        for step, batch in zip(range(first + 1, task.steps + 1), dataset, strict=False):
+            losses, is_due = (
+                train_step(batch),
+                step % records.every_steps == 0 or step == task.steps,
+            )
+            total = float(losses["total"])
+            if not math.isfinite(total) or (is_due and not checkpoints.are_finite()):
+                kept = f"The checkpoint of step {saved} is kept. " if saved else ""
+                raise InputError(
+                    f"{task.title}: the loss or the weights are not finite at step {step}. {kept}"
+                    f"Lower --{task.rate_flag}."
+                )
+            bar.update()
+            if step % _STEPS_PER_SUMMARY == 0 or step == task.steps:
+                bar.set_postfix(loss=f"{total:.3f}", refresh=False)
+                tf.summary.scalar("learning_rate", optimizer.learning_rate, step)
+                for name, value in losses.items():
+                    tf.summary.scalar(f"loss/{name}", value, step)
+            if is_due:
+                team.led(functools.partial(checkpoints.save, saved := step))
+
+
+@contextlib.contextmanager
+def _summaries(folder: Path | None) -> Iterator[None]:
     try:
-        with writer.as_default(), progress(task.title, task.steps, "step", initial=first) as bar:
-            for step, batch in enumerate(
-                strategy.experimental_distribute_dataset(dataset), first + 1
-            ):
-                losses = train_step(batch)
-                if not math.isfinite(total := float(losses["total"])):
-                    raise InputError(
-                        f"The loss became {total} at step {step}. Lower --{task.rate_flag}."
-                    )
-                bar.update()
-                if step % _STEPS_PER_SUMMARY == 0 or step == task.steps:
-                    bar.set_postfix(loss=f"{total:.3f}", refresh=False)
-                    tf.summary.scalar("learning_rate", optimizer.learning_rate, step)
-                    for name, value in losses.items():
-                        tf.summary.scalar(f"loss/{name}", value, step)
-                if step % _STEPS_PER_CHECKPOINT == 0 or step == task.steps:
-                    done.assign(step)
-                    manager.save(step)
-    except tf.errors.UnknownError as error:
-        raise unwrapped(error) from None
-    finally:
-        writer.close()
+        writer = (
+            tf.summary.create_file_writer(str(folder))
+            if folder
+            else tf.summary.create_noop_writer()
+        )
+        with contextlib.closing(writer), writer.as_default():
+            yield
+    except tf.errors.ResourceExhaustedError as error:
+        reason = error.message.rpartition("; ")[2].splitlines()[0]
+        raise InputError(
+            f"Training ran out of room: {reason}. If it is the disk, make room, and the same "
+            "command goes on. If it is a device's memory, lower the batch size."
+        ) from error
 
 
 def step_function(
@@ -120,6 +145,7 @@ def step_function(
 
     @tf.function(autograph=False)
     def train_step(batch: Tensors) -> Tensors:
-        return strategy.reduce("sum", strategy.run(replica_step, (batch,)), axis=None)
+        shares = strategy.run(replica_step, (batch,))
+        return {name: strategy.reduce("sum", own, axis=None) for name, own in shares.items()}
 
     return train_step

@@ -2,7 +2,9 @@
 
 import collections
 import dataclasses
+import functools
 import itertools
+from collections.abc import Callable
 from typing import cast
 
 import numpy as np
@@ -18,6 +20,7 @@ from ssn_tf.training.memory import keep_freed_memory
 from ssn_tf.training.plan import Plan
 from ssn_tf.training.proposing import make_proposals
 from ssn_tf.training.sparse import Lesson, train_sparse
+from ssn_tf.training.team import Team
 from ssn_tf.training.validator import Validator
 from ssn_tf.training.workshop import Workshop
 from ssn_tf.video.feature_files import FeatureFile
@@ -31,11 +34,12 @@ _EXAMPLE_SNIPPETS = 64
 class Trained:
     """A model whose fusion and thresholds are still to be chosen."""
 
+    plan: Plan
     model: SSN
-    validator: Validator
+    validator: Callable[[], Validator]  # It encodes the validation videos, so only the chief asks.
 
     def as_run(self, chosen: Calibration) -> Run:
-        plan, model = self.validator.plan, self.model.fused(chosen.fusion)
+        plan, model = self.plan, self.model.fused(chosen.fusion)
         corpus, snippets = plan.corpus, _example_snippets(plan.corpus, model.streams)
         readout = model.readout(
             corpus.classes, corpus.sampling.grid, plan.geometry, plan.candidates
@@ -44,22 +48,22 @@ class Trained:
         return Run(model, corpus.sampling, readout, chosen.thresholds, snippets, footage)
 
 
-def train(plan: Plan, folder: RunFolder) -> Trained:
+def train(plan: Plan, folder: RunFolder, team: Team | None = None) -> Trained:
     """Actionness, TAG, the sparse step and the dense step: those that the plan has, and are due."""
     keep_freed_memory()
-    shop = Workshop(plan, folder)
+    shop = Workshop(plan, folder, team or Team.alone())
     if "sparse" not in plan.recipe.training:
         inputs = shop.frozen_inputs
     else:
         proposals = make_proposals(shop)
         model, inputs = train_sparse(shop, Lesson.ssn(plan), proposals.of, proposals.id)
         if "dense" not in plan.recipe.training:
-            validator = Validator(plan, model, shop.store(model), proposals.of)
+            validator = functools.partial(Validator, plan, model, shop.store(model), proposals.of)
             if tag := proposals.actionness:
                 model = SSN(model.encoders + tag.encoders, model.branches, (), tag.branches)
-            return Trained(model, validator)
+            return Trained(plan, model, validator)
     model = train_dense(shop, inputs)
-    return Trained(model, Validator(plan, model, shop.store(model)))
+    return Trained(plan, model, functools.partial(Validator, plan, model, shop.store(model)))
 
 
 def _example_snippets(corpus: Corpus, streams: tuple[str, ...]) -> np.ndarray:

@@ -9,13 +9,14 @@ import numpy as np
 import tensorflow as tf
 
 from ssn_tf.core.files import appearing_whole, fingerprint, sha256
+from ssn_tf.core.lazy import Computed
 from ssn_tf.core.progress import progress
 from ssn_tf.core.proposals import sliding_windows, tag_proposals
 from ssn_tf.core.segments import Event
 from ssn_tf.data.corpus import Clip
 from ssn_tf.model.network import SSN
 from ssn_tf.scoring.recall import average_recall
-from ssn_tf.scoring.results import UNLABELLED, Results, read_proposals, write_results
+from ssn_tf.scoring.results import UNLABELLED, read_proposals, write_proposals
 from ssn_tf.training.sparse import Lesson, train_sparse
 from ssn_tf.training.workshop import Workshop, weights_id
 
@@ -52,7 +53,14 @@ def _grouped(shop: Workshop, actionness: SSN) -> Proposals:
     def path(clip: Clip) -> Path:
         return folder / f"{fingerprint(clip.identity)}.npy"
 
-    store, missing = shop.store(actionness), [own for own in corpus.clips if not path(own).exists()]
+    store, missing = (
+        shop.store(actionness),
+        [
+            own
+            for own in (corpus.clips if shop.team.is_chief else corpus.training)
+            if not path(own).exists()
+        ],
+    )
     classify = tf.function(
         SSN(actionness.encoders, actionness.branches, (), actionness.branches).actionness_logits,
         [tf.TensorSpec((None, actionness.feature_size))],
@@ -62,7 +70,8 @@ def _grouped(shop: Workshop, actionness: SSN) -> Proposals:
         found = tag_proposals(np.concatenate([classify(rows) for rows in store.read(clip)]))
         with appearing_whole(path(clip)) as draft:
             np.save(draft, np.column_stack([found.spans, found.scores]))
-    _report(shop, lambda clip: np.load(path(clip)))
+    if shop.team.is_chief:
+        _report(shop, lambda clip: np.load(path(clip)))
     return Proposals(lambda clip: np.load(path(clip))[:, :2], trained, actionness)
 
 
@@ -70,17 +79,25 @@ def _report(shop: Workshop, proposals: Callable[[Clip], np.ndarray]) -> None:
     """Writes the validation videos' proposals into the run, and says how well they cover."""
     clips, seconds = shop.plan.corpus.validation, shop.plan.corpus.sampling.grid.seconds
     truth = {clip.labels.name: clip.labels.actions for clip in clips}
-    found = {
-        clip.labels.name: [
-            Event(UNLABELLED, score, seconds(start), seconds(end))
-            for start, end, score in proposals(clip).tolist()
+
+    def events_of(clip: Clip) -> list[Event]:
+        rows = proposals(clip).tolist()
+        return [
+            Event(UNLABELLED, score, seconds(start), seconds(end)) for start, end, score in rows
         ]
-        for clip in clips
-    }
-    write_results(shop.folder.proposals, Results(found))
+
+    found = Computed({clip.labels.name: clip for clip in clips}, events_of)
+    write_proposals(shop.folder.proposals, found)
     if any(truth.values()):
-        count = sum(map(len, found.values())) / len(clips)
-        recall = average_recall(truth, found, _PROPOSALS_FOR_RECALL).of_each_videos_best
+        count = sum(len(proposals(clip)) for clip in clips) / len(clips)
+        recall = np.average(
+            [
+                average_recall({name: own}, found, _PROPOSALS_FOR_RECALL).of_each_videos_best
+                for name, own in truth.items()
+                if own
+            ],
+            weights=[len(own) for own in truth.values() if own],
+        )
         log.info(
             f"TAG: {count:.0f} proposals a validation video. The best {_PROPOSALS_FOR_RECALL} have "
             f"an average recall of {recall:.1%}."

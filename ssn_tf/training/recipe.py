@@ -53,6 +53,7 @@ class ModelRecipe:
         "random. By default up to 4, and fewer for a large set.",
     ] = None
     seed: Annotated[int, "Decides the first weights, the views and the examples."] = 0
+    checkpoint_steps: Annotated[int, "Updates from one checkpoint to the next."] = 200
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
@@ -152,7 +153,7 @@ class Recipe(SparseRecipe, DenseRecipe, ModelRecipe):
         for name in (
             *("look_ahead_s", "longest_s", "pyramid", "views", "channels", "dilations", "steps"),
             *("batch_size", "learning_rate", "sparse_steps", "sparse_learning_rate"),
-            *("sparse_decay_steps", "sparse_batch_size", "shortest_s"),
+            *("sparse_decay_steps", "sparse_batch_size", "shortest_s", "checkpoint_steps"),
         ):
             value = getattr(self, name)
             values = value if isinstance(value, tuple) else [1 if value is None else value]

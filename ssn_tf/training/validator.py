@@ -1,11 +1,12 @@
 """Runs a trained model over the validation videos' features."""
 
 import dataclasses
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Mapping
 
 import numpy as np
 import tensorflow as tf
 
+from ssn_tf.core.lazy import Computed
 from ssn_tf.core.segments import Event
 from ssn_tf.data.corpus import Clip
 from ssn_tf.data.features import FeatureStore
@@ -41,17 +42,17 @@ class Validator:
             return ("offline",)
         return ("offline", "stream") if self._proposals else MODES
 
-    def find(self, fusion: tuple[float, ...], mode: Mode) -> dict[str, list[Event]]:
+    def find(self, fusion: tuple[float, ...], mode: Mode) -> Mapping[str, list[Event]]:
         """What `detect --min_score=0.01` would find with these fusion weights, by video."""
         plan, corpus, model = self.plan, self.plan.corpus, self._model.fused(fusion)
         readout = model.readout(
             corpus.classes, corpus.sampling.grid, plan.geometry, plan.candidates
         )
-        kernel, found = model.response_kernel(), {}
-        events: Iterable[Event]
-        shapes = (1, None, model.feature_size), (1, None, 2)
+        kernel, shapes = model.response_kernel(), ((1, None, model.feature_size), (1, None, 2))
         pool = tf.function(model, list(map(tf.TensorSpec, shapes)), autograph=False)
-        for clip in corpus.validation:
+
+        def events_of(clip: Clip) -> list[Event]:
+            events: Iterable[Event]
             known_s = self._known_s(clip)
             proposals = self._proposals(clip) if self._proposals else None
             if proposals is not None and plan.recipe.pooling == "max":
@@ -61,8 +62,9 @@ class Validator:
             else:
                 responses = self._responses(clip, kernel, known_s)
                 events = find_events(responses, readout, mode, WHOLE_CURVE_SCORE, proposals)
-            found[clip.labels.name] = inside(clip.labels.labelled, events)
-        return found
+            return inside(clip.labels.labelled, events)
+
+        return Computed({clip.labels.name: clip for clip in corpus.validation}, events_of)
 
     def _known_s(self, clip: Clip) -> np.ndarray:
         if isinstance(clip.source, FeatureFile):

@@ -17,8 +17,9 @@ from ssn_tf.deploy.graphs import encoder_function
 from ssn_tf.model.encoders import find_weights, load_encoder
 from ssn_tf.model.network import SSN
 from ssn_tf.training.folder import RunFolder
-from ssn_tf.training.loop import Task, fit, mirrored_strategy
+from ssn_tf.training.loop import Records, Task, fit
 from ssn_tf.training.plan import Plan
+from ssn_tf.training.team import Team
 from ssn_tf.video.sampling import Sampling
 from ssn_tf.video.snippets import snippet_shape
 
@@ -44,7 +45,11 @@ def encoders_of(inputs: Iterable[Input]) -> list[keras.Model]:
 class Workshop:
     plan: Plan
     folder: RunFolder
-    strategy: tf.distribute.Strategy = dataclasses.field(default_factory=mirrored_strategy)
+    team: Team = dataclasses.field(default_factory=Team.alone)
+
+    @property
+    def strategy(self) -> tf.distribute.Strategy:
+        return self.team.strategy
 
     @functools.cached_property
     def frozen_inputs(self) -> list[Input]:
@@ -93,8 +98,12 @@ class Workshop:
 
     def fit(self, name: str, task: Task, *settings: object) -> None:
         """Runs a task, unless it has been run with the same `settings` on the same data."""
-        logs = self.place(self.folder.logs, name, *settings)
-        fit(self.strategy, task, self.place(self.folder.checkpoints, name, *settings), logs)
+        folder = self.folder
+        checkpoints, logs = (
+            self.place(own, name, *settings) for own in (folder.checkpoints, folder.logs)
+        )
+        every_steps = self.plan.recipe.checkpoint_steps
+        fit(self.team, task, Records(checkpoints, logs, every_steps, folder.publish))
 
     def place(self, parent: Path, name: str, *settings: object) -> Path:
         """A folder for one piece of work. What was made with other settings is removed."""

@@ -36,5 +36,5 @@ def _without_login(rest: str) -> str:
 
 def without_secrets(text: str) -> str:
     """For a message that may repeat a URL as it was typed, or mistyped."""
-    text = re.sub(r"\w+://\S+", lambda url: source_name(url[0]), text)
+    text = re.sub(r"\w+://\S*[^\s.,;:)']", lambda url: source_name(url[0]), text)
     return re.sub(r"[^\s:/=']+:\S*@", "", text)

@@ -14,6 +14,7 @@ import numpy as np
 from av.video.reformatter import Interpolation, VideoReformatter
 
 from ssn_tf.core.errors import InputError, require
+from ssn_tf.core.grid import Grid
 from ssn_tf.video.addresses import Source, is_device, is_url, source_name
 from ssn_tf.video.timeline import timed_frames
 
@@ -65,24 +66,24 @@ class Scaler:
         return np.ascontiguousarray(upright[y : y + side, x : x + side])
 
 
-def read_frames(source: Source, side: int, crop: Crop, spacing_s: float = 0.0) -> Iterator[Frame]:
-    """Yields frames at rising times from 0. Those closer than `spacing_s` need not all come."""
+def read_frames(source: Source, side: int, crop: Crop, grid: Grid | None = None) -> Iterator[Frame]:
+    """Yields frames at rising times from 0. With a `grid`, those that it skips need not come."""
     name = source_name(source)
     with naming_errors(name), open_track(source) as stream:
-        yield from frames_of(stream, name, Scaler(side, crop).frame, spacing_s)
+        yield from frames_of(stream, name, Scaler(side, crop).frame, grid)
 
 
 def frames_of(
     stream: av.VideoStream,
     name: str,
     make: Callable[[float, float, av.VideoFrame], Frame],
-    spacing_s: float,
+    grid: Grid | None,
 ) -> Iterator[Frame]:
     """A recording whose tail is damaged ends there, with a warning."""
     last, damage = None, None
     with naming_errors(name, lambda: f" after {last.end_s:.1f} s" if last else ""):
         try:
-            for timed in timed_frames(stream, name, spacing_s):
+            for timed in timed_frames(stream, name, grid):
                 yield (last := make(*timed))
         except av.FFmpegError as error:
             if last is None or isinstance(error, (OSError, av.ExitError)):  # The disk or network.

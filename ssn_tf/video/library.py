@@ -4,8 +4,12 @@ import collections
 import unicodedata
 from collections.abc import Callable, Iterable
 from pathlib import Path, PurePosixPath
+from typing import TypeVar
 
 from ssn_tf.core.errors import InputError, listing
+from ssn_tf.core.remote import RemotePath
+
+Folder = TypeVar("Folder", Path, RemotePath)
 
 _EXTENSIONS = (
     ".3gp .asf .avi .dav .f4v .flv .gif .h264 .h265 .hevc .m2ts .m4v .mjpeg .mjpg .mkv .mov .mp4 "
@@ -35,6 +39,11 @@ def find_videos(folder: Path) -> dict[str, Path]:
     return _find(folder, is_video, "videos", f"one of: {_EXTENSIONS}")
 
 
+def find_remote_videos(folder: RemotePath) -> dict[str, RemotePath]:
+    names = (own for own in folder.files() if is_video(own) and "/." not in f"/{own}")
+    return _by_id(folder, names, "videos", f"one of: {_EXTENSIONS}")
+
+
 def find_feature_files(folder: Path) -> dict[str, Path]:
     return _find(folder, is_feature_file, "feature files", ".npy")
 
@@ -42,9 +51,13 @@ def find_feature_files(folder: Path) -> dict[str, Path]:
 def _find(folder: Path, wanted: Callable[[str], bool], kind: str, endings: str) -> dict[str, Path]:
     if not folder.is_dir():
         raise InputError(f"{folder} is not a folder. Give the folder that holds the {kind}.")
-    found: dict[str, Path] = {}
-    for path in (own for own in _walk(folder, ancestors=frozenset()) if wanted(own.name)):
-        name = video_id(path.relative_to(folder).as_posix())
+    names = (own.relative_to(folder).as_posix() for own in _walk(folder, ancestors=frozenset()))
+    return _by_id(folder, filter(wanted, names), kind, endings)
+
+
+def _by_id(folder: Folder, names: Iterable[str], kind: str, endings: str) -> dict[str, Folder]:
+    found: dict[str, Folder] = {}
+    for name, path in ((video_id(own), folder / own) for own in names):
         if found.setdefault(name, path) != path:
             raise InputError(f"{found[name]} and {path} would both be '{name}'. Rename one.")
     if not found:

@@ -13,11 +13,12 @@ from ssn_tf.core.grid import Grid
 from ssn_tf.video.addresses import Source, source_name
 from ssn_tf.video.decode import WHOLE_PICTURE, Crop, Frame, read_frames
 from ssn_tf.video.flow import FLOW_RATE_HZ, flow_stacks
+from ssn_tf.video.timeline import LONGEST_UNBLENDED
 
 log = logging.getLogger(__name__)
 
 _MARGIN = 8 / 7  # Pictures are this much larger than the network's input, for training to crop.
-_LONGEST_UNBLENDED, _LONGEST_BLEND = 1.05, 4.0  # In snippets. Timestamps are often rounded.
+_LONGEST_BLEND = 4.0  # In snippets.
 _FEWEST_FRAMES_PER_SNIPPET = 0.45
 _SNIPPETS_TO_JUDGE_RATE = 32
 
@@ -46,9 +47,9 @@ class Sampling:
         return max(1, round(FLOW_RATE_HZ / self.rate_hz)) if self.flow else 1
 
     @property
-    def spacing_s(self) -> float:
-        """Frames this far apart are enough."""
-        return self.grid.seconds(_LONGEST_UNBLENDED / self.frames_per_snippet) - 1e-6
+    def frame_grid(self) -> Grid:
+        """Where frames are taken. Flow needs more than one a snippet."""
+        return Grid(self.rate_hz * self.frames_per_snippet)
 
     @property
     def picture_size(self) -> int:
@@ -76,7 +77,7 @@ class Sample:
 
 def sample_video(source: Source, sampling: Sampling) -> Iterator[Sample]:
     """Decodes a video and yields one sample a snippet."""
-    frames = read_frames(source, sampling.picture_size, sampling.crop, sampling.spacing_s)
+    frames = read_frames(source, sampling.picture_size, sampling.crop, sampling.frame_grid)
     return sample(frames, sampling, source_name(source))
 
 
@@ -102,7 +103,7 @@ def sample_frames(frames: Iterable[Frame], grid: Grid) -> Iterator[Sample]:
         while before and (tick_s := grid.seconds(done + 1.0)) < after.time_s + 1e-6:
             gap, wait = (grid.snippets(after.time_s - own) for own in (before.time_s, tick_s))
             share = max(0.0, 1 - wait / (gap if gap <= _LONGEST_BLEND else 1))
-            if gap > _LONGEST_UNBLENDED:
+            if gap > LONGEST_UNBLENDED:
                 blend = cv2.addWeighted(before.picture(), 1 - share, after.picture(), share, 0)
                 yield Sample(blend, tick_s, after.time_s)
             else:
@@ -118,7 +119,7 @@ def sample_frames(frames: Iterable[Frame], grid: Grid) -> Iterator[Sample]:
 def _sample_with_flow(frames: Iterable[Frame], sampling: Sampling) -> Iterator[Sample]:
     """The same samples, each with the flow that led up to it, which is taken on a finer grid."""
     grid, per_snippet = sampling.grid, sampling.frames_per_snippet
-    fine = Grid(grid.rate_hz * per_snippet)
+    fine = sampling.frame_grid
     # Only the pictures are kept: `tee` holds on to dozens of items, and a whole frame is large.
     scaled = (dataclasses.replace(own, picture=own.picture().view) for own in frames)
     for_samples, for_flow = itertools.tee(scaled)

@@ -8,9 +8,12 @@ from typing import cast
 
 import av
 
+from ssn_tf.core.grid import Grid
+
 log = logging.getLogger(__name__)
 
 LARGEST_JITTER_S = 0.5  # A clock that goes back further than this has started again.
+LONGEST_UNBLENDED = 1.05  # In snippets, between two frames. Timestamps are often rounded.
 
 _FEWEST_PIXELS_TO_THIN = 200_000  # Below this, decoding costs less than the network.
 _REORDERED = 16  # The most frames that a codec holds back.
@@ -27,11 +30,11 @@ def stamp_s(stream: av.VideoStream, frame: av.VideoFrame) -> float | None:
 
 
 def timed_frames(
-    stream: av.VideoStream, name: str, spacing_s: float = 0.0
+    stream: av.VideoStream, name: str, grid: Grid | None = None
 ) -> Iterator[tuple[float, float, av.VideoFrame]]:
     """Yields frames with their starts and ends. Goes on past a bad one as a player does.
 
-    It may leave frames out, where those on either side are no more than `spacing_s` apart.
+    It may leave out frames that are not the nearest to the end of any snippet of a `grid`.
     """
     container, usual_s = (
         cast(av.container.InputContainer, stream.container),
@@ -45,7 +48,9 @@ def timed_frames(
             log.warning(f"{name} has a frame {fault} near {max(last_s, 0):.1f} s. Going on.")
         passed[fault] += 1
 
-    for packet in _thinning(stream, container.demux(stream), spacing_s):
+    thinner = _Thinner(stream, grid)
+    for packet in container.demux(stream):
+        thinner.prepare(packet, origin_s)
         try:
             frames = stream.decode(packet)
         except av.InvalidDataError:
@@ -67,27 +72,37 @@ def timed_frames(
             log.warning(f"{name}: passed over a frame {fault} {count} times.")
 
 
-def _thinning(
-    stream: av.VideoStream, packets: Iterator[av.Packet], spacing_s: float
-) -> Iterator[av.Packet]:
-    """Lets the decoder skip each frame that is not needed, if no other frame refers to it.
+class _Thinner:
+    """Lets the decoder skip a frame that no other refers to, unless a snippet would take it.
 
-    Such frames, half of a usual H.264 file's, are stored after both of their neighbours.
+    Such frames, half of a usual H.264 file's, are stored after both of their neighbours. Taking a
+    neighbour in their place would skip more, but it costs short actions several points of mAP.
     """
-    decoder, spacing = stream.codec_context, spacing_s / float(stream.time_base or 1)
-    if decoder.width * decoder.height < _FEWEST_PIXELS_TO_THIN or _is_avi(stream):
-        spacing = 0
-    certain: collections.deque[int] = collections.deque(maxlen=_REORDERED)
-    for packet in packets:
-        if spacing:
-            spare, stamp = False, packet.pts
-            if stamp is not None:
-                before = max((own for own in certain if own < stamp), default=-math.inf)
-                after = min((own for own in certain if own > stamp), default=math.inf)
-                if not (spare := after - before <= spacing):
-                    certain.append(stamp)
-            decoder.skip_frame = "NONREF" if spare else "DEFAULT"
-        yield packet
+
+    def __init__(self, stream: av.VideoStream, grid: Grid | None) -> None:
+        self._decoder, self._tick_s = stream.codec_context, float(stream.time_base or 0)
+        is_large = self._decoder.width * self._decoder.height >= _FEWEST_PIXELS_TO_THIN
+        self._grid = grid if is_large and not _is_avi(stream) else None
+        self._certain_s: collections.deque[float] = collections.deque(maxlen=_REORDERED)
+
+    def prepare(self, packet: av.Packet, origin_s: float | None) -> None:
+        if not self._grid:
+            return
+        spare = False
+        if packet.pts is not None:
+            own_s = packet.pts * self._tick_s
+            before_s = max((other for other in self._certain_s if other < own_s), default=-math.inf)
+            after_s = min((other for other in self._certain_s if other > own_s), default=math.inf)
+            if origin_s is not None and self._grid.snippets(after_s - before_s) < LONGEST_UNBLENDED:
+                # It can be the nearest frame only up to halfway to each neighbour.
+                first, last = (
+                    self._grid.snippets((own_s + other) / 2 - origin_s)
+                    for other in (before_s, after_s)
+                )
+                spare = math.floor(last + 1e-4) < math.ceil(first - 1e-4)
+            if not spare:
+                self._certain_s.append(own_s)
+        self._decoder.skip_frame = "NONREF" if spare else "DEFAULT"
 
 
 def _is_avi(stream: av.VideoStream) -> bool:

@@ -10,16 +10,17 @@ import av
 import numpy as np
 from av.video.reformatter import VideoReformatter
 
+from ssn_tf.core.grid import Grid
 from ssn_tf.video.decode import Frame, frames_of, naming_errors, open_track
 
 
 def upright_frames(
-    path: Path, least: float = 0, most: float = math.inf, spacing_s: float = 0.0
+    path: Path, least: float = 0, most: float = math.inf, grid: Grid | None = None
 ) -> Iterator[Frame]:
     """RGB in square pixels, all of one even size, whose longer side is from `least` to `most`."""
     with naming_errors(str(path)), open_track(path) as stream:
         fitter = _Fitter(float(stream.sample_aspect_ratio or 1), least, most)
-        yield from frames_of(stream, str(path), fitter.frame, spacing_s)
+        yield from frames_of(stream, str(path), fitter.frame, grid)
 
 
 @dataclasses.dataclass

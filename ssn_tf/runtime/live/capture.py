@@ -76,7 +76,7 @@ class Capture:
         if isinstance(item, Exception):
             try:
                 raise item
-            finally:  # Or it and this frame would hold each other, and the decoder with its threads.
+            finally:  # Or it and this frame would hold each other, and so the decoder.
                 del item
         return item
 

@@ -105,7 +105,7 @@ class Reader:
                 if recorded and not self.camera.realtime:
                     self._live = False
                     frames = frames_of(
-                        stream, self.camera.name, self._scaler.frame, self._sampling.spacing_s
+                        stream, self.camera.name, self._scaler.frame, self._sampling.frame_grid
                     )
                     self._send(itertools.takewhile(lambda _: not self._stop.is_set(), frames))
                     return True

@@ -1,0 +1,57 @@
+"""What users stored with any release still opens. scripts/make_fixture.py makes the fixtures."""
+
+import json
+import shutil
+from pathlib import Path
+
+import pytest
+from helpers import assert_same_events, ssn
+
+from ssn_tf import Detector, InputError
+from ssn_tf.data import shards
+from ssn_tf.model import run
+from ssn_tf.runtime import bundle
+from ssn_tf.runtime.self_check import prove
+from ssn_tf.scoring.results import read_results
+
+FIXTURES = Path(__file__).parent / "fixtures"
+
+
+@pytest.fixture(params=range(1, 1 + max(own.FORMAT_VERSION for own in (shards, run, bundle))))
+def stored(request, tmp_path):
+    shutil.unpack_archive(FIXTURES / f"format-{request.param}.zip", tmp_path)
+    return tmp_path
+
+
+def test_a_stored_bundle_and_a_stored_run_find_what_they_did(stored):
+    expected = read_results(stored / "found.json").events["training"]
+    best = max(expected, key=lambda own: own.score)
+    assert ssn("export", run=stored / "run", output=stored / "again") == 0
+    for name, backend in [
+        ("bundle", "onnxruntime"),
+        ("bundle", "savedmodel"),
+        ("again", "onnxruntime"),
+    ]:
+        detector = Detector.load(stored / name, backend)
+        prove(detector.backend, detector.bundle)
+        assert detector.bundle.variant("fp32").average_map
+        events = detector.detect(stored / "videos/training.mp4", min_score=0.05)
+        assert_same_events([max(events, key=lambda own: own.score)], [best], tolerance=0.05)
+
+
+def test_stored_shards_can_be_read(stored):
+    videos = shards.ShardSet.load(stored / "run/shards").videos
+    assert [len(list(own.read())) for own in videos.values()] == [40, 40]
+    assert videos["training"].read_at([39])[0].picture.shape == (37, 37, 3)
+
+
+def test_a_newer_format_is_refused(stored):
+    for manifest, load in {
+        "run/shards/shards.json": shards.ShardSet.load,
+        "run/run.json": run.Run.load,
+        "bundle/bundle.json": bundle.Bundle.load,
+    }.items():
+        path = stored / manifest
+        path.write_text(json.dumps(json.loads(path.read_bytes()) | {"version": 99}))
+        with pytest.raises(InputError, match=r"format version 99.*Upgrade ssn_tf"):
+            load(path.parent)
