@@ -22,7 +22,7 @@ from ssn_tf.labels.labels import TRAINING, VALIDATION, LabelledVideo, class_name
 from ssn_tf.labels.read import read_labels
 
 _GRID, _FEATURES = Grid(1.0), 256
-_RECIPE = "--training=sparse,dense", "--sparse_steps=200", "--sparse_dropout=0.5", "--steps=1500"
+_RECIPE = "--training=sparse,dense", "--sparse_steps=100", "--steps=600", "--longest_s=240"
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)

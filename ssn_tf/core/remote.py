@@ -5,6 +5,7 @@ import dataclasses
 import functools
 import importlib
 import importlib.util
+import os
 import tempfile
 import types
 from collections.abc import Iterator
@@ -26,6 +27,8 @@ def _gfile(scheme: str) -> Any:
 
     is_loadable = tf.__version__.startswith("2.17.") and importlib.util.find_spec("tensorflow_io")
     if scheme == "s3" and is_loadable:
+        # In parts, a read that reaches past a file's end gives wrong bytes, and no error.
+        os.environ["S3_DISABLE_MULTI_PART_DOWNLOAD"] = "1"
         importlib.import_module("tensorflow_io")
     require(
         scheme in tf.io.gfile.get_registered_schemes(),
@@ -102,7 +105,7 @@ class RemotePath:
     def upload(self, path: Path) -> None:
         """An object store shows a file only once it is whole."""
         with self._storage() as gfile:
-            gfile.makedirs(self.parent.url)
+            gfile.makedirs(f"{self.parent}/")  # Without the slash, a bucket has no name.
             gfile.copy(str(path), self.url, overwrite=True)
 
     @contextlib.contextmanager

@@ -1,0 +1,33 @@
+#!/usr/bin/env bash
+# Installs the runtime, TensorRT's bindings and PyCUDA into a virtual environment.
+#
+#   sudo export/install.sh [/opt/ssn_tf]
+#
+# For a Jetson with JetPack 6.1 or newer, or a server with NVIDIA's driver and the CUDA toolkit,
+# on Ubuntu or Debian. It has not been run on either.
+set -euo pipefail
+project=$(cd "$(dirname "$0")/.." && pwd)
+venv=${1:-/opt/ssn_tf}
+
+# PyCUDA is compiled here, against the toolkit's headers.
+export CUDA_ROOT=${CUDA_ROOT:-/usr/local/cuda}
+export PATH=$CUDA_ROOT/bin:$PATH
+if ! command -v nvcc >/dev/null; then
+    echo "There is no CUDA toolkit in $CUDA_ROOT. Install it (on a Jetson: apt install" \
+        "nvidia-jetpack), or set CUDA_ROOT." >&2
+    exit 1
+fi
+apt-get update
+apt-get install --yes build-essential python3-dev python3-venv
+
+if [ -f /etc/nv_tegra_release ]; then
+    # TensorRT and GStreamer come with JetPack, for the system's Python alone.
+    apt-get install --yes python3-libnvinfer python3-gi gir1.2-gst-plugins-base-1.0
+    /usr/bin/python3 -m venv --system-site-packages "$venv"
+else
+    python3 -m venv "$venv"
+fi
+"$venv/bin/pip" install --upgrade pip
+"$venv/bin/pip" install --constraint "$project/constraints.txt" "${project}[tensorrt]"
+"$venv/bin/python" -c "import pycuda.driver, tensorrt; print('TensorRT', tensorrt.__version__)"
+echo "Next: $venv/bin/python -m ssn_tf.engine --model=BUNDLE"
