@@ -29,12 +29,8 @@ if TYPE_CHECKING:  # TensorFlow takes seconds to import, so a mistake in the fla
 log = logging.getLogger("ssn_tf")
 
 # What decides the weights. Paths may move, and a file that has changed shows in the videos.
-_DECIDING = {field.name for field in dataclasses.fields(Recipe)} | {
-    "snippet_rate",
-    "image_size",
-    "crop",
-}
-_DECIDING -= {"checkpoint_steps"}
+_SHARDING = {"snippet_rate", "image_size", "crop", "streams"}
+_DECIDING = _SHARDING | {field.name for field in dataclasses.fields(Recipe)} - {"checkpoint_steps"}
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
@@ -44,7 +40,7 @@ class Options(TrainingOptions):
 
 
 def main(options: Options) -> None:
-    if os.environ.get("TF_CONFIG"):
+    if "cluster" in os.environ.get("TF_CONFIG", ""):
         _as_one_of_a_team(options)
         return
     plan, folder = _begin(options)
@@ -81,7 +77,8 @@ def _begin(options: Options) -> tuple["Plan", RunFolder]:
     folder = RunFolder.open(options.run)
     folder.check_free(options.overwrite)
     if not options.overwrite:  # Before the shards would be made anew.
-        folder.check_same(deciding({k: v for k, v in vars(options).items() if v is not None}))
+        given = {name: value for name in _SHARDING if (value := getattr(options, name))}
+        folder.check_same(deciding(given))
     corpus = options.corpus(folder)
     from ssn_tf.training.plan import Plan
 

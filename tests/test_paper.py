@@ -42,6 +42,8 @@ def anet(data, tmp_path_factory):
     assert ssn("train", flagfile=CONFIGS / "anet.flags", **data, run=run, **sizes) == 0
     with pytest.MonkeyPatch.context() as patched:  # After two steps, its mAP is mere chance.
         patched.setattr("ssn_tf.deploy.variants._why_unfit", lambda *_: None)
+        patched.setattr("ssn_tf.deploy.variants._CALIBRATION_SNIPPETS", 8)
+        patched.setattr("ssn_tf.deploy.precision._SHARES_IN_INT8", [1])
         assert ssn("export", run=run, output=bundle) == 0
     return run, bundle
 

@@ -28,7 +28,13 @@ def flags(tmp_path_factory):
     (folder / "labels.csv").write_text("\n".join(rows))
     data = {"annotations": folder / "labels.csv", "features": folder, "snippet_rate": 5}
     steps = {"sparse_steps": 5, "sparse_batch_size": 16, "steps": 60, "checkpoint_steps": 5}
-    return {**data, "training": "sparse,dense", "proposals": "sliding", **steps}
+    return {
+        **data,
+        "training": "sparse,dense",
+        "proposals": "sliding",
+        "look_ahead_s": 0.75,
+        **steps,
+    }
 
 
 @pytest.fixture(scope="module")

@@ -125,7 +125,7 @@ def test_golf_swings_are_found_with_nothing_but_paths(shared, tmp_path):
     labels, videos = shared / "golf/labels.csv", shared / "golf/videos"
     run, bundle, found, output = (tmp_path / name for name in ("r", "b", "d.json", "s.json"))
     assert ssn("train", annotations=labels, videos=videos, run=run) == 0
-    assert ssn("export", run=run, output=bundle) == 0
+    assert ssn("export", run=run, output=bundle, precisions="fp32") == 0
     assert ssn("detect", videos, model=bundle, mode="stream", min_score=0.01, output=found) == 0
     flags = {"annotations": labels, "detections": found, "subset": "validation"}
     assert ssn("evaluate", **flags, output=output) == 0
