@@ -18,8 +18,8 @@ from ssn_tf.labels.labels import LabelledVideo
 from ssn_tf.model.heads import Heads
 from ssn_tf.model.losses import sparse_losses
 from ssn_tf.model.stpp import STPP
-from ssn_tf.training.loop import mirrored_strategy
 from ssn_tf.training.sparse import hardest_of_batch
+from ssn_tf.training.team import Team
 from ssn_tf.video.sampling import Sampling
 
 MIX = ("positive", "background") + ("incomplete",) * 6
@@ -116,7 +116,7 @@ def test_the_losses_on_a_batch_worked_by_hand(classifiers):
         "regression": np.zeros((8, 2, 2), "float32"),
     }
     targets, heads = np.full((8, 2), [0.1, 0.6], "float32"), Heads(2, 3, classifiers == 2)
-    losses = mirrored_strategy().run(
+    losses = Team.alone().strategy.run(
         lambda: sparse_losses(outputs, labels, complete, targets, heads, hardest_of_batch)
     )
     expected = {"regression": [0.5**2 / 2 + 3 - 0.5] + [0] * 7}

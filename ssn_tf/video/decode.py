@@ -29,7 +29,8 @@ TIMEOUT_S = 10.0
 _URL_OPTIONS = {"rtsp_flags": "prefer_tcp", "analyzeduration": "500000"}
 # Threads wait for each other's frames, so FFmpeg's own choice of cores + 1 leaves cores idle.
 _DECODER_THREADS = min(16, 2 * (os.cpu_count() or 1) + 1)
-_SCALING = Interpolation.AREA | Interpolation.FULL_CHR_H_INT | Interpolation.ACCURATE_RND
+_FULL_CHROMA, _ACCURATE_ROUNDING = 0x2000, 0x40000  # Of swscale. PyAV 17 has no names for them.
+_SCALING = int(Interpolation.AREA) | _FULL_CHROMA | _ACCURATE_ROUNDING
 
 
 @dataclasses.dataclass(frozen=True)

@@ -9,7 +9,7 @@ Sight = Literal["visible", "black", "frozen"]
 
 _SIDE = 32  # Averaging down to this takes out what compression adds to a repeated picture.
 _DARK_LEVEL, _DARK_SHARE = 12, 0.95  # The rest may be a clock or a name that the camera draws.
-_LARGEST_CHANGE = 1
+_LARGEST_CHANGE = 3  # Key frames flicker by up to this. An empty room changes more in seconds.
 
 
 class BlindnessCheck:
