@@ -90,7 +90,7 @@ def test_a_rare_class_takes_the_shared_threshold():
         "rare": matches([0.2], []),
     }
     thresholds = choose_thresholds(found, ["bold", "shy", "rare", "unseen"])
-    assert thresholds == {"bold": 0.8, "shy": 0.2, "rare": 0.8, "unseen": 0.8}
+    assert thresholds == {"bold": 0.8, "shy": 0.25, "rare": 0.8, "unseen": 0.8}
 
 
 def test_the_thumos14_toolkits_own_answer(shared, tmp_path):

@@ -41,7 +41,7 @@ class Reporter:
         self._start_threshold, self._origin_s = start_threshold, origin_s
         self._finder = EventFinder(readout, "stream", min(thresholds.values()))
         self._warnings: dict[int, _Warning] = {}  # By class.
-        self._settled = np.full(len(readout.classes), -np.inf)  # No new action starts before this.
+        self._settled = np.zeros(len(readout.classes))  # No new action starts before this.
         self._known_s = origin_s
         self.utc_offset_s: float | None = None
 
@@ -91,7 +91,7 @@ class Reporter:
                 reports.append(self._cancel(label))
         for label in np.flatnonzero(best >= threshold).tolist():
             if label not in self._warnings:
-                start = max(0.0, float(starts[scores[:, label].argmax()]))
+                start = float(starts[scores[:, label].argmax()])
                 start_s = self._origin_s + self._readout.grid.seconds(start)
                 name, score = self._readout.classes[label], float(best[label])
                 event = Event(name, score, start_s, self._known_s, self._known_s)

@@ -7,7 +7,9 @@ import numpy as np
 from ssn_tf.scoring.matching import Matches
 
 UNCALIBRATED_THRESHOLD = 0.4
-FEWEST_ACTIONS_FOR_OWN_THRESHOLD = 10
+
+_FEWEST_ACTIONS_FOR_OWN_THRESHOLD = 10
+_LOWEST_THRESHOLD = 0.25  # Suppression leaves a near copy of a sure event almost this much.
 
 
 def choose_thresholds(matches: Mapping[str, Matches], classes: Sequence[str]) -> dict[str, float]:
@@ -15,7 +17,7 @@ def choose_thresholds(matches: Mapping[str, Matches], classes: Sequence[str]) ->
     shared = _best_threshold(list(matches.values()), UNCALIBRATED_THRESHOLD)
     return {
         name: _best_threshold([matches[name]], shared)
-        if name in matches and matches[name].actions >= FEWEST_ACTIONS_FOR_OWN_THRESHOLD
+        if name in matches and matches[name].actions >= _FEWEST_ACTIONS_FOR_OWN_THRESHOLD
         else shared
         for name in classes
     }
@@ -30,4 +32,5 @@ def _best_threshold(matches: Sequence[Matches], if_no_hits: float) -> float:
         return if_no_hits
     actions = sum(own.actions for own in matches)
     last = int((2 * hits.cumsum() / (actions + np.arange(1, len(hits) + 1))).argmax())
-    return round(float(np.append(scores[order], 0)[last : last + 2].mean()), 4)
+    best = round(float(np.append(scores[order], 0)[last : last + 2].mean()), 4)
+    return max(best, _LOWEST_THRESHOLD)
