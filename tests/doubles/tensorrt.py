@@ -138,7 +138,10 @@ class IExecutionContext(Owned):
     def set_optimization_profile_async(self, index, stream):
         assert stream in self._machine.streams and not self._shapes
         self._profile = self._maker()._profiles[index]
-        return self._machine.works("set_optimization_profile_async")
+        if not self._machine.works("set_optimization_profile_async"):
+            del self  # The real one is not Python, and leaves no frame that holds the context.
+            raise RuntimeError("Error in set optimization profile async.")
+        return True
 
     def set_input_shape(self, name, shape):
         assert not self._captured, "changed a context that a CUDA graph was captured from"

@@ -61,7 +61,7 @@ class Gpu:
                 yield
             finally:
                 self.context.pop()
-        except self.cuda.Error as error:
+        except (self.cuda.Error, RuntimeError) as error:  # PyCUDA's, and TensorRT's bindings'.
             raise InputError(f"The GPU failed: {error}") from error
 
 

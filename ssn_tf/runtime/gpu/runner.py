@@ -91,10 +91,8 @@ class Runner:
             self._owners += settings
         self._contexts[profile] = self._owners[1].create_execution_context(*settings)
         self._check(self._contexts[profile] is not None, "make an execution context")
-        chosen = self._contexts[profile].set_optimization_profile_async(
-            profile, self._computing.handle
-        )
-        self._check(chosen, "choose a profile")
+        # Unlike the other calls, this one raises if it fails.
+        self._contexts[profile].set_optimization_profile_async(profile, self._computing.handle)
 
     def _prepare_one_snippet(self) -> None:
         """For one snippet, launching the kernels costs more than running them.
