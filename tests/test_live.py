@@ -1,9 +1,13 @@
 """Live sources without a server: clocks, pushed frames, early warnings, and the inputs' flags."""
 
+import contextlib
+import http.server
 import json
 import threading
+import time
 
 import av
+import cv2
 import numpy as np
 import pytest
 from helpers import assert_same_events, ssn
@@ -175,3 +179,26 @@ def test_two_channels_of_one_recorder_must_be_named(bundle, caplog):
     urls = [f"rtsp://user:secret@127.0.0.1:1/live?channel={number}" for number in (1, 2)]
     assert ssn("detect", *urls, model=bundle) == 1
     assert "NAME=SOURCE" in caplog.text and "secret" not in caplog.text
+
+
+def test_motion_jpeg_over_http_is_timed_by_arrival_and_tried_again(detector):
+    """It has no timestamps, and FFmpeg would take these 10 frames a second for 25."""
+    jpeg = cv2.imencode(".jpg", np.full((48, 64, 3), 128, np.uint8))[1].tobytes()
+    part = b"--frame\r\nContent-Type: image/jpeg\r\nContent-Length: %d\r\n\r\n" % len(jpeg)
+
+    class Handler(http.server.BaseHTTPRequestHandler):
+        def do_GET(self):
+            self.send_response(200)
+            self.send_header("Content-Type", "multipart/x-mixed-replace; boundary=frame")
+            self.end_headers()
+            with contextlib.suppress(ConnectionError):
+                for _ in range(40):
+                    self.wfile.write(part + jpeg + b"\r\n")
+                    time.sleep(0.1)
+
+    with http.server.ThreadingHTTPServer(("127.0.0.1", 0), Handler) as server:
+        threading.Thread(target=server.serve_forever, daemon=True).start()
+        watch = detector.watch(f"http://127.0.0.1:{server.server_port}/video", max_lag_s=30)
+        gap = next(own for own in watch if isinstance(own, Status) and own.status == "gap")
+        server.shutdown()
+    assert gap.start_s > 2.2  # At 25 a second, the 40 frames would last 1.6 s.
