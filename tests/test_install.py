@@ -37,9 +37,10 @@ def source(tmp_path_factory):
     return folder
 
 
-def test_the_base_wheel_runs_a_moved_bundle_on_python_3_10_alone(source, bundle, footage, tmp_path):
+@pytest.mark.parametrize("version", ["3.10", "3.12"], ids=["JetPack 6", "JetPack 7"])
+def test_the_base_wheel_alone_runs_a_moved_bundle(source, bundle, footage, tmp_path, version):
     call(sys.executable, "-m", "build", "--wheel", "--no-isolation", "-o", tmp_path, cwd=source)
-    call(installed("python3.10"), "-m", "venv", "venv", cwd=tmp_path)
+    call(installed(f"python{version}"), "-m", "venv", "venv", cwd=tmp_path)
     python, [wheel] = tmp_path / "venv/bin/python", tmp_path.glob("*.whl")
     call(python, "-m", "pip", "install", "-c", ROOT / "constraints.txt", wheel, cwd=tmp_path)
     shutil.copytree(bundle, tmp_path / "moved")

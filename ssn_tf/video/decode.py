@@ -7,7 +7,7 @@ import logging
 import os
 from collections.abc import Callable, Iterator
 from pathlib import Path
-from typing import cast
+from typing import Any, cast
 
 import av
 import numpy as np
@@ -27,6 +27,10 @@ TIMEOUT_S = 10.0
 
 # UDP loses packets whenever the machine is busy, and FFmpeg would study a stream for 5 s.
 _URL_OPTIONS = {"rtsp_flags": "prefer_tcp", "analyzeduration": "500000"}
+# Before 19, PyAV refuses a video whose title is not UTF-8. Python 3.10 and 3.11 get no newer one.
+_ANY_METADATA: dict[str, Any] = (
+    {"metadata_errors": "ignore"} if int(av.__version__.split(".")[0]) < 19 else {}
+)
 # Threads wait for each other's frames, so FFmpeg's own choice of cores + 1 leaves cores idle.
 _DECODER_THREADS = min(16, 2 * (os.cpu_count() or 1) + 1)
 _FULL_CHROMA, _ACCURATE_ROUNDING = 0x2000, 0x40000  # Of swscale. PyAV 17 has no names for them.
@@ -117,12 +121,10 @@ def open_track(
 ) -> Iterator[av.VideoStream]:
     """FFmpeg's errors repeat the URL with its password, so show only their `strerror`."""
     if is_url(source):
-        opened = av.open(
-            str(source), "r", None, _URL_OPTIONS, timeout=timeout_s, metadata_errors="ignore"
-        )
+        opened = av.open(str(source), "r", None, _URL_OPTIONS, timeout=timeout_s, **_ANY_METADATA)
     else:  # Absolute, or FFmpeg takes the start of "12:30.mp4" for a protocol.
         kind = "v4l2" if is_device(source) else None
-        opened = av.open(str(Path(source).absolute()), "r", kind, metadata_errors="ignore")
+        opened = av.open(str(Path(source).absolute()), "r", kind, **_ANY_METADATA)
     with opened as container:
         cover_art = av.stream.Disposition.attached_pic
         tracks = [own for own in container.streams.video if not own.disposition & cover_art]
@@ -131,8 +133,9 @@ def open_track(
             f"{source_name(source)} has no video that FFmpeg can decode. Leave it out.",
         )
         # A thread a frame is faster, but holds that many frames of a live source back.
-        tracks[0].thread_type = "SLICE" if live else "AUTO"
-        tracks[0].thread_count = min(4, os.cpu_count() or 1) if live else _DECODER_THREADS
+        decoder = tracks[0].codec_context
+        decoder.thread_type = "SLICE" if live else "AUTO"
+        decoder.thread_count = min(4, os.cpu_count() or 1) if live else _DECODER_THREADS
         yield tracks[0]
 
 

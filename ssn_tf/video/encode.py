@@ -29,7 +29,7 @@ def video_writer(
         def write(picture: np.ndarray, time_s: float) -> None:
             nonlocal last
             if last < 0:
-                stream.height, stream.width = picture.shape[:2]
+                stream.codec_context.height, stream.codec_context.width = picture.shape[:2]
             frame = av.VideoFrame.from_ndarray(picture, "rgb24")
             frame.pts = last = max(last + 1, round(time_s / tick_s))
             frame.time_base = tick_s
