@@ -122,12 +122,9 @@ class Detection:
         self._delivery.send(message, brief)
         if isinstance(message, Report):
             self._count += message.state == "ended"
-            kept = {"ended": self._results.events, "started": self._results.started}.get(
-                message.state
-            )
-            if (
-                self._options.keeps_events and kept is not None
-            ):  # Otherwise a stream can run for ever.
+            by_state = {"ended": self._results.events, "started": self._results.started}
+            # Only if they will be written, so that a stream can run for ever.
+            if self._options.keeps_events and (kept := by_state.get(message.state)) is not None:
                 kept.setdefault(message.video, []).append(message)
 
 

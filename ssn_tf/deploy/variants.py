@@ -20,7 +20,7 @@ from ssn_tf.runtime.readout import MODES
 from ssn_tf.runtime.reporter import Reporter
 from ssn_tf.runtime.self_check import Reference, encoder_errors
 from ssn_tf.scoring.matching import match
-from ssn_tf.scoring.metrics import OPERATING_TIOU, score
+from ssn_tf.scoring.metrics import DEFAULT_TIOUS, OPERATING_TIOU, score_matches
 from ssn_tf.scoring.selection import WHOLE_CURVE_SCORE
 from ssn_tf.scoring.starts import score_starts
 from ssn_tf.scoring.thresholds import choose_thresholds
@@ -46,14 +46,13 @@ def add_variants(
     lower = [own for own in PRECISIONS if own in precisions and own != "fp32"]
     if reason := _why_unscorable(bundle, footage):
         return dataclasses.replace(bundle, not_offered=dict.fromkeys(lower, reason))
-    if len(videos) < len(footage.validation):
+    if not (whole := len(videos) == len(footage.validation)):
         log.info(f"Scoring on {len(videos)} validation videos, with the thresholds from training.")
-    whole = len(videos) == len(footage.validation)
     exact = _scored(bundle, "fp32", videos, calibrates=False)
     bundle = dataclasses.replace(bundle, variants={"fp32": exact})
     _write_graphs(bundle, footage, lower)
+    trial = dataclasses.replace(bundle, variants=dict.fromkeys(PRECISIONS, exact)).sealed()
     for precision in lower:
-        trial = dataclasses.replace(bundle, variants={**bundle.variants, precision: exact}).sealed()
         variant = _scored(trial, precision, videos, calibrates=whole)
         if reason := _why_unfit(precision, variant, exact):
             (bundle.path / ENCODERS[precision]).unlink()
@@ -129,9 +128,9 @@ def _scored(
             name: inside(spans[name], find_events(chunks, readout, mode, WHOLE_CURVE_SCORE))
             for name, chunks in responses.items()
         }
-        maps[mode] = score(truth, found).average_map or 0.0
+        matches = match(truth, found, [*DEFAULT_TIOUS, OPERATING_TIOU])
+        maps[mode] = score_matches(matches, DEFAULT_TIOUS, None, None).average_map or 0.0
         if calibrates:
-            matches = match(truth, found, [OPERATING_TIOU])
             thresholds[mode] = choose_thresholds(matches, readout.classes)
 
     def start_f1(threshold: float) -> float:

@@ -9,8 +9,8 @@ from ssn_tf.core.progress import progress
 from ssn_tf.data.corpus import Clip
 from ssn_tf.labels.labels import class_names
 from ssn_tf.runtime.readout import MODES, Mode
-from ssn_tf.scoring.matching import Found, Matches, match
-from ssn_tf.scoring.metrics import DEFAULT_TIOUS, OPERATING_TIOU, Scores, score_matches
+from ssn_tf.scoring.matching import Found, match
+from ssn_tf.scoring.metrics import DEFAULT_TIOUS, OPERATING_TIOU, Scores, score, score_matches
 from ssn_tf.scoring.thresholds import UNCALIBRATED_THRESHOLD, choose_thresholds
 
 Fusion = tuple[float, ...]  # A weight a stream.
@@ -44,20 +44,11 @@ def calibrate(
         return Calibration(fusion, dict.fromkeys(modes, thresholds), {})
 
     truth = {clip.labels.name: clip.labels.actions for clip in clips}
-
-    def matches_of(fusion: Fusion, mode: Mode) -> dict[str, Matches]:
-        return match(truth, find(fusion, mode), [*DEFAULT_TIOUS, OPERATING_TIOU])
-
-    def average_map(fusion: Fusion) -> float:
-        return (
-            score_matches(matches_of(fusion, modes[0]), DEFAULT_TIOUS, None, None).average_map or 0
-        )
-
-    fusion = _best_fusion(average_map, streams)
+    fusion = _best_fusion(lambda own: score(truth, find(own, modes[0])).average_map or 0.0, streams)
     duration_s = sum(clip.labels.labelled_s(clip.source.duration_s) for clip in clips)
     calibration = Calibration(fusion, {}, {})
     for mode in modes:
-        matches = matches_of(fusion, mode)
+        matches = match(truth, find(fusion, mode), [*DEFAULT_TIOUS, OPERATING_TIOU])
         thresholds = calibration.thresholds[mode] = choose_thresholds(matches, classes)
         calibration.scores[mode] = score_matches(matches, DEFAULT_TIOUS, thresholds, duration_s)
     return calibration

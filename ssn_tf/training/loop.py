@@ -79,10 +79,8 @@ def fit(team: Team, task: Task, records: Records) -> None:
         unwrapping_errors(),
     ):
         for step, batch in zip(range(first + 1, task.steps + 1), dataset, strict=False):
-            losses, is_due = (
-                train_step(batch),
-                step % records.every_steps == 0 or step == task.steps,
-            )
+            losses = train_step(batch)
+            is_due = step % records.every_steps == 0 or step == task.steps
             total = float(losses["total"])
             if not math.isfinite(total) or (is_due and not checkpoints.are_finite()):
                 kept = f"The checkpoint of step {saved} is kept. " if saved else ""

@@ -10,7 +10,7 @@ from ssn_tf.model import run_files
 
 # Each of these says that other files are whole, so it is sent after them.
 _LAST = ("checkpoint", run_files.MANIFEST)
-_NOT_MIRRORED = ("features", "shards")
+_NOT_MIRRORED = (run_files.FEATURES, "shards")
 
 
 def working_folder(*purpose: object) -> Path:
@@ -29,13 +29,10 @@ class Mirror:
         """Takes only what a run has: whatever else lies there is neither fetched nor removed."""
         for name in self._versions():
             (self.local / name).unlink()
-        ours = (*run_files.ALL, *run_files.WORK)
+        ours = {*run_files.ALL, *run_files.WORK} - {*_NOT_MIRRORED}
         for name in self.remote.files():
-            if (
-                name.split("/")[0] in ours
-                and name.split("/")[0] not in _NOT_MIRRORED
-                and ".." not in name.split("/")
-            ):
+            parts = name.split("/")
+            if parts[0] in ours and ".." not in parts:
                 (self.remote / name).download(self.local / name)
         self._sent = self._versions()
 
@@ -45,7 +42,8 @@ class Mirror:
         if run_files.MANIFEST in gone:  # First, since the run is no longer finished.
             (self.remote / run_files.MANIFEST).unlink(missing_ok=True)
         changed = [name for name, own in versions.items() if self._sent.get(name) != own]
-        for name in sorted(changed, key=lambda name: (name == _LAST[1], Path(name).name in _LAST)):
+        changed.sort(key=lambda name: (name == run_files.MANIFEST, Path(name).name in _LAST))
+        for name in changed:
             (self.remote / name).upload(self.local / name)
         for name in gone:
             (self.remote / name).unlink(missing_ok=True)
