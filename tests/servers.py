@@ -19,12 +19,17 @@ PASSWORD = "hunter2"
 _READING = "is reading from"
 
 
-def installed(program):
-    """Its path. Without it a test is skipped, except in CI."""
-    if not shutil.which(program):
-        stop = pytest.fail if os.environ.get("CI") else pytest.skip
-        stop(f"needs {program} on the PATH; .ci/run shows how to install it")
-    return shutil.which(program)
+def installed(program, *trial):
+    """Its path. Without it a test is skipped, except in CI.
+
+    It must succeed with the `trial` arguments: pyenv puts shims on the PATH that cannot run.
+    """
+    for folder in os.get_exec_path():
+        path = shutil.which(program, path=folder)
+        if path and not (trial and subprocess.run([path, *trial], capture_output=True).returncode):
+            return path
+    stop = pytest.fail if os.environ.get("CI") else pytest.skip
+    stop(f"needs {program} on the PATH; .ci/run shows how to install it")
 
 
 def wait_until(condition, seconds=60):

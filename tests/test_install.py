@@ -37,10 +37,20 @@ def source(tmp_path_factory):
     return folder
 
 
+def test_a_shim_that_cannot_run_is_not_taken_for_an_interpreter(tmp_path, monkeypatch):
+    for folder, status in {"shims": 127, "real": 0}.items():
+        (program := tmp_path / folder / "python3.10").parent.mkdir()
+        program.write_text(f"#!/bin/sh\nexit {status}")
+        program.chmod(0o755)
+    monkeypatch.setenv("PATH", f"{tmp_path}/shims:{tmp_path}/real")
+    assert installed("python3.10", "-V") == str(program)
+
+
 @pytest.mark.parametrize("version", ["3.10", "3.12"], ids=["JetPack 6", "JetPack 7"])
 def test_the_base_wheel_alone_runs_a_moved_bundle(source, bundle, footage, tmp_path, version):
+    interpreter = installed(f"python{version}", "-c", "import ensurepip, venv")
     call(sys.executable, "-m", "build", "--wheel", "--no-isolation", "-o", tmp_path, cwd=source)
-    call(installed(f"python{version}"), "-m", "venv", "venv", cwd=tmp_path)
+    call(interpreter, "-m", "venv", "venv", cwd=tmp_path)
     python, [wheel] = tmp_path / "venv/bin/python", tmp_path.glob("*.whl")
     call(python, "-m", "pip", "install", "-c", ROOT / "constraints.txt", wheel, cwd=tmp_path)
     shutil.copytree(bundle, tmp_path / "moved")
