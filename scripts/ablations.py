@@ -9,17 +9,15 @@ python scripts/ablations.py --flagfile=configs/paper_small.flags \\
 
 import dataclasses
 import functools
-import logging
 from pathlib import Path
 from typing import Annotated, Any
 
 from ssn_tf.cli.command import run_command
 from ssn_tf.cli.training_options import TrainingOptions
 from ssn_tf.core.errors import require
+from ssn_tf.core.log import log
 from ssn_tf.scoring.summary import format_table
 from ssn_tf.training.folder import RunFolder
-
-log = logging.getLogger("ssn_tf")
 
 _STAGE_WISE: dict[str, Any] = {"proposals": "tag", "end_to_end": False, "regression": False}
 _POOLINGS = ("max", "average")

@@ -5,7 +5,6 @@ python scripts/benchmark.py --run=runs/golf --model=bundles/golf --annotations=g
 """
 
 import dataclasses
-import logging
 import os
 from collections.abc import Callable, Iterable
 from pathlib import Path
@@ -16,9 +15,8 @@ from benchmarks.measure import Row
 
 from ssn_tf import Detector
 from ssn_tf.cli.command import run_command
+from ssn_tf.core.log import log
 from ssn_tf.scoring.summary import format_table
-
-log = logging.getLogger("ssn_tf")
 
 Part = Literal["start", "growth", "profile", "proposals", "after", "tag", "files", "feeding"]
 

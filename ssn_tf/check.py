@@ -5,7 +5,6 @@ python -m ssn_tf.check --annotations=labels.csv --videos=videos
 
 import collections
 import dataclasses
-import logging
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Annotated
@@ -17,6 +16,7 @@ from ssn_tf.cli.data_options import Annotations, SkipMissing
 from ssn_tf.core.errors import InputError, listing, require
 from ssn_tf.core.files import write_json
 from ssn_tf.core.grid import choose_rate_hz
+from ssn_tf.core.log import log
 from ssn_tf.core.progress import progress
 from ssn_tf.labels.activitynet import to_activitynet
 from ssn_tf.labels.context import Context
@@ -29,8 +29,6 @@ from ssn_tf.labels.split import describe_split, split_videos
 from ssn_tf.scoring.summary import format_table
 from ssn_tf.video.decode import stated_duration_s
 from ssn_tf.video.library import find_videos
-
-log = logging.getLogger("ssn_tf")
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)

@@ -4,7 +4,6 @@ python -m ssn_tf.demo
 """
 
 import dataclasses
-import logging
 import shlex
 import subprocess
 import sys
@@ -14,11 +13,10 @@ from typing import Annotated
 from ssn_tf.cli.command import run_command
 from ssn_tf.core.errors import require
 from ssn_tf.core.files import write_text
+from ssn_tf.core.log import log
 from ssn_tf.core.progress import progress
 from ssn_tf.video.encode import write_video
 from ssn_tf.video.generated import Scene
-
-log = logging.getLogger("ssn_tf")
 
 _SUBSETS = {"training": 8, "validation": 3, "test": 2}
 _DURATION_S, _FPS = 24, 20

@@ -4,7 +4,6 @@ python -m ssn_tf.detect --model=bundles/first video.mp4
 python -m ssn_tf.detect --model=bundles/first hall=rtsp://camera/live door=/dev/video0
 """
 
-import logging
 from typing import cast
 
 from ssn_tf.cli.command import check_output, run_command
@@ -13,12 +12,11 @@ from ssn_tf.cli.detect_options import DetectOptions as Options
 from ssn_tf.cli.detection import Detection
 from ssn_tf.cli.inputs import expand_folders, read_inputs
 from ssn_tf.core.errors import require
+from ssn_tf.core.log import log
 from ssn_tf.runtime.detector import Detector
 from ssn_tf.runtime.readout import Mode
 from ssn_tf.video.decode import Crop
 from ssn_tf.video.library import find_feature_files, find_videos
-
-log = logging.getLogger("ssn_tf")
 
 
 def main(options: Options) -> None:

@@ -4,18 +4,16 @@ python -m ssn_tf.export --run=runs/first --output=bundles/first
 """
 
 import dataclasses
-import logging
 from pathlib import Path
 from typing import Annotated
 
 from ssn_tf.cli.command import run_command
 from ssn_tf.core.errors import listing, require
+from ssn_tf.core.log import log
 from ssn_tf.core.remote import Place
 from ssn_tf.runtime.bundle import PRECISIONS, SELF_CHECK, Bundle, Precision
 from ssn_tf.runtime.readout import MODES
 from ssn_tf.scoring.summary import format_table
-
-log = logging.getLogger("ssn_tf")
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)

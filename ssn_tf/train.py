@@ -5,7 +5,6 @@ python -m ssn_tf.train --flagfile=configs/anet.flags
 """
 
 import dataclasses
-import logging
 import os
 import shutil
 from typing import TYPE_CHECKING, Annotated
@@ -16,6 +15,7 @@ from ssn_tf.cli.flags import flag_file, spell
 from ssn_tf.cli.training_options import TrainingOptions
 from ssn_tf.core.errors import listing
 from ssn_tf.core.files import fingerprint, write_json
+from ssn_tf.core.log import log
 from ssn_tf.core.remote import Place
 from ssn_tf.scoring.summary import format_scores, scores_json
 from ssn_tf.training.folder import RunFolder
@@ -26,7 +26,6 @@ if TYPE_CHECKING:  # TensorFlow takes seconds to import, so a mistake in the fla
     from ssn_tf.training.pipeline import Trained
     from ssn_tf.training.plan import Plan
 
-log = logging.getLogger("ssn_tf")
 
 # What decides the weights. Paths may move, and a file that has changed shows in the videos.
 _SHARDING = {"snippet_rate", "image_size", "crop", "streams"}

@@ -29,7 +29,7 @@ def installed(program, *trial):
         if path and not (trial and subprocess.run([path, *trial], capture_output=True).returncode):
             return path
     stop = pytest.fail if os.environ.get("CI") else pytest.skip
-    stop(f"needs {program} on the PATH; .ci/run shows how to install it")
+    return stop(f"needs {program} on the PATH; .ci/run shows how to install it")
 
 
 def wait_until(condition, seconds=60):

@@ -101,6 +101,27 @@ def test_a_stuck_receiver_blocks_nothing_and_the_oldest_are_dropped():
     assert Stuck.got == [REPORTS[0], *REPORTS[-2:]]
 
 
+def test_an_unexpected_exception_costs_at_most_its_own_message(caplog):
+    class Flaky:
+        name, tries, got = "flaky", [], []
+
+        def send(self, message):
+            self.tries.append(message)
+            if message == REPORTS[1] or len(self.tries) == 1:
+                raise ValueError("unheard of")
+            self.got.append(message)
+
+        def close(self):
+            pass
+
+    outbox = Outbox(Flaky())
+    for report in REPORTS[:3]:
+        outbox.put(report)
+    outbox.close(time.monotonic() + 10)
+    assert Flaky.got == [REPORTS[0], REPORTS[2]] and outbox.dropped == 1
+    assert "unheard of" in caplog.text
+
+
 def test_a_log_survives_half_a_line_and_rotation(tmp_path):
     (path := tmp_path / "events.jsonl").write_text('{"half')
     sink = LinesFile(path)

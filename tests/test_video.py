@@ -7,7 +7,6 @@ import pytest
 
 from ssn_tf import InputError
 from ssn_tf.runtime.prefetch import prefetched
-from ssn_tf.video.addresses import source_name, without_secrets
 from ssn_tf.video.decode import read_frames
 from ssn_tf.video.encode import write_video
 from ssn_tf.video.library import find_videos, match_names, video_id
@@ -133,15 +132,6 @@ def test_other_tools_test_videos_decode_to_their_length(shared):
             times_s = [frame.time for frame in container.decode(video=0)]
         assert samples[-1].known_s == pytest.approx(max(times_s) - min(times_s), abs=1.01), path
         assert {sample.picture.shape for sample in samples} == {(37, 37, 3)}
-
-
-def test_a_url_is_named_without_its_secrets():
-    assert source_name("rtsp://user:p@ss/w@camera/live?token=1") == "rtsp://camera/live"
-    assert source_name("rtsp://camera/live_password=1&channel=2") == "rtsp://camera/live_"
-    assert source_name("http://camera:80/live?user=a&pwd=se@cret") == "http://camera:80/live"
-    assert source_name("rtsp://user:se?c=ret@camera/live") == "rtsp://camera/live"
-    for typed in ("rtsp:/user:secret@camera", "--mqt=mqtt://u:secret@host", "user:secret@camera"):
-        assert "secret" not in without_secrets(f"Unexpected '{typed}'.")
 
 
 def test_ids_are_paths_without_extensions(tmp_path):

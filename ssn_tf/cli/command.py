@@ -12,11 +12,10 @@ from pathlib import Path
 from typing import NoReturn, cast
 
 from ssn_tf.cli.flags import Options, describe_flags, parse_flags
+from ssn_tf.cli.standard_error import StandardError
 from ssn_tf.core.errors import InputError, require
+from ssn_tf.core.log import log
 from ssn_tf.core.progress import print_line
-from ssn_tf.video.addresses import without_secrets
-
-log = logging.getLogger("ssn_tf")
 
 _TRAINING = "tensorflow", "keras", "onnx", "tf2onnx", "huggingface_hub", "safetensors"
 _EXTRAS = {"apache_beam": "beam", **dict.fromkeys(_TRAINING, "train")}
@@ -25,14 +24,16 @@ _EXTRAS = {"apache_beam": "beam", **dict.fromkeys(_TRAINING, "train")}
 class _AboveProgressBars(logging.Handler):
     def emit(self, record: logging.LogRecord) -> None:
         prefix = f"{record.levelname.lower()}: " if record.levelno > logging.INFO else ""
-        print_line(prefix + without_secrets(record.getMessage()), sys.stderr)
+        print_line(prefix + record.getMessage(), sys.stderr)
 
 
 def run_command(main: Callable[[Options], None], options: type[Options]) -> NoReturn:
     """The entry point of `python -m ssn_tf.<command>`."""
     os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "3")
     os.environ["KERAS_BACKEND"] = "tensorflow"  # Whatever the user's other projects prefer.
-    signal.signal(signal.SIGTERM, signal.default_int_handler)  # So that drafts are cleared away.
+    for number in _stop_signals():  # So that finished work is kept, and drafts are cleared away.
+        signal.signal(number, signal.default_int_handler)
+    sys.stderr = StandardError()
     cast(io.TextIOWrapper, sys.stdout).reconfigure(errors="backslashreplace")  # As stderr does.
     log.addHandler(_AboveProgressBars())
     log.setLevel(logging.INFO)
@@ -71,7 +72,7 @@ def exit_status(
 
 @contextlib.contextmanager
 def stopping_on_signals(stop: Callable[[], None]) -> Iterator[None]:
-    """The first SIGINT or SIGTERM asks for an orderly end. A second interrupts as usual."""
+    """The first signal to stop asks for an orderly end. A second interrupts as usual."""
 
     def restore() -> None:
         for number, handler in before.items():
@@ -81,11 +82,18 @@ def stopping_on_signals(stop: Callable[[], None]) -> Iterator[None]:
         restore()
         stop()
 
-    before = {number: signal.signal(number, handle) for number in (signal.SIGINT, signal.SIGTERM)}
+    before = {number: signal.signal(number, handle) for number in _stop_signals()}
     try:
         yield
     finally:
         restore()
+
+
+def _stop_signals() -> list[signal.Signals]:
+    """Not SIGHUP under nohup, which has asked for it to be ignored."""
+    hang_up = getattr(signal, "SIGHUP", None)  # Windows has none.
+    heeds_hang_up = hang_up and signal.getsignal(hang_up) != signal.SIG_IGN
+    return [signal.SIGINT, signal.SIGTERM, *([signal.SIGHUP] if heeds_hang_up else [])]
 
 
 def check_output(

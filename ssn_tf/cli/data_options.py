@@ -1,11 +1,11 @@
 """The flags that `prepare` and `train` share."""
 
 import dataclasses
-import logging
 from pathlib import Path
 from typing import Annotated, Any
 
 from ssn_tf.core.errors import listing, require
+from ssn_tf.core.log import log
 from ssn_tf.core.remote import Place
 from ssn_tf.labels.context import Context
 from ssn_tf.labels.hints import LabelHints
@@ -14,8 +14,6 @@ from ssn_tf.labels.read import read_labels
 from ssn_tf.labels.split import Split, describe_split, split_videos
 from ssn_tf.video.feature_files import FeatureTiming
 from ssn_tf.video.sampling import Sampling, check_crop
-
-log = logging.getLogger(__name__)
 
 _SAMPLING_FIELDS = {"snippet_rate": "rate_hz", "image_size": "image_size", "crop": "crop"}
 

@@ -9,6 +9,7 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Annotated
 
+from ssn_tf.cli.standard_error import stop_blocking
 from ssn_tf.core.errors import require
 from ssn_tf.core.progress import print_line
 from ssn_tf.runtime.live.watch import Watch
@@ -68,7 +69,8 @@ class Delivery:
 
     @contextlib.contextmanager
     def live(self, watch: Watch) -> Iterator[None]:
-        """Serves the metrics, and keeps a blocked standard output from holding up the cameras."""
+        """Serves the metrics, and keeps blocked standard streams from holding up the cameras."""
+        stop_blocking()
         self._standard_output = Outbox(StandardOutput(on_broken_pipe=watch.stop))
         with contextlib.ExitStack() as stack:
             if port := self._options.metrics_port:

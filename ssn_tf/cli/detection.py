@@ -1,7 +1,6 @@
 """One run of `detect`: the recordings one after another, and then the live sources together."""
 
 import dataclasses
-import logging
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
@@ -13,6 +12,7 @@ from ssn_tf.cli.command import stopping_on_signals
 from ssn_tf.cli.delivery import Delivery
 from ssn_tf.cli.detect_options import DetectOptions
 from ssn_tf.core.errors import InputError
+from ssn_tf.core.log import log
 from ssn_tf.core.progress import progress
 from ssn_tf.labels.read import read_labels
 from ssn_tf.runtime.detector import Detector
@@ -23,8 +23,6 @@ from ssn_tf.runtime.readout import Mode
 from ssn_tf.scoring.results import Results, read_proposals
 from ssn_tf.scoring.thumos_text import is_thumos_text, require_thumos_classes
 from ssn_tf.video.library import match_names
-
-log = logging.getLogger("ssn_tf")
 
 
 class Detection:

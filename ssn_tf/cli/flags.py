@@ -5,21 +5,27 @@ without a default is required. Nothing is registered in absl's global `FLAGS`.
 """
 
 import dataclasses
+import os
+import re
 import textwrap
 import types
 import typing
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any, Literal, TypeVar
 
 from absl import flags
 
-from ssn_tf.core.errors import InputError, listing
+from ssn_tf.core.errors import InputError, listing, require
 from ssn_tf.core.remote import RemotePath, place
+from ssn_tf.core.secrets import remember
+from ssn_tf.labels.text import read_text
 
 Options = TypeVar("Options")
 
 POSITIONAL = "inputs"  # The field of this name takes the arguments that are not flags.
+
+_OPEN_LOGIN = re.compile(r"(\w+://)?[^/:@]+:(?!\d+/|/|\\)[^@]*")
 
 
 def parse_flags(options: type[Options], arguments: Sequence[str]) -> Options:
@@ -30,6 +36,8 @@ def parse_flags(options: type[Options], arguments: Sequence[str]) -> Options:
             flags.DEFINE_boolean(name, None, text, flag_values=values)
         elif name != POSITIONAL:
             flags.DEFINE(_Parser(kind), name, None, text, flag_values=values)
+    arguments = list(_with_flag_files(arguments))
+    _remember_addresses(arguments)
     try:
         _, *rest = values(["ssn_tf", *arguments])
     except flags.Error as error:
@@ -43,6 +51,39 @@ def parse_flags(options: type[Options], arguments: Sequence[str]) -> Options:
     if missing := [f"--{name}" for name in required if name not in given]:
         raise InputError(f"Give {listing(missing)}. See --help.")
     return options(**given)
+
+
+def _with_flag_files(arguments: Sequence[str], within: tuple[Path, ...] = ()) -> Iterator[str]:
+    """As absl would expand them, but in whatever encoding an editor has saved them."""
+    remaining = iter(arguments)
+    for argument in remaining:
+        flag, has_value, value = argument.partition("=")
+        if argument == "--":
+            yield from (argument, *remaining)
+        elif flag not in ("--flagfile", "-flagfile"):
+            yield argument
+        else:
+            path = Path(value if has_value else next(remaining, "")).expanduser()
+            require(path.exists() and not path.is_dir(), f"--flagfile={path} is not a file.")
+            require(path.resolve() not in within, f"--flagfile={path} includes itself.")
+            lines = [line.strip() for line in read_text(path).split("\n")]
+            lines = [line for line in lines if line and not line.startswith(("#", "//"))]
+            yield from _with_flag_files(lines, (*within, path.resolve()))
+
+
+def _remember_addresses(arguments: Sequence[str]) -> None:
+    """Each may be an address, or be one after --flag= or NAME=. Unquoted, a space cuts it up."""
+    is_login_open = False
+    for argument in arguments:
+        value = re.sub(r"^[^=:/]+=", "", argument)
+        if os.path.exists(value):  # noqa: PTH110 - Path.exists raises on a name that is too long.
+            continue
+        require(
+            not (is_login_open and "@" in argument and ":" not in argument.partition("@")[0]),
+            "An address seems to have a space in its password. Put quotes around the address.",
+        )
+        is_login_open |= bool(_OPEN_LOGIN.fullmatch(value))
+        remember(value)
 
 
 def describe_flags(options: type) -> str:

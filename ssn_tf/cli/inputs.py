@@ -1,5 +1,6 @@
 """Turns `detect`'s inputs into named sources."""
 
+import itertools
 import json
 import os
 import re
@@ -7,6 +8,7 @@ from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 
 from ssn_tf.core.errors import InputError, require
+from ssn_tf.core.secrets import is_address, remember
 from ssn_tf.runtime.live.camera import Camera
 from ssn_tf.video.addresses import is_device, is_url
 from ssn_tf.video.decode import Crop
@@ -25,7 +27,9 @@ def read_inputs(
     cameras = []
     for text in inputs:
         named = _NAMED.fullmatch(text)
-        name, source = named.groups() if named and not _exists(text) else ("", text)
+        name, source = (
+            named.groups() if named and not (_exists(text) or is_address(text)) else ("", text)
+        )
         cameras.append(_camera(source, name, crop, realtime))
     return cameras + (list(_read_cameras(cameras_file, crop, realtime)) if cameras_file else [])
 
@@ -54,7 +58,10 @@ def expand_folders(cameras: Sequence[Camera], find: Finder) -> list[Camera]:
 def _camera(source: str, name: str, crop: Crop | None, realtime: bool) -> Camera:
     if is_url(source) or is_device(source):  # A device that is not there may yet be plugged in.
         return Camera(source, name, crop, realtime)
-    require(_exists(source), f"{source} does not exist. Give a video, a folder or a URL.")
+    require(
+        _exists(source),
+        f"{source} does not exist. Give a video, a folder, or a URL such as rtsp://camera/live.",
+    )
     path = Path(source)
     return Camera(path, name or ("" if path.is_dir() else video_id(path.name)), crop, realtime)
 
@@ -65,6 +72,9 @@ def _exists(text: str) -> bool:
 
 def _read_cameras(path: Path, crop: Crop | None, realtime: bool) -> Iterator[Camera]:
     def without_repeats(pairs: list[tuple[str, object]]) -> dict[str, object]:
+        for text in itertools.chain.from_iterable(pairs):
+            if isinstance(text, str) and not _exists(str(path.parent / text)):
+                remember(text)
         names = [name for name, _ in pairs]
         if twice := [name for name in names if names.count(name) > 1]:
             raise ValueError(f"'{twice[0]}' is there twice")
@@ -78,7 +88,8 @@ def _read_cameras(path: Path, crop: Crop | None, realtime: bool) -> Iterator[Cam
             if unknown := sorted(entry.keys() - {"source", "crop"}):
                 raise ValueError(f"'{name}' has the unknown key '{unknown[0]}'")
             source = entry["source"]
-            source = source if is_url(source) else str(path.parent / source)
+            if not is_address(source) or _exists(str(path.parent / source)):
+                source = str(path.parent / source)
             yield _camera(source, name, entry.get("crop", crop), realtime)
     except (ValueError, LookupError, TypeError, AttributeError, RecursionError) as error:
         raise InputError(

@@ -1,13 +1,13 @@
 """The flags for the files that `detect` writes at its end, and the writing of them."""
 
 import dataclasses
-import logging
 from collections.abc import Collection, Mapping, Sequence
 from pathlib import Path
 from typing import Annotated
 
 from ssn_tf.cli.command import check_output
 from ssn_tf.core.errors import InputError, require
+from ssn_tf.core.log import log
 from ssn_tf.labels.labels import LabelledVideo
 from ssn_tf.outputs.formats import SUFFIXES, editable_paths, write_output
 from ssn_tf.outputs.names import below, check_free, path_for
@@ -16,8 +16,6 @@ from ssn_tf.outputs.report import write_report
 from ssn_tf.outputs.videos import cut_clips, render
 from ssn_tf.scoring.results import Results
 from ssn_tf.scoring.selection import Selection
-
-log = logging.getLogger("ssn_tf")
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)

@@ -2,9 +2,14 @@
 
 from collections.abc import Iterable
 
+from ssn_tf.core.secrets import masked
+
 
 class InputError(Exception):
     """Something given to ssn_tf cannot be used. The message names it, and the remedy."""
+
+    def __init__(self, message: str) -> None:
+        super().__init__(masked(message))
 
 
 def listing(names: Iterable[object], most: int = 8) -> str:

@@ -1,7 +1,6 @@
 """Labels joined to their videos' shards or features."""
 
 import dataclasses
-import logging
 import math
 from collections.abc import Mapping
 from typing import cast
@@ -9,14 +8,13 @@ from typing import cast
 import numpy as np
 
 from ssn_tf.core.errors import listing, require
+from ssn_tf.core.log import log
 from ssn_tf.core.segments import Segments, spans_of
 from ssn_tf.data.records import Shard
 from ssn_tf.labels.labels import LabelledVideo, class_names
 from ssn_tf.labels.split import Split
 from ssn_tf.video.feature_files import FeatureFile, FeatureTiming
 from ssn_tf.video.sampling import Sampling
-
-log = logging.getLogger(__name__)
 
 Source = Shard | FeatureFile
 

@@ -1,18 +1,16 @@
 """A folder of shards: its manifest, and bringing it up to date with the videos."""
 
 import dataclasses
-import logging
 from collections.abc import Mapping
 from pathlib import Path
 
 from ssn_tf.core.errors import require
 from ssn_tf.core.files import fingerprint, reading_manifest, write_manifest
+from ssn_tf.core.log import log
 from ssn_tf.core.remote import Place
 from ssn_tf.data.decoding import Job, Runner, run_here
 from ssn_tf.data.records import Shard, finished_shard, index_path
 from ssn_tf.video.sampling import Sampling
-
-log = logging.getLogger(__name__)
 
 FORMAT_VERSION = 1
 MANIFEST = "shards.json"

@@ -1,7 +1,6 @@
 """Finds what each labelled video is to be read from: a shard, or a file of features."""
 
 import dataclasses
-import logging
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
@@ -10,6 +9,7 @@ import numpy as np
 
 from ssn_tf.core.errors import InputError, require
 from ssn_tf.core.grid import choose_rate_hz
+from ssn_tf.core.log import log
 from ssn_tf.core.progress import progress
 from ssn_tf.core.remote import Place, RemotePath
 from ssn_tf.data.corpus import NOTHING_TO_LEARN, Source
@@ -21,8 +21,6 @@ from ssn_tf.labels.split import Split
 from ssn_tf.video.feature_files import FeatureFile, FeatureTiming
 from ssn_tf.video.library import find_feature_files, find_remote_videos, find_videos
 from ssn_tf.video.sampling import Sampling
-
-log = logging.getLogger(__name__)
 
 # The split, how its videos become snippets, and the source of each that is there, by its name.
 Sources = tuple[Split, Sampling | FeatureTiming, Mapping[str, Source]]

@@ -2,19 +2,17 @@
 
 import dataclasses
 import functools
-import logging
 from collections.abc import Callable, Sequence
 from typing import Literal
 
 import numpy as np
 
+from ssn_tf.core.log import log
 from ssn_tf.core.progress import progress
 from ssn_tf.core.pyramid import Pyramid
 from ssn_tf.core.segments import Segments, iou, overlap, regression_targets
 from ssn_tf.data.batches import Example
 from ssn_tf.data.corpus import Clip
-
-log = logging.getLogger(__name__)
 
 Kind = Literal["positive", "background", "incomplete"]
 # Reads some snippets of a clip, altered at random, as pixels [N, H, W, C] or features [N, D].

@@ -1,13 +1,13 @@
 """Adds the encoder's lower precisions to a bundle, if they keep its accuracy."""
 
 import dataclasses
-import logging
 from collections.abc import Sequence
 from typing import cast
 
 import numpy as np
 import onnx
 
+from ssn_tf.core.log import log
 from ssn_tf.core.progress import progress
 from ssn_tf.data.footage import Footage, LabelledShard
 from ssn_tf.deploy import precision as graphs
@@ -25,8 +25,6 @@ from ssn_tf.scoring.selection import WHOLE_CURVE_SCORE
 from ssn_tf.scoring.starts import score_starts
 from ssn_tf.scoring.thresholds import choose_thresholds
 from ssn_tf.video.sampling import Sampling
-
-log = logging.getLogger(__name__)
 
 _LARGEST_LOSS = {"fp16": 0.01, "int8": 0.02}  # Of average mAP, in either mode.
 _CALIBRATION_SNIPPETS = 128

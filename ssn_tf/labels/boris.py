@@ -7,18 +7,16 @@ playlist into the next.
 import collections
 import dataclasses
 import itertools
-import logging
 import math
 from collections.abc import Iterator, Sequence
 
 from ssn_tf.core.errors import InputError, listing, require
+from ssn_tf.core.log import log
 from ssn_tf.labels.columns import words_of
 from ssn_tf.labels.context import Context
 from ssn_tf.labels.entries import Entry
 from ssn_tf.labels.sheets import NOTHING, Row, Sheet
 from ssn_tf.labels.times import TimeReader
-
-log = logging.getLogger(__name__)
 
 _TITLES = {
     "observation": ("observation id",),

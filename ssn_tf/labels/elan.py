@@ -1,7 +1,6 @@
 """ELAN's .eaf files, read and written. Each is about one video."""
 
 import itertools
-import logging
 import mimetypes
 import os
 import urllib.parse
@@ -12,13 +11,12 @@ from pympi.Elan import Eaf
 
 from ssn_tf.core.errors import InputError, listing, require
 from ssn_tf.core.files import appearing_whole
+from ssn_tf.core.log import log
 from ssn_tf.core.segments import Event
 from ssn_tf.labels.entries import Entry
 from ssn_tf.labels.sheets import tidy
 from ssn_tf.labels.text import check_size
 from ssn_tf.video.library import is_video
-
-log = logging.getLogger(__name__)
 
 
 def read_eaf(path: Path, wanted: Sequence[str] | None) -> list[Entry]:

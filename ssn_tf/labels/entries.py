@@ -2,14 +2,12 @@
 
 import collections
 import dataclasses
-import logging
 from collections.abc import Iterable, Sequence
 
 from ssn_tf.core.errors import InputError, listing, require
+from ssn_tf.core.log import log
 from ssn_tf.labels.labels import Action, LabelledVideo, checked_action, subset_key
 from ssn_tf.video.library import video_id
-
-log = logging.getLogger(__name__)
 
 _SPAN_LABELS = ("labelled", "labeled")
 

@@ -3,7 +3,6 @@
 Frames count from 1, include the last, and go at the labelling rate, which may not be the video's.
 """
 
-import logging
 import re
 import urllib.parse
 from collections.abc import Iterator
@@ -11,12 +10,11 @@ from pathlib import Path
 from typing import Any
 
 from ssn_tf.core.errors import InputError, listing, require
+from ssn_tf.core.log import log
 from ssn_tf.labels.entries import Entry
 from ssn_tf.labels.hints import LabelHints
 from ssn_tf.labels.sheets import tidy
 from ssn_tf.video.library import is_video
-
-log = logging.getLogger(__name__)
 
 _RATE = re.compile(r"""framerate\s*=\s*["']([\d.]+)""", re.IGNORECASE)
 _UPLOAD = re.compile(r"^.*/upload/\d+/[0-9a-f]{8}-")

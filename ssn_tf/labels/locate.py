@@ -1,14 +1,12 @@
 """Ties the names in the labels to the videos that are really there."""
 
-import logging
 from collections.abc import Collection, Sequence
 
 from ssn_tf.core.errors import InputError, listing
+from ssn_tf.core.log import log
 from ssn_tf.core.remote import Place
 from ssn_tf.labels.labels import LabelledVideo
 from ssn_tf.video.library import match_names
-
-log = logging.getLogger(__name__)
 
 
 def locate(

@@ -2,14 +2,11 @@
 
 import collections
 import dataclasses
-import logging
 from collections.abc import Sequence
 
 from ssn_tf.core.errors import InputError, listing
 from ssn_tf.core.files import fingerprint
 from ssn_tf.labels.labels import TRAINING, VALIDATION, LabelledVideo, class_names, subset_key
-
-log = logging.getLogger(__name__)
 
 _HELD_OUT_SHARE = 0.25
 

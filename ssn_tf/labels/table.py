@@ -1,10 +1,10 @@
 """A table with a row an action: video, start, end, label, and optionally subset and group."""
 
 import dataclasses
-import logging
 from collections.abc import Iterator, Sequence
 
 from ssn_tf.core.errors import InputError, listing, require
+from ssn_tf.core.log import log
 from ssn_tf.labels import boris
 from ssn_tf.labels.columns import Column, find_columns, roles_in
 from ssn_tf.labels.context import Context
@@ -13,8 +13,6 @@ from ssn_tf.labels.headerless import guess_columns, is_frequency_range
 from ssn_tf.labels.sheets import NOTHING, Row, Sheet
 from ssn_tf.labels.times import TimeReader
 from ssn_tf.video.library import is_video
-
-log = logging.getLogger(__name__)
 
 _NEEDED = ("start", "end", "label")
 _NOT_A_VIDEO = ("label", "labels", "annotation", "annotations", "data", "events")

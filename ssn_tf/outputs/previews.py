@@ -1,19 +1,17 @@
 """Small copies of the videos, which a page can hold and every browser can play."""
 
 import base64
-import logging
 import tempfile
 from collections.abc import Mapping
 from pathlib import Path
 
 from ssn_tf.core.errors import InputError
 from ssn_tf.core.grid import Grid
+from ssn_tf.core.log import log
 from ssn_tf.core.progress import progress
 from ssn_tf.video.decode import stated_duration_s
 from ssn_tf.video.encode import video_writer
 from ssn_tf.video.upright import upright_frames
-
-log = logging.getLogger(__name__)
 
 _SIDE, _FPS = 320, 15
 _MOST_BYTES = 100_000_000

@@ -6,7 +6,6 @@ import hashlib
 import heapq
 import importlib.resources
 import json
-import logging
 import os
 import urllib.parse
 from collections.abc import Mapping, Sequence
@@ -16,6 +15,7 @@ from typing import Any
 import numpy as np
 
 from ssn_tf.core.files import write_text
+from ssn_tf.core.log import log
 from ssn_tf.labels.labels import LabelledVideo
 from ssn_tf.outputs.palette import colours
 from ssn_tf.outputs.previews import make_previews
@@ -24,8 +24,6 @@ from ssn_tf.scoring.matching import Matches, match
 from ssn_tf.scoring.metrics import OPERATING_TIOU, Scores
 from ssn_tf.scoring.selection import Selection
 from ssn_tf.scoring.summary import scores_json
-
-log = logging.getLogger(__name__)
 
 _MOST_WEAK_EVENTS, _MOST_EVENTS = 200, 2000  # In one video's timeline.
 _WORST_OF_A_KIND = 8

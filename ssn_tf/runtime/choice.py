@@ -1,15 +1,13 @@
 """Chooses a back end and a precision."""
 
-import logging
 from typing import Literal, get_args
 
 from ssn_tf.core.errors import InputError, listing, require
+from ssn_tf.core.log import log
 from ssn_tf.runtime.backends import Backend, OnnxRuntimeBackend, SavedModelBackend
 from ssn_tf.runtime.bundle import Bundle, Precision
 from ssn_tf.runtime.gpu import driver
 from ssn_tf.runtime.gpu.backend import open_tensorrt
-
-log = logging.getLogger(__name__)
 
 BackendName = Literal["auto", "tensorrt", "onnxruntime", "savedmodel"]
 

@@ -1,19 +1,17 @@
 """Lines up a file of detections with the labelled videos that it is to be scored on."""
 
 import dataclasses
-import logging
 from collections.abc import Collection, Mapping, Sequence
 from pathlib import Path
 
 from ssn_tf.core.errors import InputError, listing
+from ssn_tf.core.log import log
 from ssn_tf.labels.labels import TRAINING, LabelledVideo, class_names, inside, subset_key
 from ssn_tf.labels.split import select_subset
 from ssn_tf.scoring.matching import Found, Protocol, Truth
 from ssn_tf.scoring.metrics import Scores, score
 from ssn_tf.scoring.results import UNLABELLED, Results
 from ssn_tf.video.library import match_names, video_id
-
-log = logging.getLogger(__name__)
 
 WHOLE_CURVE_SCORE = 0.01  # A cut this low leaves the mAP as good as whole.
 

@@ -3,7 +3,6 @@
 import contextlib
 import dataclasses
 import functools
-import logging
 import math
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from pathlib import Path
@@ -12,12 +11,11 @@ import keras
 import tensorflow as tf
 
 from ssn_tf.core.errors import InputError
+from ssn_tf.core.log import log
 from ssn_tf.core.progress import progress
 from ssn_tf.data.batches import Example, batches, unwrapping_errors
 from ssn_tf.training.checkpoints import Checkpoints
 from ssn_tf.training.team import Team
-
-log = logging.getLogger(__name__)
 
 Tensors = Mapping[str, tf.Tensor]
 

@@ -1,13 +1,13 @@
 """A recipe, with what it left open chosen for a corpus."""
 
 import dataclasses
-import logging
 import math
 
 import numpy as np
 
 from ssn_tf.core.errors import require
 from ssn_tf.core.geometry import LONGEST_CANDIDATE, Geometry
+from ssn_tf.core.log import log
 from ssn_tf.core.pyramid import CONTEXT, Pyramid
 from ssn_tf.core.segments import Segments
 from ssn_tf.data.corpus import Corpus
@@ -15,8 +15,6 @@ from ssn_tf.runtime.readout import Candidates
 from ssn_tf.training.recipe import Recipe
 from ssn_tf.video.feature_files import FEATURE_STREAM
 from ssn_tf.video.sampling import Sampling
-
-log = logging.getLogger(__name__)
 
 _MOST_VIEWS = 4
 _SNIPPETS_FOR_VIEWS = 40_000  # A set is given extra views until it has about this many.

@@ -1,7 +1,6 @@
 """The proposals of the sparse step: from TAG, sliding windows or a file."""
 
 import dataclasses
-import logging
 from collections.abc import Callable
 from pathlib import Path
 
@@ -10,6 +9,7 @@ import tensorflow as tf
 
 from ssn_tf.core.files import appearing_whole, fingerprint, sha256
 from ssn_tf.core.lazy import Computed
+from ssn_tf.core.log import log
 from ssn_tf.core.progress import progress
 from ssn_tf.core.proposals import sliding_windows, tag_proposals
 from ssn_tf.core.segments import Event
@@ -19,8 +19,6 @@ from ssn_tf.scoring.recall import average_recall
 from ssn_tf.scoring.results import UNLABELLED, read_proposals, write_proposals
 from ssn_tf.training.sparse import Lesson, train_sparse
 from ssn_tf.training.workshop import Workshop, weights_id
-
-log = logging.getLogger(__name__)
 
 _PROPOSALS_FOR_RECALL = 200
 

@@ -2,7 +2,6 @@
 
 import dataclasses
 import json
-import logging
 import os
 import sys
 from collections.abc import Callable, Sequence
@@ -11,8 +10,7 @@ from typing import NoReturn, TypeVar
 import tensorflow as tf
 
 from ssn_tf.core.errors import InputError, require
-
-log = logging.getLogger(__name__)
+from ssn_tf.core.log import log
 
 Result = TypeVar("Result")
 

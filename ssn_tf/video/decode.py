@@ -3,7 +3,6 @@
 import contextlib
 import dataclasses
 import functools
-import logging
 import os
 from collections.abc import Callable, Iterator
 from pathlib import Path
@@ -15,10 +14,9 @@ from av.video.reformatter import Interpolation, VideoReformatter
 
 from ssn_tf.core.errors import InputError, require
 from ssn_tf.core.grid import Grid
+from ssn_tf.core.log import log
 from ssn_tf.video.addresses import Source, is_device, is_url, source_name
 from ssn_tf.video.timeline import timed_frames
-
-log = logging.getLogger(__name__)
 
 Crop = tuple[float, float, float, float]  # Left, top, right, bottom, as shares of the picture.
 WHOLE_PICTURE: Crop = (0.0, 0.0, 1.0, 1.0)

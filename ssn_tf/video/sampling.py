@@ -2,7 +2,6 @@
 
 import dataclasses
 import itertools
-import logging
 from collections.abc import Iterable, Iterator, Sequence
 
 import cv2
@@ -10,12 +9,11 @@ import numpy as np
 
 from ssn_tf.core.errors import require
 from ssn_tf.core.grid import Grid
+from ssn_tf.core.log import log
 from ssn_tf.video.addresses import Source, source_name
 from ssn_tf.video.decode import WHOLE_PICTURE, Crop, Frame, read_frames
 from ssn_tf.video.flow import FLOW_RATE_HZ, flow_stacks
 from ssn_tf.video.timeline import LONGEST_UNBLENDED
-
-log = logging.getLogger(__name__)
 
 _MARGIN = 8 / 7  # Pictures are this much larger than the network's input, for training to crop.
 _LONGEST_BLEND = 4.0  # In snippets.

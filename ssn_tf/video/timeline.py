@@ -1,7 +1,6 @@
 """Gives a recording's frames rising times from 0, whatever their timestamps do."""
 
 import collections
-import logging
 import math
 from collections.abc import Iterator
 from typing import cast
@@ -9,8 +8,7 @@ from typing import cast
 import av
 
 from ssn_tf.core.grid import Grid
-
-log = logging.getLogger(__name__)
+from ssn_tf.core.log import log
 
 LARGEST_JITTER_S = 0.5  # A clock that goes back further than this has started again.
 LONGEST_UNBLENDED = 1.05  # In snippets, between two frames. Timestamps are often rounded.

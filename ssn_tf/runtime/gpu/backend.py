@@ -1,13 +1,13 @@
 """The TensorRT back end, which runs only engines that have passed the self-check on this GPU."""
 
 import contextlib
-import logging
 import threading
 from collections.abc import Mapping
 
 import numpy as np
 
 from ssn_tf.core.errors import InputError
+from ssn_tf.core.log import log
 from ssn_tf.runtime.backends import BATCH
 from ssn_tf.runtime.bundle import Bundle, Graph, Precision
 from ssn_tf.runtime.gpu.libraries import Gpu, import_tensorrt, open_gpu
@@ -15,8 +15,6 @@ from ssn_tf.runtime.gpu.runner import Runner
 from ssn_tf.runtime.gpu.signatures import Signature
 from ssn_tf.runtime.gpu.store import EngineStore
 from ssn_tf.runtime.self_check import prove
-
-log = logging.getLogger(__name__)
 
 
 class TensorRTBackend:

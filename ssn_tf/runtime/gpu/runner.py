@@ -7,19 +7,17 @@ Pieces of work take two sets of buffers in turn, so that one is uploaded while t
 """
 
 import collections
-import logging
 from collections.abc import Iterable, Mapping
 from typing import Any
 
 import numpy as np
 
 from ssn_tf.core.errors import require
+from ssn_tf.core.log import log
 from ssn_tf.runtime.gpu.buffers import Buffers
 from ssn_tf.runtime.gpu.driver import CudaGraph
 from ssn_tf.runtime.gpu.libraries import Gpu, TensorRT
 from ssn_tf.runtime.gpu.signatures import ANY_SHAPE, ONE_SNIPPET, Shapes, Signature
-
-log = logging.getLogger(__name__)
 
 _NON_BLOCKING = 1  # A stream that does not wait for other libraries' work on the default one.
 

@@ -2,18 +2,16 @@
 
 import dataclasses
 import hashlib
-import logging
 import platform
 from collections.abc import Mapping
 from pathlib import Path
 
 from ssn_tf.core.files import appearing_whole, fingerprint
+from ssn_tf.core.log import log
 from ssn_tf.runtime.bundle import ENGINES, Bundle, Graph, Precision
 from ssn_tf.runtime.gpu.building import build_engine
 from ssn_tf.runtime.gpu.libraries import Gpu, TensorRT
 from ssn_tf.runtime.gpu.signatures import Signature
-
-log = logging.getLogger(__name__)
 
 
 @dataclasses.dataclass

@@ -4,6 +4,7 @@ import dataclasses
 from typing import Annotated
 
 from ssn_tf.core.errors import require
+from ssn_tf.core.secrets import masked
 from ssn_tf.runtime.live.feed import Feed
 from ssn_tf.video.addresses import Source, is_device, is_url, source_name
 from ssn_tf.video.decode import TIMEOUT_S, Crop
@@ -23,9 +24,8 @@ class Camera:
     realtime: bool = False
 
     def __post_init__(self) -> None:
-        if not self.name:
-            name = "feed" if isinstance(self.source, Feed) else source_name(self.source)
-            object.__setattr__(self, "name", name)
+        unnamed = "feed" if isinstance(self.source, Feed) else source_name(self.source)
+        object.__setattr__(self, "name", masked(source_name(self.name)) or unnamed)
         if self.crop is not None:
             check_crop(self.crop, f"The crop of {self.name}")
 

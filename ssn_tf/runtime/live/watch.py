@@ -10,14 +10,13 @@ from collections.abc import Callable, Generator, Iterator, Mapping, Sequence
 import numpy as np
 
 from ssn_tf.core.errors import listing, require
+from ssn_tf.core.log import log
 from ssn_tf.runtime.backends import Backend
 from ssn_tf.runtime.bundle import Bundle
 from ssn_tf.runtime.live.camera import Camera, Limits
 from ssn_tf.runtime.live.follower import Follower, Rows
 from ssn_tf.runtime.live.reader import Reader
 from ssn_tf.runtime.messages import Message, Status
-
-log = logging.getLogger(__name__)
 
 _POLL_S = 0.1
 _LAST_WAIT_S = 2.0  # For the sources to hand over what they hold, after `stop`.

@@ -1,17 +1,17 @@
 """A bounded queue and a thread in front of each receiver."""
 
 import collections
-import logging
+import contextlib
 import threading
 import time
 from typing import Protocol
 
+from ssn_tf.core.log import log
 from ssn_tf.runtime.messages import Message
-
-log = logging.getLogger(__name__)
 
 _MOST_WAITING = 10_000
 _FIRST_PAUSE_S, _LONGEST_PAUSE_S = 0.25, 5.0
+_MOST_FAULTS = 3  # Tries of a message that fails in an unexpected way.
 
 
 class Refused(Exception):
@@ -80,10 +80,11 @@ class Outbox:
                     self.sent, self.dropped = self.sent + delivered, self.dropped + (not delivered)
                 self._sending, self._overflowed = False, self._overflowed and bool(self._waiting)
                 self._changed.notify_all()
-        self._sink.close()
+        with contextlib.suppress(Exception):  # Every message has been accounted for.
+            self._sink.close()
 
     def _send(self, message: Message) -> bool:
-        pause_s = _FIRST_PAUSE_S
+        pause_s, faults = _FIRST_PAUSE_S, 0
         while not self._closed:
             try:
                 self._sink.send(message)
@@ -93,11 +94,15 @@ class Outbox:
             except OSError as error:
                 if pause_s == _FIRST_PAUSE_S:
                     log.warning(f"{self.name} cannot be reached ({error}). Messages will wait.")
-                with self._changed:
-                    self._changed.wait_for(lambda: self._closed, pause_s)
-                pause_s = min(2 * pause_s, _LONGEST_PAUSE_S)
+            except Exception as error:  # It may pass, or it may be about this message alone.
+                if (faults := faults + 1) == _MOST_FAULTS:
+                    log.warning(f"{self.name} failed on a message ({error!r}), which is dropped.")
+                    break
             else:
                 if pause_s > _FIRST_PAUSE_S:
                     log.info(f"{self.name} takes messages again.")
                 return True
+            with self._changed:
+                self._changed.wait_for(lambda: self._closed, pause_s)
+            pause_s = min(2 * pause_s, _LONGEST_PAUSE_S)
         return False
