@@ -48,7 +48,7 @@ def main(options: Options) -> None:
 
     require(options.training == ("sparse",), "The tables are of a recipe with --training=sparse.")
     folder = RunFolder(options.work)
-    folder.check_free(overwrite=False)
+    folder.check_free()
     corpus = options.corpus(folder)
     require(
         any(len(clip.actions) for clip in corpus.validation), "No validation video has an action."

@@ -36,7 +36,7 @@ def main(options: Options) -> None:
 
     labels = read_labels(options.annotations, Context(options))
     folder, validators = RunFolder(options.work), []
-    folder.check_free(overwrite=False)
+    folder.check_free()
     folder.begin()
     options.join(labels, Split(labels, []), folder)  # So that all the labels choose the rate.
     for fold in range(options.folds):
@@ -65,7 +65,7 @@ def main(options: Options) -> None:
             ]
 
     truth = {clip.labels.name: clip.labels.actions for clip in clips}
-    duration_s = sum(clip.labels.labelled_s(clip.source.duration_s) for clip in clips)
+    duration_s = sum(clip.labelled_s for clip in clips)
     ranked, counted = score(truth, everything), score(truth, passed, duration_s=duration_s)
     classes = {
         name: dataclasses.replace(own, counts=counted.classes[name].counts)

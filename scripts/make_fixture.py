@@ -1,16 +1,19 @@
-"""Packs shards, a run and a bundle of today's formats, for the tests of every later release.
+"""Packs what users store in today's formats, for the tests of every later release.
 
-They are tiny, and made from generated videos and random weights. Run it once for each new format
-version, and never replace a released one.
+format-N.zip has shards, a run and a bundle, and unfinished-N.zip a run that was killed in its last
+step. They are tiny, and made from generated videos and random weights. Run it once for each new
+format version, and never replace a released one.
 
-python scripts/make_fixture.py --output=tests/fixtures/format-1.zip
+python scripts/make_fixture.py --folder=tests/fixtures --version=2
 """
 
 import dataclasses
+import os
 import shutil
 import subprocess
 import sys
 import tempfile
+import time
 from pathlib import Path
 from typing import Annotated
 
@@ -24,37 +27,63 @@ from ssn_tf.video.encode import write_video
 from ssn_tf.video.generated import Scene
 
 _WIDTH = 12
+_MODIFIED_S = 10**9  # Shards are named after their video's time, which a .zip does not keep.
+_TRAIN = (
+    "train --annotations=labels.csv --videos=videos --run=run --streams=difference "
+    "--encoder_weights=random.safetensors --image_size=32 --snippet_rate=5 --channels=8"
+)
+_STEPS = "--training=sparse,dense --sparse_steps=2 --sparse_batch_size=8 --steps=200"
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
 class Options:
-    output: Annotated[Path, "A .zip file that does not exist yet."]
+    folder: Annotated[Path, "Where the .zip files go. One that is there is left as it is."]
+    version: Annotated[int, "The format version that the commands write."]
 
 
 def main(options: Options) -> None:
-    require(not options.output.exists(), f"{options.output} exists, and may have been released.")
-    with tempfile.TemporaryDirectory() as scratch:
-        folder, rows = Path(scratch), ["video,start,end,label,subset"]
-        for seed, subset in enumerate(["training", "validation"]):
-            scene = Scene.random(seed, 8)
-            write_video(folder / f"videos/{subset}.mp4", scene.pictures(10), 10)
-            rows += [
-                f"{subset},{start},{end},{label},{subset}" for label, start, end in scene.actions
-            ]
-        (folder / "labels.csv").write_text("\n".join(rows))
-        safetensors.numpy.save_file(_random_weights(), folder / "random.safetensors")
-        for line in (
-            "train --annotations=labels.csv --videos=videos --run=run --streams=difference "
-            "--encoder_weights=random.safetensors --image_size=32 --snippet_rate=5 --channels=8",
-            "export --run=run --output=bundle",
-            "detect --model=bundle --min_score=0.05 --output=found.json videos",
-        ):
-            subprocess.run(
-                [sys.executable, "-m", *f"ssn_tf.{line}".split()], cwd=folder, check=True
-            )
-        for path in (folder / "run" / name for name in run_files.WORK):
-            shutil.rmtree(path) if path.is_dir() else path.unlink(missing_ok=True)
-        shutil.make_archive(str(options.output.with_suffix("")), "zip", folder)
+    for name, make in {"format": _finished, "unfinished": _unfinished}.items():
+        if not (output := options.folder / f"{name}-{options.version}.zip").exists():
+            with tempfile.TemporaryDirectory() as scratch:
+                _write_inputs(folder := Path(scratch))
+                make(folder)
+                shutil.make_archive(str(output.with_suffix("")), "zip", folder)
+
+
+def _finished(folder: Path) -> None:
+    detect = "detect --model=bundle --min_score=0.05 --output=found.json videos"
+    for line in (_TRAIN, "export --run=run --output=bundle", detect):
+        require(_start(line, folder).wait() == 0, f"{line} failed.")
+    for path in (folder / "run" / name for name in run_files.WORK):
+        shutil.rmtree(path) if path.is_dir() else path.unlink(missing_ok=True)
+
+
+def _unfinished(folder: Path) -> None:
+    training = _start(f"{_TRAIN} {_STEPS} --checkpoint_steps=100", folder)
+    while not any(folder.glob("run/checkpoints/dense-*/checkpoint")):
+        require(training.poll() is None, "Training ended early.")
+        time.sleep(0.01)
+    training.kill()
+    training.wait()
+    for name in ("logs", "features"):
+        shutil.rmtree(folder / "run" / name)
+    flags = folder / "run/train.flags"
+    flags.write_text(flags.read_text().replace(f"{folder}/", ""))
+
+
+def _start(line: str, folder: Path) -> subprocess.Popen[bytes]:
+    return subprocess.Popen([sys.executable, "-m", *f"ssn_tf.{line}".split()], cwd=folder)
+
+
+def _write_inputs(folder: Path) -> None:
+    rows = ["video,start,end,label,subset"]
+    for seed, subset in enumerate(["training", "validation"]):
+        scene, video = Scene.random(seed, 8), folder / f"videos/{subset}.mp4"
+        write_video(video, scene.pictures(10), 10)
+        os.utime(video, (_MODIFIED_S, _MODIFIED_S))
+        rows += [f"{subset},{start},{end},{label},{subset}" for label, start, end in scene.actions]
+    (folder / "labels.csv").write_text("\n".join(rows))
+    safetensors.numpy.save_file(_random_weights(), folder / "random.safetensors")
 
 
 def _random_weights() -> dict[str, np.ndarray]:

@@ -34,13 +34,13 @@ def main(options: Options) -> None:
     detector = Detector.load(options.model)
     bundle, sampling = detector.bundle, cast(Sampling, detector.bundle.sampling)
     snippets = make_snippets(sample_video(options.video, sampling), sampling, bundle.streams)
-    features = np.concatenate([rows for rows, _ in detector.encode(snippets)])
+    features = np.concatenate([detector.backend.encode(each.pixels[None]) for each in snippets])
     # A round must meet the candidates' ends in the same places each time.
     period = math.lcm(*bundle.readout.geometry.strides.astype(int).tolist())
     features = features[np.arange(math.ceil(len(features) / period) * period) % len(features)]
     rounds = math.ceil(sampling.grid.snippets(86400.0) / len(features))
 
-    reporter = Reporter("month", bundle.readout, detector.thresholds("stream"))
+    reporter = Reporter("month", 0.0, bundle.readout, detector.thresholds("stream"))
     state, done, first = bundle.new_state(), 0, None
     print("day  most memory, MB  µs a snippet  events a round  largest change in score or time")
     for day in range(1, options.days + 1):

@@ -9,8 +9,7 @@ os.environ.setdefault("HF_HUB_DISABLE_TELEMETRY", "1")
 from ssn_tf.core.errors import InputError
 from ssn_tf.core.segments import Event
 from ssn_tf.runtime.detector import Detector
-from ssn_tf.runtime.live.camera import Camera
-from ssn_tf.runtime.live.feed import Feed
+from ssn_tf.runtime.live.sources import Camera, Feed
 from ssn_tf.runtime.messages import Report, Status
 
 __all__ = ["Camera", "Detector", "Event", "Feed", "InputError", "Report", "Status"]

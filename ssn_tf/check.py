@@ -11,8 +11,9 @@ from typing import Annotated
 
 import numpy as np
 
-from ssn_tf.cli.command import check_output, run_command
+from ssn_tf.cli.command import run_command
 from ssn_tf.cli.data_options import Annotations, SkipMissing
+from ssn_tf.cli.writing import Overwrite
 from ssn_tf.core.errors import InputError, listing, require
 from ssn_tf.core.files import write_json
 from ssn_tf.core.grid import choose_rate_hz
@@ -26,8 +27,9 @@ from ssn_tf.labels.locate import locate, name_unlabelled
 from ssn_tf.labels.read import read_labels
 from ssn_tf.labels.review import copies_across_subsets, oddities
 from ssn_tf.labels.split import describe_split, split_videos
+from ssn_tf.outputs.names import check_place, check_replaceable
 from ssn_tf.scoring.summary import format_table
-from ssn_tf.video.decode import stated_duration_s
+from ssn_tf.video.decode import measure_duration_s
 from ssn_tf.video.library import find_videos
 
 
@@ -38,14 +40,19 @@ class Options(LabelHints):
     skip_missing: SkipMissing = False
     snippet_rate: Annotated[float | None, "The one that you will give `train`, if any."] = None
     output: Annotated[Path | None, "Writes the labels here, as ActivityNet JSON."] = None
+    overwrite: Overwrite = False
 
 
 def main(options: Options) -> None:
-    check_output(options.output, options.annotations)
+    if options.output:  # Labels are there to be edited, so none are ours to replace.
+        check_place("output", options.output, [".json"])
+        check_replaceable(
+            {options.output: lambda _: False}, [options.annotations], options.overwrite
+        )
     context = Context(options, options.videos, counts_only=not options.output)
     videos, files = read_labels(options.annotations, context), {}
     if options.videos:
-        found = find_videos(options.videos)
+        found = find_videos(options.videos, [video.name for video in videos])
         ids = locate(videos, found, options.videos, options.skip_missing)
         name_unlabelled(videos, found)
         files = {name: found[known] for name, known in ids.items()}
@@ -71,7 +78,7 @@ def _with_durations(videos: Sequence[LabelledVideo], files: dict[str, Path]) -> 
     measured, failures = [], []
     for video in progress("Opening", len(videos), "video", iterable=videos):
         try:
-            duration_s = stated_duration_s(files[video.name]) if video.name in files else None
+            duration_s = measure_duration_s(files[video.name]) if video.name in files else None
             measured.append(dataclasses.replace(video, duration_s=duration_s or video.duration_s))
         except InputError as error:
             failures.append(str(error))

@@ -6,13 +6,15 @@ python -m ssn_tf.detect --model=bundles/first hall=rtsp://camera/live door=/dev/
 
 from typing import cast
 
-from ssn_tf.cli.command import check_output, run_command
+from ssn_tf.cli.command import run_command
 from ssn_tf.cli.delivery import Delivery
 from ssn_tf.cli.detect_options import DetectOptions as Options
 from ssn_tf.cli.detection import Detection
 from ssn_tf.cli.inputs import expand_folders, read_inputs
 from ssn_tf.core.errors import require
 from ssn_tf.core.log import log
+from ssn_tf.outputs.formats import SUFFIXES
+from ssn_tf.outputs.names import check_place, check_replaceable
 from ssn_tf.runtime.detector import Detector
 from ssn_tf.runtime.readout import Mode
 from ssn_tf.video.decode import Crop
@@ -21,13 +23,16 @@ from ssn_tf.video.library import find_feature_files, find_videos
 
 def main(options: Options) -> None:
     crop = cast(Crop | None, options.crop)
-    cameras = read_inputs(options.inputs, options.cameras, crop, options.realtime)
+    shared = {"crop": crop, "realtime": options.realtime, "ca_file": options.ca_file}
+    cameras = read_inputs(options.inputs, options.cameras, shared)
     mode = _mode(options, any(camera.is_live for camera in cameras))
-    read = options.proposal_file, options.annotations, options.cameras
-    options.check_outputs(*read)
-    check_output(
-        options.jsonl, *read, options.output, suffixes=(".jsonl", ".ndjson", ".log"), flag="jsonl"
-    )
+    if options.output:
+        check_place("output", options.output, SUFFIXES)
+    if options.jsonl:
+        check_place("jsonl", options.jsonl, (".jsonl", ".ndjson", ".log"))
+        read = options.proposal_file, options.annotations, options.cameras
+        check_replaceable({options.jsonl: lambda _: True}, read, False)  # It is only appended to.
+    options.check_report()
     delivery = Delivery(options)
     try:
         with Detector.load(options.model, options.backend, options.precision) as detector:

@@ -12,8 +12,10 @@ from typing import Annotated, Literal
 import numpy as np
 
 from ssn_tf.cli.command import run_command
+from ssn_tf.cli.writing import Overwrite
 from ssn_tf.core.errors import listing, require
-from ssn_tf.core.files import appearing_whole
+from ssn_tf.core.files import appearing_whole, begins_with
+from ssn_tf.outputs.names import check_replaceable
 from ssn_tf.runtime.backends import Backend
 from ssn_tf.runtime.bundle import Bundle, Precision
 from ssn_tf.runtime.choice import open_backend
@@ -43,6 +45,7 @@ class Options:
         "are checked when they are loaded there.",
     ] = None
     output: Annotated[Path | None, "Writes the encoder's engine to this file."] = None
+    overwrite: Overwrite = False
 
     def __post_init__(self) -> None:
         require(0 <= self.seconds <= 3600, "--seconds must be from 0 to 3600.")
@@ -55,7 +58,7 @@ class Options:
 def main(options: Options) -> None:
     bundle, output = Bundle.load(options.model), options.output
     if output:
-        require(not output.is_dir(), f"--output={output} is a folder, not a file.")
+        check_replaceable({output: _is_encoder_engine}, bundle.files, options.overwrite)
         require(bundle.takes_video, "A model for features has no encoder. Leave --output out.")
     if options.compute_capability:
         precision, trt = options.precision or bundle.precision_for_gpus, import_tensorrt(True)
@@ -85,6 +88,12 @@ def _timings(backend: Backend, bundle: Bundle, duration_s: float) -> str:
         latencies_ms = (f"{own:.2f}" for own in np.percentile(timing.calls_s * 1000, [50, 99]))
         rows.append([name, f"{timing.snippets_per_s:.0f}", *latencies_ms])
     return format_table(rows)
+
+
+def _is_encoder_engine(path: Path) -> bool:
+    """TensorRT's magic word, and the names that our encoder's graph has."""
+    content = path.read_bytes() if begins_with(path, rb"\wtrt") else b""
+    return b"snippets" in content and b"features" in content
 
 
 def _write(path: Path, engine: bytes) -> None:

@@ -7,7 +7,7 @@ import dataclasses
 from pathlib import Path
 from typing import Annotated
 
-from ssn_tf.cli.command import check_output, run_command
+from ssn_tf.cli.command import run_command
 from ssn_tf.cli.data_options import Annotations
 from ssn_tf.cli.writing import ReportOptions
 from ssn_tf.core.errors import require
@@ -15,6 +15,7 @@ from ssn_tf.core.files import write_json
 from ssn_tf.labels.context import Context
 from ssn_tf.labels.hints import LabelHints
 from ssn_tf.labels.read import read_labels
+from ssn_tf.outputs.names import check_place, check_replaceable
 from ssn_tf.outputs.report import write_report
 from ssn_tf.scoring.matching import Protocol
 from ssn_tf.scoring.metrics import DEFAULT_TIOUS, PROTOCOL_TIOUS
@@ -26,6 +27,7 @@ from ssn_tf.scoring.summary import (
     format_recall,
     format_scores,
     format_starts,
+    is_scores_file,
     recall_json,
     scores_json,
     starts_json,
@@ -46,7 +48,9 @@ class Options(ReportOptions, LabelHints):
         Path | None, "The folder of videos, if they are not where `detect` found them."
     ] = None
     subset: Annotated[
-        str | None, "The subset to score. By default, each one that the detections have a video of."
+        str | None,
+        "The subset to score, or `all`. By default, each one that the detections have a video of, "
+        "less the videos that the model learnt from.",
     ] = None
     tiou: Annotated[
         tuple[float, ...] | None, "The thresholds of overlap. By default 0.3,0.4,0.5,0.6,0.7."
@@ -77,12 +81,15 @@ class Options(ReportOptions, LabelHints):
 
 
 def main(options: Options) -> None:
-    check_output(options.output, options.annotations, options.detections, options.video_scores)
+    if options.output:
+        check_place("output", options.output, [".json"])
+        inputs = options.annotations, options.detections, options.video_scores
+        check_replaceable({options.output: is_scores_file}, inputs, options.overwrite)
     options.check_report()
     labels = read_labels(options.annotations, Context(options, options.videos))
     chosen, scores = select(labels, read_results(options.detections), options.subset), None
     if options.videos:
-        files = find_videos(options.videos)
+        files = find_videos(options.videos, chosen.truth)
         ids = match_names(chosen.truth, files)
         chosen = dataclasses.replace(chosen, files={name: files[own] for name, own in ids.items()})
     if options.video_scores:
@@ -101,7 +108,8 @@ def main(options: Options) -> None:
     if chosen.started is not None:
         starts = score_starts(chosen.truth, chosen.started, chosen.duration_s)
         table, figures["early_warning"] = f"{table}\n{format_starts(starts)}", starts_json(starts)
-    print(table)
+    figures["caveat"] = chosen.caveat
+    print(f"{table}\n{chosen.caveat}" if chosen.caveat else table)
     if options.output:
         write_json(options.output, figures)
     if options.report:

@@ -11,7 +11,7 @@ from ssn_tf.cli.command import run_command
 from ssn_tf.core.errors import listing, require
 from ssn_tf.core.log import log
 from ssn_tf.core.remote import Place
-from ssn_tf.runtime.bundle import PRECISIONS, SELF_CHECK, Bundle, Precision
+from ssn_tf.runtime.bundle import PRECISIONS, Bundle, Precision
 from ssn_tf.runtime.readout import MODES
 from ssn_tf.scoring.summary import format_table
 
@@ -54,7 +54,6 @@ def main(options: Options) -> None:
     if bundle.takes_video:
         for precision, reason in bundle.not_offered.items():
             print(f"{precision} is not offered: {reason}.")
-        print(f"{SELF_CHECK} holds a few small frames of one of your videos. Mind who gets it.")
 
 
 if __name__ == "__main__":

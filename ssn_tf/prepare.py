@@ -22,6 +22,9 @@ class Options(DataOptions):
     runner: Annotated[
         str | None, "Decodes on Apache Beam with this runner, and not in threads on this machine."
     ] = None
+    overwrite: Annotated[
+        bool, "Decodes these videos again, and deletes their earlier shards, which runs may need."
+    ] = False
     inputs: Annotated[tuple[str, ...], "After a bare --, more flags for Beam."] = ()
 
     def __post_init__(self) -> None:
@@ -45,7 +48,9 @@ def main(options: Options) -> None:
     videos, shards = (
         own.absolute() if isinstance(own, Path) else own for own in (options.videos, options.shards)
     )
-    found = prepare_shards(labels, split, videos, options.skip_missing, shards, asked, run)
+    found = prepare_shards(
+        labels, split, videos, options.skip_missing, shards, asked, run, options.overwrite
+    )
     clips = join(*found).clips  # Says now which labels do not fit their videos.
     snippets = sum(clip.source.snippets for clip in clips)
     print(f"{options.shards} holds {snippets} snippets of these {len(clips)} videos.")

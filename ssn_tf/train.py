@@ -4,6 +4,7 @@ python -m ssn_tf.train --annotations=labels.csv --videos=videos --run=runs/first
 python -m ssn_tf.train --flagfile=configs/anet.flags
 """
 
+import contextlib
 import dataclasses
 import os
 import shutil
@@ -42,10 +43,11 @@ def main(options: Options) -> None:
     if "cluster" in os.environ.get("TF_CONFIG", ""):
         _as_one_of_a_team(options)
         return
-    plan, folder = _begin(options)
-    from ssn_tf.training.pipeline import train
+    with RunFolder.claim(options.run, options.overwrite) as folder:
+        plan = _begin(options, folder)
+        from ssn_tf.training.pipeline import train
 
-    _finish(train(plan, folder), folder)
+        _finish(train(plan, folder), folder)
 
 
 def _as_one_of_a_team(options: Options) -> None:
@@ -55,40 +57,43 @@ def _as_one_of_a_team(options: Options) -> None:
     from ssn_tf.training.team import PEER_LOST, Team, start_again
 
     try:
-        team = Team.join()
-        if begun := team.led(lambda: _begin(options)):
-            plan, folder = begun
-        else:
-            folder = RunFolder(working_folder(options.run, team.rank))
-            plan = Plan.make(options, options.prepared_corpus(options.run / "shards"))
-        trained = train(plan, folder, team)
-        team.led(lambda: _finish(trained, folder))
+        with contextlib.ExitStack() as stack:
+
+            def begin() -> tuple[Plan, RunFolder]:
+                folder = stack.enter_context(RunFolder.claim(options.run, options.overwrite))
+                return _begin(options, folder), folder
+
+            team = Team.join()
+            if begun := team.led(begin):
+                plan, folder = begun
+            else:
+                folder = RunFolder(working_folder(str(options.run), team.rank))
+                plan = Plan.make(options, options.prepared_corpus(options.run / "shards"))
+            trained = train(plan, folder, team)
+            team.led(lambda: _finish(trained, folder))
     except PEER_LOST:
         start_again()
     if not team.is_chief:
         shutil.rmtree(folder.path, ignore_errors=True)
 
 
-def _begin(options: Options) -> tuple["Plan", RunFolder]:
+def _begin(options: Options, folder: RunFolder) -> "Plan":
     def deciding(flags: dict[str, object]) -> dict[str, str]:
-        return {name: spell(value) for name, value in flags.items() if name in _DECIDING}
+        names = _DECIDING - set(options.unused)
+        return {name: spell(value) for name, value in flags.items() if name in names}
 
-    folder = RunFolder.open(options.run)
-    folder.check_free(options.overwrite)
-    if not options.overwrite:  # Before the shards would be made anew.
-        given = {name: value for name in _SHARDING if (value := getattr(options, name))}
-        folder.check_same(deciding(given))
+    given = {name: value for name in _SHARDING if (value := getattr(options, name))}
+    folder.check_same(deciding(given))  # Before the shards would be made anew.
     corpus = options.corpus(folder)
     from ssn_tf.training.plan import Plan
 
     plan = Plan.make(options, corpus)
     resolved = vars(options) | sampling_flags(corpus.sampling) | plan.choices
-    videos = {own.labels.name: fingerprint(own.labels, own.identity) for own in corpus.training}
-    if not options.overwrite:
-        folder.check_same(deciding(resolved), videos)
+    videos = {own.labels.name: fingerprint(own.labels.key, own.identity) for own in corpus.training}
+    folder.check_same(deciding(resolved), videos)
     log.info(f"Training with {' '.join(flag_file(plan.choices).split())}")
     folder.begin(flag_file(resolved | {"overwrite": None}), deciding(resolved), videos)
-    return plan, folder
+    return plan
 
 
 def _finish(trained: "Trained", folder: RunFolder) -> None:

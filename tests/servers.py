@@ -74,7 +74,8 @@ class Server:
 
 
 class MediaMtx(Server):
-    def __init__(self, folder):
+    def __init__(self, folder, key=None):
+        """With a `key`, the stem of a .pem and a .key file, it serves `tls_url` too."""
         super().__init__(folder, "mediamtx", "listener opened")
         rights = [{"action": "publish"}, {"action": "read"}]
         config = {
@@ -84,6 +85,11 @@ class MediaMtx(Server):
             "authInternalUsers": [{"user": "user", "pass": PASSWORD, "permissions": rights}],
             "paths": {"all_others": None},
         }
+        if key:
+            address = f"127.0.0.1:{free_port()}"
+            config |= {"rtspEncryption": "optional", "rtspsAddress": address}
+            config |= {"rtspServerKey": f"{key}.key", "rtspServerCert": f"{key}.pem"}
+            self.tls_url = f"rtsps://user:{PASSWORD}@{address}/live"
         self.config.write_text(json.dumps(config))
         self.command = ["mediamtx", self.config]
         self.url = f"rtsp://user:{PASSWORD}@127.0.0.1:{self.port}/live"

@@ -5,6 +5,7 @@ import pytest
 from helpers import ssn
 
 import ssn_tf
+from ssn_tf.model.encoders import find_weights
 
 COMMANDS = ["check", "prepare", "train", "export", "engine", "detect", "evaluate", "demo"]
 FOLDERS = [
@@ -45,6 +46,16 @@ def test_help_shows_an_example(command, capsys):
         ([*TRAIN, "--pooling=max"], "--pooling is for the sparse step"),
         ([*TRAIN, "--training=sparse,dense", "--classifiers=1"], "Give --training=sparse"),
         ([*TRAIN, "--training=sparse", "--sparse_steps=1,2,3"], "one for each of rgb,difference"),
+        *(
+            ([*TRAIN, "--training=sparse", f"--{name}={value}"], f"Give --sparse_{name}")
+            for name, value in {
+                "steps": 9,
+                "learning_rate": 1,
+                "batch_size": 9,
+                "dropout": 0,
+            }.items()
+        ),
+        ([*TRAIN, "--training=sparse", "--channels=9"], "--channels is for the dense step"),
         ([*TRAIN, "--features=f"], "not both"),
         ([*TRAIN[:3], "--features=f"], "Say how the features are timed"),
         (
@@ -58,13 +69,14 @@ def test_help_shows_an_example(command, capsys):
         (["detect", "--model=b", "--mode=live", "a.mp4"], "stream|offline"),
         (["detect", "--model=b", "--output=a.mp4", "a.mp4"], "must end in .json"),
         (["detect", "--model=b", "a.mp4"], "b is not a finished bundle"),
-        (["evaluate", "--annotations=a", "--detections=d.json", "--output=d.json"], "an input"),
+        (["evaluate", "--annotations=a", "--detections=a.json", "--output=a.json"], "an input"),
         (["demo", "--output=."], "not the demo's"),
     ],
 )
 def test_a_mistake_gets_one_message(arguments, message, tmp_path, monkeypatch, caplog):
     monkeypatch.chdir(tmp_path)
     Path("a.mp4").touch()
+    Path("a.json").touch()
     assert ssn(*arguments) == 1
     [said] = caplog.messages
     assert message in said
@@ -79,3 +91,28 @@ def test_a_folder_imports_only_from_those_above_it():
             modules += [alias.name for alias in node.names] if isinstance(node, ast.Import) else []
             for module in (own for own in modules if own.startswith("ssn_tf")):
                 assert module.partition(".")[2].split(".")[0] in allowed, f"{path} imports {module}"
+
+
+@pytest.mark.parametrize("encoding", ["latin-1", "utf-8-sig", "utf-16"])
+def test_a_flag_file_is_read_as_an_editor_saved_it(tmp_path, capsys, encoding):
+    (labels := tmp_path / "café.csv").write_text("video,start,end,label\na,1,2,x")
+    (tmp_path / "a.flags").write_text(f"# Vidéos\r\n--annotations={labels}\r\n", encoding)
+    assert ssn("check", flagfile=tmp_path / "a.flags") == 0
+    assert "1 actions" in capsys.readouterr().out
+
+
+@pytest.mark.parametrize("weights", ["/x/model.bin", "model.pth", "a/b/c", "a name"])
+def test_missing_weights_are_named(weights):
+    with pytest.raises(ssn_tf.InputError, match=f"{weights} is not a file"):
+        find_weights("resnet50", weights)
+
+
+def test_a_cut_download_of_the_pinned_weights_is_named(monkeypatch):
+    def cut(name, file, revision):
+        assert len(revision) == 40
+        raise type("RemoteProtocolError", (Exception,), {})
+
+    monkeypatch.setattr("huggingface_hub.try_to_load_from_cache", lambda *_, **__: None)
+    monkeypatch.setattr("huggingface_hub.hf_hub_download", cut)
+    with pytest.raises(ssn_tf.InputError, match=r"timm/resnet50.*RemoteProtocolError"):
+        find_weights("resnet50")

@@ -13,7 +13,7 @@ from helpers import assert_same_events, ssn
 
 import ssn_tf
 from ssn_tf.labels.read import read_labels
-from ssn_tf.runtime.events import find_events
+from ssn_tf.runtime.events import Chunk, find_events, respond
 from ssn_tf.scoring.metrics import score
 from ssn_tf.video.decode import read_frames
 from ssn_tf.video.encode import write_video
@@ -37,13 +37,14 @@ def follow(detector, samples, chunk):
     snippets = list(make_snippets(samples, detector.bundle.sampling, detector.bundle.streams))
     batches = [snippets[start : start + chunk] for start in range(0, len(snippets), chunk)]
     features = (
-        (
+        Chunk(
             detector.backend.encode(np.stack([own.pixels for own in batch])),
             np.array([own.known_s for own in batch]),
         )
         for batch in batches
     )
-    return list(find_events(detector.respond(features), detector.bundle.readout, "stream", 0.1))
+    responses = respond(features, detector.backend.respond, detector.bundle.state_shape)
+    return list(find_events(responses, detector.bundle.readout, "stream", 0.1))
 
 
 @pytest.mark.parametrize("mode", ["stream", "offline"])

@@ -1,6 +1,7 @@
 import dataclasses
 import shutil
 
+import numpy as np
 import onnx
 import pytest
 from helpers import assert_same_events, ssn
@@ -9,6 +10,7 @@ import ssn_tf
 from ssn_tf.deploy.bundling import export_bundle
 from ssn_tf.model.run import Run
 from ssn_tf.runtime.detector import Detector
+from ssn_tf.runtime.self_check import prove
 
 
 def with_fusion(run, fusion):
@@ -79,8 +81,9 @@ def test_a_graph_that_differs_fails_and_keeps_the_old_bundle(
     assert Detector.load(output).classes == ("jump", "spin", "swell")
 
 
-def test_export_replaces_nothing_but_a_bundle(run, caplog):
-    assert ssn("export", run=run, output=run) == 1
+def test_export_replaces_nothing_but_a_bundle(run, tmp_path, caplog):
+    (tmp_path / "bundle.json").write_text('{"another": "tool"}')
+    assert ssn("export", run=run, output=run) == ssn("export", run=run, output=tmp_path) == 1
     assert "holds files that are not a bundle's" in caplog.text
 
 
@@ -90,7 +93,7 @@ def test_export_replaces_nothing_but_a_bundle(run, caplog):
         ("encoder.onnx", lambda data: data[:-1] + b"x", "encoder.onnx is missing or damaged"),
         ("bundle.json", lambda data: data[:99], "bundle.json is damaged"),
         ("bundle.json", lambda data: data.replace(b"bias", b"bios"), "bundle.json is damaged"),
-        ("bundle.json", lambda data: data.replace(b'"version": 1', b'"version": 9'), "Upgrade"),
+        ("bundle.json", lambda data: data.replace(b'"version": 2', b'"version": 9'), "Upgrade"),
     ],
 )
 def test_a_damaged_bundle_is_named(bundle, tmp_path, file, damage, message):
@@ -98,3 +101,34 @@ def test_a_damaged_bundle_is_named(bundle, tmp_path, file, damage, message):
     (copy / file).write_bytes(damage((copy / file).read_bytes()))
     with pytest.raises(ssn_tf.InputError, match=message):
         Detector.load(copy)
+
+
+def test_a_bundle_holds_nothing_of_the_users_videos(fused, two_streams, tmp_path):
+    other = dataclasses.replace(fused, snippets=255 - fused.snippets)
+    export_bundle(other, tmp_path, ["fp32"], 1)
+    first, second = (dict(np.load(path / "self_check.npz")) for path in (two_streams, tmp_path))
+    assert len(first["snippets"]) == 8
+    np.testing.assert_equal(first, second)
+
+
+@pytest.mark.parametrize(
+    "spoil",
+    [
+        pytest.param(lambda pixels: pixels[..., ::-1], id="channels reversed"),
+        pytest.param(lambda pixels: np.roll(pixels, 1, axis=0), id="batch out of order"),
+        pytest.param(lambda pixels: np.roll(pixels, 1, axis=2), id="one pixel across"),
+        pytest.param(lambda pixels: pixels & 0xFE, id="lowest bit lost"),
+    ],
+)
+def test_the_self_check_notices_a_small_fault(two_streams, spoil):
+    detector = Detector.load(two_streams)
+    encode = detector.backend.encode
+    detector.backend.encode = lambda pixels: encode(np.ascontiguousarray(spoil(pixels)))
+    with pytest.raises(ssn_tf.InputError, match="self-check"):
+        prove(detector.backend, detector.bundle)
+
+
+def test_a_run_that_keras_cannot_load_is_not_called_damaged(run, monkeypatch):
+    monkeypatch.setattr("keras.saving.load_model", lambda *_: None.layers)
+    with pytest.raises(ssn_tf.InputError, match=r"is whole, but Keras .* cannot load it"):
+        Run.load(run)

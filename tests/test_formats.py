@@ -1,6 +1,7 @@
 """What users stored with any release still opens. scripts/make_fixture.py makes the fixtures."""
 
 import json
+import os
 import shutil
 from pathlib import Path
 
@@ -17,7 +18,10 @@ from ssn_tf.scoring.results import read_results
 FIXTURES = Path(__file__).parent / "fixtures"
 
 
-@pytest.fixture(params=range(1, 1 + max(own.FORMAT_VERSION for own in (shards, run, bundle))))
+VERSIONS = range(1, 1 + max(module.FORMAT_VERSION for module in (shards, run, bundle)))
+
+
+@pytest.fixture(params=VERSIONS)
 def stored(request, tmp_path):
     shutil.unpack_archive(FIXTURES / f"format-{request.param}.zip", tmp_path)
     return tmp_path
@@ -37,6 +41,26 @@ def test_a_stored_bundle_and_a_stored_run_find_what_they_did(stored):
         assert detector.bundle.variant("fp32").average_map
         events = detector.detect(stored / "videos/training.mp4", min_score=0.05)
         assert_same_events([max(events, key=lambda own: own.score)], [best], tolerance=0.05)
+
+
+@pytest.mark.parametrize("version", VERSIONS)
+def test_an_unfinished_run_goes_on_from_its_shards_and_checkpoints(
+    version, tmp_path, monkeypatch, caplog
+):
+    shutil.unpack_archive(FIXTURES / f"unfinished-{version}.zip", tmp_path)
+    monkeypatch.chdir(tmp_path)
+    for video in Path("videos").iterdir():
+        os.utime(video, (10**9, 10**9))
+    assert ssn("train", flagfile="run/train.flags") == 0
+    assert "Decoded 0 videos" in caplog.text and caplog.text.count("already finished") == 2
+    assert "Dense step: going on from step 100" in caplog.text
+    assert len(list(Path("run/checkpoints").iterdir())) == 4
+
+
+def test_a_stored_run_gives_its_new_bundle_the_split(stored):
+    assert ssn("export", run=stored / "run", output=stored / "bundle", precisions="fp32") == 0
+    split = bundle.Bundle.load(stored / "bundle").split
+    assert (list(split.training), list(split.validation)) == (["training"], ["validation"])
 
 
 def test_stored_shards_can_be_read(stored):

@@ -3,18 +3,22 @@
 import contextlib
 import http.server
 import json
+import os
+import subprocess
+import sys
 import threading
 import time
+from pathlib import Path
 
 import av
 import cv2
 import numpy as np
 import pytest
 from helpers import assert_same_events, ssn
+from servers import wait_until
 
 from ssn_tf import Camera, Detector, Feed, InputError, Report, Status
-from ssn_tf.runtime.live.blindness import BlindnessCheck
-from ssn_tf.runtime.live.clock import StreamClock
+from ssn_tf.runtime.live.capture import BlindnessCheck
 from ssn_tf.video.encode import write_video
 from ssn_tf.video.generated import Scene
 
@@ -44,35 +48,6 @@ def feeding(timed_pictures):
 
     threading.Thread(target=push, daemon=True).start()
     return feed
-
-
-@pytest.mark.parametrize(
-    ("stamps", "arrivals", "expected"),
-    [
-        pytest.param([50, 50.1, 50.2], [0, 0.4, 0.4], [0, 0.1, 0.2], id="jitter"),
-        pytest.param([0, 0.1, 3600, 3600.1], [0, 0.1, 0.2, 0.3], [0, 0.1, 0.2, 0.3], id="jump"),
-        pytest.param([95443.6, 0, 0.1], [0, 0.1, 0.2], [0, 0.1, 0.2], id="wrap"),
-        pytest.param([0, 0.1, 8], [0, 0.1, 8], [0, 0.1, 8], id="gap"),
-        pytest.param([0, 0.1, 0.2, 8], [0, 7.9, 7.9, 8], [0, 0.1, 0.2, 8], id="backlog, then gap"),
-        pytest.param([70, 70.1, 0], [0, 0.1, 8], [0, 0.1, 8], id="restart after silence"),
-        pytest.param([0, 0.1, 0.1, 0.2], [0, 0.1, 0.1, 0.2], [0, 0.1, None, 0.2], id="repeat"),
-        pytest.param([None, 7, None, 7.2], [0, 0.5, 0.5, 0.5], [0, 0.1, 0.2, 0.3], id="no stamp"),
-    ],
-)
-def test_stream_time_is_true(stamps, arrivals, expected):
-    clock = StreamClock()
-    times_s = [clock.time_s(*own, usual_s=0.1) for own in zip(stamps, arrivals, strict=True)]
-    assert times_s == pytest.approx(expected)
-
-
-@pytest.mark.parametrize("drift", [-1e-4, 1e-4])
-def test_utc_follows_a_drifting_camera_for_a_day(drift, monkeypatch):
-    clock, delays_s = StreamClock(), np.random.default_rng(0).exponential(0.1, 86400)
-    for second, delay_s in enumerate(delays_s.tolist()):
-        time_s = clock.time_s(second * (1 + drift), second + delay_s, 1.0)
-    monkeypatch.setattr("time.monotonic", lambda: 86400.0)
-    monkeypatch.setattr("time.time", lambda: 1e9 + 86400.0)
-    assert time_s + clock.utc_offset_s == pytest.approx(1e9 + 86399, abs=0.05)
 
 
 def test_sources_in_one_batch_give_what_each_gives_alone(detector, footage):
@@ -120,7 +95,7 @@ def test_a_picture_that_is_black_or_frozen_is_noticed_and_a_quiet_one_is_not():
     stirred[:4, :4] += 8
     dark[:4, :60] = 255  # The camera's name.
     pictures = [room, stirred] * 5 + [room] * 10 + [dark] * 10 + [room]
-    sights = [check.see(own, second)[0] for second, own in enumerate(pictures)]
+    sights = [(check.see(own, second), check.sight)[1] for second, own in enumerate(pictures)]
     assert "".join(own[0] for own in sights) == "v" * 15 + "f" * 5 + "v" * 4 + "b" * 6 + "v"
 
 
@@ -202,3 +177,37 @@ def test_motion_jpeg_over_http_is_timed_by_arrival_and_tried_again(detector):
         gap = next(own for own in watch if isinstance(own, Status) and own.status == "gap")
         server.shutdown()
     assert gap.start_s > 2.2  # At 25 a second, the 40 frames would last 1.6 s.
+
+
+def test_a_slow_caller_costs_no_snippet(detector, tmp_path):
+    write_video(tmp_path / "a.mp4", Scene.random(7, 5).pictures(20), 20)
+    watch = detector.watch(Camera(tmp_path / "a.mp4", "a", realtime=True))
+    messages, health = iter(watch), watch.health["a"]
+    next(messages)
+    wait_until(lambda: health.time_s > 3.9, 15)  # While the caller is busy with the first message.
+    assert any(isinstance(message, Report) for message in messages)
+
+
+@pytest.mark.skipif(not Path("/dev/full").exists(), reason="needs Linux's /dev/full")
+@pytest.mark.parametrize("fault", ["2>/dev/full", "2>&-", "broken pipe", "full pipe"])
+def test_a_live_run_outlasts_its_standard_error(bundle, tmp_path, fault):
+    write_video(tmp_path / "a.mp4", Scene.random(7, 5).pictures(20), 20)
+    words = [sys.executable, "-m", "ssn_tf.detect", f"--model={bundle}", "--realtime", "a.mp4"]
+    reading, writing = os.pipe()
+    line = f'exec "$@" {fault if ">" in fault else ""}'
+    with subprocess.Popen(
+        ["sh", "-c", line, "sh", *words], cwd=tmp_path, stdout=subprocess.PIPE, stderr=writing
+    ) as service:
+        if fault == "broken pipe":
+            os.close(reading)
+        elif fault == "full pipe":
+            wait_until(lambda: b"Connected" in os.read(reading, 4096))
+            filling = os.open(f"/proc/self/fd/{writing}", os.O_WRONLY | os.O_NONBLOCK)
+            with contextlib.suppress(BlockingIOError):
+                while os.write(filling, b"."):
+                    pass
+        try:
+            printed, _ = service.communicate(timeout=30)
+        finally:
+            service.kill()
+    assert service.returncode == 0 and b'"label"' in printed

@@ -8,12 +8,15 @@ import subprocess
 import sys
 from pathlib import Path
 
+import keras
 import numpy as np
 import pytest
 from helpers import ssn
 from servers import free_port, wait_until
 
+from ssn_tf.model.branch import Branch
 from ssn_tf.model.run import Run
+from ssn_tf.training.checkpoints import Checkpoints
 
 
 @pytest.fixture(scope="module")
@@ -133,3 +136,55 @@ def test_two_workers_equal_one_though_one_is_killed_and_restarted(flags, unbroke
     assert statuses == [0, 0], logs[0].read_text() + logs[1].read_text()
     assert "Dense step: going on from step" in logs[1].read_text() and not runs[1].exists()
     np.testing.assert_allclose(weights(runs[0]), unbroken, atol=1e-3)
+
+
+def test_a_processor_that_rounds_differently_goes_on_from_the_checkpoints(
+    flags, tmp_path, monkeypatch, caplog
+):
+    def interrupt(*_):
+        raise KeyboardInterrupt
+
+    with monkeypatch.context() as patched:
+        patched.setattr("ssn_tf.training.calibration.calibrate", interrupt)
+        assert ssn("train", **flags | {"proposals": "tag"}, run=tmp_path) == 130
+    before, adapt = set(tmp_path.glob("checkpoints/*")), Branch.adapt
+    monkeypatch.setattr(
+        Branch, "adapt", lambda self, mean, spread: adapt(self, mean + 1e-5, spread)
+    )
+    assert ssn("train", **flags | {"proposals": "tag"}, run=tmp_path) == 0
+    assert caplog.text.count("already finished") == 3
+    assert set(tmp_path.glob("checkpoints/*")) == before
+
+
+@pytest.mark.parametrize("scaled", [(True, False), (False, True)], ids=["to a CPU", "to a GPU"])
+def test_a_checkpoint_moves_between_float16_and_float32(tmp_path, scaled):
+    def training(is_scaled):
+        weight, adam = keras.Variable([0.0]), keras.optimizers.Adam()
+        optimizer = keras.optimizers.LossScaleOptimizer(adam) if is_scaled else adam
+        optimizer.build([weight])
+        return Checkpoints(tmp_path, [weight], optimizer, lambda: None), weight, adam.variables[-1]
+
+    checkpoints, weight, moment = training(scaled[0])
+    weight.assign([3.0])
+    moment.assign([7.0])
+    checkpoints.save(5)
+    checkpoints, weight, moment = training(scaled[1])
+    checkpoints.restore()
+    assert (weight[0], moment[0], checkpoints.done) == (3, 7, 5)
+
+
+@pytest.mark.parametrize("scheme", ["", "file://"])
+def test_a_second_training_in_one_run_is_refused(flags, tmp_path, monkeypatch, caplog, scheme):
+    run, statuses = f"{scheme}{tmp_path}/run", []
+
+    def train_again(*_):
+        monkeypatch.undo()
+        monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path / "another machine"))
+        statuses.append(ssn("train", **flags, run=run, overwrite=True))
+        raise KeyboardInterrupt
+
+    monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path / "cache"))
+    monkeypatch.setattr("ssn_tf.training.calibration.calibrate", train_again)
+    assert ssn("train", **flags, run=run) == 130
+    assert statuses == [1] and "Another training is writing into" in caplog.text
+    assert ssn("train", **flags, run=run) == 0

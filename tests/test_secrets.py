@@ -51,7 +51,7 @@ def test_a_token_in_the_path_is_hidden(path, token):
 
 
 def test_a_name_before_a_url_is_no_part_of_its_login():
-    [camera] = read_inputs(["hall=rtsp://user:hunter2@camera/live"], None, None, False)
+    [camera] = read_inputs(["hall=rtsp://user:hunter2@camera/live"], None, {})
     assert (camera.name, camera.source) == ("hall", "rtsp://user:hunter2@camera/live")
 
 

@@ -5,8 +5,12 @@ import pytest
 from helpers import ssn, write_scenes
 
 from ssn_tf import InputError
+from ssn_tf.data.corpus import join
+from ssn_tf.data.features import FeatureCache
 from ssn_tf.data.shards import ShardSet, update_shards
 from ssn_tf.data.views import random_view
+from ssn_tf.labels.labels import Action, LabelledVideo
+from ssn_tf.labels.split import Split
 from ssn_tf.video.sampling import Sampling, sample_video
 from ssn_tf.video.snippets import STREAM_CHANNELS, make_snippets
 
@@ -37,7 +41,7 @@ def test_only_what_changed_is_decoded_again(folder, caplog):
     assert prepare(folder, snippet_rate=2) == 0
     decoded = [message.split()[1] for message in caplog.messages if message.startswith("Decoded")]
     assert decoded == ["3", "0", "1", "3"]
-    assert len(list((folder / "shards").iterdir())) == 1 + 2 * 3
+    assert len(list((folder / "shards").iterdir())) == 1 + 2 * 7
 
 
 def test_training_and_serving_see_the_same_snippets_but_for_jpeg(folder):
@@ -121,3 +125,37 @@ def test_a_damaged_shard_is_named(folder, damage):
     shard.path.write_bytes(damage(shard.path.read_bytes()))
     with pytest.raises(InputError, match=f"{shard.path.name} is missing or damaged"):
         list(shard.read())
+
+
+def test_other_settings_leave_the_shards_that_earlier_runs_need(folder):
+    assert prepare(folder, snippet_rate=4) == 0
+    before = ShardSet.load(folder / "shards").videos
+    labels = (folder / "labels.csv").read_text()
+    (folder / "labels.csv").write_text(labels.replace("box_1,", "box_0,"))
+    assert prepare(folder, snippet_rate=2) == 0
+    assert all(len(list(shard.read())) == 24 for shard in before.values())
+
+    (folder / "labels.csv").write_text(labels)
+    data = {"annotations": folder / "labels.csv", "shards": folder / "shards", "snippet_rate": 4}
+    assert ssn("train", **data, run=folder / "run", steps=1, views=1, streams="rgb") == 0
+
+    (folder / "labels.csv").write_text(labels.replace("box_1,", "box_0,"))
+    assert prepare(folder, snippet_rate=2, overwrite=True) == 0
+    assert [name for name, shard in before.items() if shard.path.exists()] == ["box_1"]
+
+
+def test_videos_of_one_length_get_different_views(folder):
+    sampling, video = Sampling(4, 32), folder / "videos/box_0.mp4"
+    shards = update_shards(folder / "shards", {"a": video, "b": video}, sampling).videos
+    videos = [LabelledVideo(name, (Action("x", 0, 1),)) for name in shards]
+    clips = join(Split(videos, []), sampling, shards).training
+    cache = FeatureCache(folder, lambda pixels: pixels.mean(axis=(1, 2)), "", sampling, ("rgb",), 0)
+    cache.fill([(clip, view) for clip in clips for view in (0, 1)])
+    assert np.array_equal(*(cache.load(clip, 0) for clip in clips))
+    assert not np.allclose(*(cache.load(clip, 1) for clip in clips), atol=1)
+
+
+def test_actions_too_short_for_the_grid_are_named(folder, caplog):
+    append_row(folder, "box_0,0,0.2,jump,training")
+    assert prepare(folder, snippet_rate=4) == 0
+    assert "1 labels are too short for 4 snippets a second" in caplog.text

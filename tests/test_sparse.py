@@ -34,6 +34,7 @@ def clip(snippets, *actions, shard=None):
         shard or records.Shard(Path("a"), snippets, 1.0),
         segments,
         (0, snippets),
+        1.0,
     )
 
 

@@ -7,7 +7,7 @@ import pytest
 
 from ssn_tf import InputError
 from ssn_tf.runtime.prefetch import prefetched
-from ssn_tf.video.decode import read_frames
+from ssn_tf.video.decode import read_frames, upright_frames
 from ssn_tf.video.encode import write_video
 from ssn_tf.video.library import find_videos, match_names, video_id
 from ssn_tf.video.sampling import Sampling, sample_frames, sample_video
@@ -197,3 +197,16 @@ def test_skipping_a_large_videos_frames_changes_no_picture(tmp_path, rate_hz, mo
     assert len(some) <= most
     samples = (sample_frames(frames, sampling.grid) for frames in (some, every))
     np.testing.assert_equal(*([(own.time_s, own.picture) for own in each] for each in samples))
+
+
+@pytest.mark.parametrize("matrix", [8, 10, 14], ids=["YCgCo", "BT.2020 constant", "ICtCp"])
+def test_a_colour_tag_that_ffmpeg_cannot_convert_is_passed_over(tmp_path, matrix):
+    with av.open(str(path := tmp_path / "a.mp4"), "w") as container:
+        stream = container.add_stream("libx264", 25, width=32, height=32)
+        stream.codec_context.colorspace = matrix
+        frame = av.VideoFrame.from_ndarray(np.full((32, 32, 3), 90, np.uint8), "rgb24")
+        container.mux([*stream.encode(frame.reformat(format="yuv420p")), *stream.encode()])
+    with av.open(str(path)) as container:
+        assert next(container.decode(video=0)).colorspace == matrix
+    [sample], [whole] = sample_video(path, Sampling(4, 32)), upright_frames(path)
+    assert [sample.picture.mean(), whole.picture().mean()] == pytest.approx([90, 90], abs=3)

@@ -29,8 +29,9 @@ def feeding(annotations: Path, videos: Path, work: Path, rounds: int) -> Iterato
     tasks: list[Task] = []
 
     class Collecting(Workshop):
-        def fit(self, name: str, task: Task, *settings: object) -> None:
+        def fit(self, name: str, task: Task, *settings: object) -> str:
             tasks.append(task)
+            return name
 
     options = TrainingOptions(
         annotations=annotations,

@@ -8,12 +8,13 @@ from typing import cast
 
 import numpy as np
 
+from benchmarks import video as video_benchmarks
 from benchmarks.measure import Row, faster, race, share
 from ssn_tf import Detector
 from ssn_tf.core.geometry import Geometry
 from ssn_tf.core.grid import Grid
 from ssn_tf.core.pyramid import Pyramid
-from ssn_tf.runtime.events import find_events
+from ssn_tf.runtime.events import Chunk, find_events, respond
 from ssn_tf.runtime.pooling import ReorderedPooling
 from ssn_tf.runtime.readout import Readout
 from ssn_tf.video.sampling import Sampling, sample_video
@@ -72,9 +73,11 @@ def after_the_network(detector: Detector, video: Path, rounds: int) -> Iterator[
     bundle, sampling = detector.bundle, cast(Sampling, detector.bundle.sampling)
     snippets = list(make_snippets(sample_video(video, sampling), sampling, bundle.streams))
     pixels, count = np.stack([own.pixels for own in snippets]), len(snippets)
-    responses, known_s = map(
-        np.concatenate, zip(*detector.respond(detector.encode(snippets)), strict=True)
+    chunks = respond(
+        video_benchmarks.encode(detector, snippets), detector.backend.respond, bundle.state_shape
     )
+    responses = np.concatenate([chunk.rows for chunk in chunks])
+    known_s = np.array([snippet.known_s for snippet in snippets])
     lowest = min(detector.thresholds("stream").values())
     for batch, kind in ((detector.backend.batch, "a file"), (1, "one camera")):
         batches = [slice(first, first + batch) for first in range(0, count, batch)]
@@ -85,15 +88,15 @@ def after_the_network(detector: Detector, video: Path, rounds: int) -> Iterator[
         ways = {"encoder": encode}
         for classes in (20, 200):
             readout, widened = _widened(bundle.readout, responses, classes)
-            chunks = [(widened[own], known_s[own]) for own in batches]
-            ways[f"{classes} classes"] = functools.partial(_events, chunks, readout, lowest)
+            pushes = [Chunk(widened[own], known_s[own]) for own in batches]
+            ways[f"{classes} classes"] = functools.partial(_events, pushes, readout, lowest)
         encoder, *costs = race(ways, rounds)
         for name, cost in zip(list(ways)[1:], costs, strict=True):
             work = f"after the network, a snippet of {kind}, {name}; the encoder"
             yield share(work, cost.cpu_s / count, encoder.cpu_s / count)
 
 
-def _events(chunks: list[tuple[np.ndarray, np.ndarray]], readout: Readout, lowest: float) -> object:
+def _events(chunks: list[Chunk], readout: Readout, lowest: float) -> object:
     return list(find_events(chunks, readout, "stream", lowest))
 
 

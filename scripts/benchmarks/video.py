@@ -14,12 +14,12 @@ from robustness import resampled
 
 from benchmarks.measure import Row, duration, faster, race, share
 from ssn_tf import Detector
-from ssn_tf.runtime.events import EventFinder, find_events
+from ssn_tf.runtime.events import Chunk, EventFinder, find_events, respond
 from ssn_tf.video.decode import read_frames
 from ssn_tf.video.encode import write_video
 from ssn_tf.video.library import find_videos
 from ssn_tf.video.sampling import Sample, Sampling, sample_video
-from ssn_tf.video.snippets import make_snippets, snippet_shape
+from ssn_tf.video.snippets import Snippet, make_snippets, snippet_shape
 
 FPS = 30
 
@@ -54,9 +54,9 @@ def profile(detector: Detector, video: Path, rounds: int) -> Iterator[Row]:
     reading = video, sampling.picture_size, sampling.crop, sampling.frame_grid
     samples = list(sample_video(video, sampling))
     snippets = list(make_snippets(samples, sampling, bundle.streams))
-    features = list(detector.encode(snippets))
+    features = encode(detector, snippets)
     responses, lowest = (
-        list(detector.respond(features)),
+        list(respond(features, detector.backend.respond, bundle.state_shape)),
         min(detector.thresholds("offline").values()),
     )
     frames = list(itertools.islice(read_frames(*reading), 50))
@@ -64,8 +64,10 @@ def profile(detector: Detector, video: Path, rounds: int) -> Iterator[Row]:
         "decoding": lambda: collections.deque(read_frames(*reading), 0),
         "scaling and colour": lambda: [own.picture.__wrapped__() for own in frames],  # type: ignore[attr-defined]
         "frame difference": lambda: list(make_snippets(samples, sampling, bundle.streams)),
-        "encoder": lambda: list(detector.encode(snippets)),
-        "temporal graph": lambda: list(detector.respond(features)),
+        "encoder": lambda: encode(detector, snippets),
+        "temporal graph": lambda: list(
+            respond(features, detector.backend.respond, bundle.state_shape)
+        ),
         "pooling and suppression": lambda: list(
             find_events(responses, bundle.readout, "offline", lowest)
         ),
@@ -79,6 +81,17 @@ def profile(detector: Detector, video: Path, rounds: int) -> Iterator[Row]:
             "",
             f"{cpu_s / sum(times_s.values()):.0%}",
         )
+
+
+def encode(detector: Detector, snippets: list[Snippet]) -> list[Chunk]:
+    size = detector.backend.batch
+    return [
+        Chunk(
+            detector.backend.encode(np.stack([each.pixels for each in snippets[at : at + size]])),
+            np.array([each.known_s for each in snippets[at : at + size]]),
+        )
+        for at in range(0, len(snippets), size)
+    ]
 
 
 def _decode(video: Path) -> int:

@@ -8,16 +8,15 @@ import os
 import signal
 import sys
 from collections.abc import Callable, Iterator, Sequence
-from pathlib import Path
 from typing import NoReturn, cast
 
 from ssn_tf.cli.flags import Options, describe_flags, parse_flags
 from ssn_tf.cli.standard_error import StandardError
-from ssn_tf.core.errors import InputError, require
+from ssn_tf.core.errors import InputError
 from ssn_tf.core.log import log
 from ssn_tf.core.progress import print_line
 
-_TRAINING = "tensorflow", "keras", "onnx", "tf2onnx", "huggingface_hub", "safetensors"
+_TRAINING = "tensorflow", "keras", "onnx", "tf2onnx", "huggingface_hub", "safetensors", "filelock"
 _EXTRAS = {"apache_beam": "beam", **dict.fromkeys(_TRAINING, "train")}
 
 
@@ -94,24 +93,3 @@ def _stop_signals() -> list[signal.Signals]:
     hang_up = getattr(signal, "SIGHUP", None)  # Windows has none.
     heeds_hang_up = hang_up and signal.getsignal(hang_up) != signal.SIG_IGN
     return [signal.SIGINT, signal.SIGTERM, *([signal.SIGHUP] if heeds_hang_up else [])]
-
-
-def check_output(
-    output: Path | None,
-    *inputs: Path | None,
-    suffixes: Sequence[str] = (".json",),
-    flag: str = "output",
-) -> None:
-    """Refuses, before any work is done, an --output that would fail or would replace an input."""
-    if output is None:
-        return
-    require(
-        output.suffix.lower() in suffixes, f"--{flag}={output} must end in {' or '.join(suffixes)}."
-    )
-    require(not output.is_dir(), f"--{flag}={output} is a folder. Give a file's name.")
-    require(
-        all(output.resolve() != path.resolve() for path in inputs if path),
-        f"--{flag}={output} would replace an input. Give another name.",
-    )
-    output.parent.mkdir(parents=True, exist_ok=True)
-    require(os.access(output.parent, os.W_OK), f"{output.parent} is not writable.")

@@ -10,7 +10,7 @@ from ssn_tf.cli.writing import WritingOptions
 from ssn_tf.core.errors import require
 from ssn_tf.runtime.bundle import Precision
 from ssn_tf.runtime.choice import BackendName
-from ssn_tf.runtime.live.camera import Limits
+from ssn_tf.runtime.live.sources import Limits
 from ssn_tf.runtime.readout import Mode
 
 
@@ -25,6 +25,9 @@ class DetectOptions(WritingOptions, DeliveryOptions, Limits):
     cameras: Annotated[Path | None, "More inputs, with names and crops, in a JSON file."] = None
     crop: Annotated[
         tuple[float, ...] | None, "In place of the bundle's: left,top,right,bottom, from 0 to 1."
+    ] = None
+    ca_file: Annotated[
+        Path | None, "A certificate to trust beside the system's, such as a camera's own, as PEM."
     ] = None
     realtime: Annotated[bool, "Plays files at their own speed, all at once, as cameras."] = False
     mode: Annotated[

@@ -1,7 +1,8 @@
 """One run of `detect`: the recordings one after another, and then the live sources together."""
 
+import contextlib
 import dataclasses
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -12,11 +13,14 @@ from ssn_tf.cli.command import stopping_on_signals
 from ssn_tf.cli.delivery import Delivery
 from ssn_tf.cli.detect_options import DetectOptions
 from ssn_tf.core.errors import InputError
+from ssn_tf.core.files import content_id, fingerprint
 from ssn_tf.core.log import log
 from ssn_tf.core.progress import progress
 from ssn_tf.labels.read import read_labels
+from ssn_tf.outputs.formats import output_paths, write_output
+from ssn_tf.outputs.journal import Journal
 from ssn_tf.runtime.detector import Detector
-from ssn_tf.runtime.live.camera import Camera, Limits
+from ssn_tf.runtime.live.sources import Camera, Health, Limits
 from ssn_tf.runtime.live.watch import Watch
 from ssn_tf.runtime.messages import Message, Report
 from ssn_tf.runtime.readout import Mode
@@ -33,32 +37,59 @@ class Detection:
             require_thumos_classes(detector.classes)
         self._options, self._detector, self._delivery = options, detector, delivery
         self._mode, self._count = mode, 0
-        thresholds, warns = detector.thresholds(mode), options.early_warning
+        self._journal = options.first_output and Journal(options.first_output)
         self._results = Results(
-            {}, mode, thresholds, options.min_score, started={} if warns else None
+            {},
+            mode,
+            detector.thresholds(mode),
+            options.min_score,
+            started={} if options.early_warning else None,
+            split=detector.bundle.split,
         )
 
     def run(self, cameras: Sequence[Camera]) -> list[str]:
         """Returns the errors: one bad source does not cost the others their results."""
-        options, results = self._options, self._results
-        results.events.update({camera.name: [] for camera in cameras})
-        if self._detector.bundle.takes_video:
-            results.files.update(
-                {own.name: own.source for own in cameras if isinstance(own.source, Path)}
-            )
-        options.check_free(results.events, results.files)
+        options, results, journal = self._options, self._results, self._journal
+        names = [camera.name for camera in cameras]
+        files = {each.name: each.source for each in cameras if isinstance(each.source, Path)}
+        results.files.update(files if self._detector.bundle.takes_video else {})
+        if journal:
+            read = options.proposal_file, options.annotations, options.cameras
+            inputs = *read, *self._detector.bundle.files
+            options.check_outputs(names, results.files, inputs, journal.has_written)
         live = [camera for camera in cameras if camera.is_live and self._mode == "stream"]
-        self._read_all([camera for camera in cameras if camera not in live])
+        try:
+            self._read_all([camera for camera in cameras if not (live and camera in live)])
+        except (KeyboardInterrupt, OSError):
+            results.unfinished.extend(name for name in names if name not in results.events)
+            if journal and results.durations_s:
+                self._write_output(names)
+                what = (
+                    f"{options.output} is partial" if options.output else "Nothing is written yet"
+                )
+                log.warning(
+                    f"{what}: {len(results.events)} of {len(names)} videos are finished. The same "
+                    "command goes on from there."
+                )
+            raise
         if live:
-            watch = self._watch(*live)
+            watch = self._watch(live)
             with self._delivery.live(watch), stopping_on_signals(watch.stop):
-                self._follow(watch)
+                self._record(live, watch.health, self._follow(watch))
         failures = list(results.failures.values())
         if results.durations_s:
             minutes = sum(results.durations_s.values()) / 60
             log.info(f"{self._count} events in {minutes:.1f} minutes of video ({self._mode} mode).")
-            failures += options.write(results, self._detector.classes)
+            self._write_output(names)
+            failures += options.write_extras(results, self._detector.classes)
+        if journal:
+            journal.remove()
         return list(dict.fromkeys(failures))
+
+    def _write_output(self, names: Sequence[str]) -> None:
+        if self._journal and (output := self._options.output):
+            write_output(output, self._results)
+            self._journal.note_written(output_paths(output, names))
 
     def _read_all(self, recordings: Sequence[Camera]) -> None:
         options, names = self._options, [camera.name for camera in recordings]
@@ -66,64 +97,86 @@ class Detection:
         fps = _stated_fps(options.annotations, names) if options.annotations else {}
         for number, camera in enumerate(recordings, 1):
             with progress(f"{camera.name} ({number}/{len(names)})", None, " s of video") as bar:
-                self._read(
-                    camera, bar, options.fps or fps.get(camera.name), proposals_s.get(camera.name)
-                )
+                given = options.fps or fps.get(camera.name), proposals_s.get(camera.name)
+                self._read(camera, bar, *given)
 
     def _read(
         self, camera: Camera, bar: "tqdm[Any]", fps: float | None, proposals_s: np.ndarray | None
     ) -> None:
-        def advance(done_s: float) -> None:
-            self._results.durations_s[camera.name] = done_s
-            bar.update(int(done_s) - bar.n)
+        """Takes a recording's results from the journal, if an interrupted run has finished it."""
+        key = self._key(camera, fps, proposals_s)
+        if self._journal and key and (entry := self._journal.get(key)):
+            health = Health(time_s=entry["time_s"], gaps_s=entry["gaps_s"])
+            reports = [Report(**fields) for fields in entry["reports"]]
+            for report in reports:
+                self._deliver(report, brief=not self._options.early_warning)
+        else:
+            watch = self._watch([camera], fps=fps, proposals_s=proposals_s)
+            health = watch.health[camera.name]
+            watch.on_progress = lambda: bar.update(int(health.time_s) - bar.n)
+            reports = self._follow(watch, brief=not self._options.early_warning)
+            if self._journal and key and not health.failure:
+                found = list(map(vars, reports))
+                entry = {"time_s": health.time_s, "gaps_s": health.gaps_s, "reports": found}
+                self._journal.add(key, entry)
+        self._record([camera], {camera.name: health}, reports)
 
-        if self._options.early_warning:
-            watch = self._watch(camera)
-            watch.on_progress = lambda: advance(watch.health[camera.name].time_s)
-            self._follow(watch)
-            return
-        events = self._detector.stream(
-            camera,
-            mode=self._mode,
-            min_score=self._options.min_score,
-            fps=fps,
-            proposals_s=proposals_s,
-            on_progress=advance,
+    def _key(self, camera: Camera, fps: float | None, proposals_s: np.ndarray | None) -> str | None:
+        """Of all that a file's events depend on."""
+        if not (self._journal and isinstance(camera.source, Path) and camera.source.is_file()):
+            return None
+        options, status = self._options, camera.source.stat()
+        return fingerprint(
+            (camera.name, status.st_size, status.st_mtime_ns, camera.crop, fps),
+            None if proposals_s is None else proposals_s.tolist(),
+            (self._detector.bundle.checksums, self._detector.backend.precision),
+            (self._mode, self._results.thresholds, options.min_score),
+            (options.early_warning, options.start_score),
         )
-        try:
-            for event in events:
-                self._take(Report.of(camera.name, event), brief=True)
-        except InputError as error:
-            self._results.failures[camera.name] = str(error)
 
-    def _watch(self, *cameras: Camera) -> Watch:
+    def _watch(self, cameras: Sequence[Camera], **more: Any) -> Watch:
         names = ["min_score", "early_warning", "start_score"]
         names += [field.name for field in dataclasses.fields(Limits)]
-        return self._detector.watch(
-            *cameras, **{name: getattr(self._options, name) for name in names}
-        )
+        settings = {name: getattr(self._options, name) for name in names}
+        return self._detector.watch(*cameras, mode=self._mode, **settings, **more)
 
-    def _follow(self, watch: Watch) -> None:
-        failure = None
+    def _follow(self, watch: Watch, brief: bool = False) -> list[Report]:
+        """Returns the reports only if they will be written, so that a stream can run for ever."""
+        reports = []
         try:
-            for message in watch:
-                self._take(message)
-        except InputError as error:  # A source's own, which its health names, or the back end's.
-            failure = None if any(own.failure for own in watch.health.values()) else str(error)
-        for name, health in watch.health.items():
-            if health.time_s:
-                self._results.durations_s[name] = health.time_s
-            if reason := health.failure or failure:
-                self._results.failures[name] = reason
+            with contextlib.closing(iter(watch)) as messages:
+                for message in messages:
+                    self._deliver(message, brief)
+                    if self._journal and isinstance(message, Report):
+                        reports.append(message)
+        except InputError as error:
+            if not any(health.failure for health in watch.health.values()):  # The back end's.
+                for health in watch.health.values():
+                    health.failure = str(error)
+        return reports
 
-    def _take(self, message: Message, brief: bool = False) -> None:
+    def _deliver(self, message: Message, brief: bool) -> None:
+        self._count += isinstance(message, Report) and message.state == "ended"
         self._delivery.send(message, brief)
-        if isinstance(message, Report):
-            self._count += message.state == "ended"
-            by_state = {"ended": self._results.events, "started": self._results.started}
-            # Only if they will be written, so that a stream can run for ever.
-            if self._options.keeps_events and (kept := by_state.get(message.state)) is not None:
-                kept.setdefault(message.video, []).append(message)
+
+    def _record(
+        self, cameras: Sequence[Camera], healths: Mapping[str, Health], reports: Sequence[Report]
+    ) -> None:
+        results = self._results
+        for camera in cameras:
+            name, health = camera.name, healths[camera.name]
+            found = [report for report in reports if report.video == name]
+            if health.time_s:
+                results.durations_s[name] = health.time_s
+                if self._journal and isinstance(camera.source, Path):
+                    results.content_ids[name] = content_id(camera.source)
+            if health.gaps_s:
+                results.gaps_s[name] = health.gaps_s
+            if health.failure:
+                results.failures[name] = health.failure
+            if results.started is not None:
+                results.started[name] = [report for report in found if report.state == "started"]
+            results.events[name] = [report for report in found if report.state == "ended"]
 
 
 def _stated_fps(annotations: Path, ids: Sequence[str]) -> dict[str, float | None]:

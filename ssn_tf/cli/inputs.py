@@ -1,17 +1,18 @@
 """Turns `detect`'s inputs into named sources."""
 
+import dataclasses
 import itertools
 import json
 import os
 import re
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from pathlib import Path
+from typing import Any
 
 from ssn_tf.core.errors import InputError, require
 from ssn_tf.core.secrets import is_address, remember
-from ssn_tf.runtime.live.camera import Camera
+from ssn_tf.runtime.live.sources import Camera
 from ssn_tf.video.addresses import is_device, is_url
-from ssn_tf.video.decode import Crop
 from ssn_tf.video.library import video_id
 
 Finder = Callable[[Path], dict[str, Path]]
@@ -21,17 +22,17 @@ _SHAPE = '{"hall": {"source": "rtsp://camera/live", "crop": [0, 0, 0.5, 1]}}'
 
 
 def read_inputs(
-    inputs: Sequence[str], cameras_file: Path | None, crop: Crop | None, realtime: bool
+    inputs: Sequence[str], cameras_file: Path | None, shared: Mapping[str, Any]
 ) -> list[Camera]:
-    """Each is SOURCE or NAME=SOURCE. A folder is left as it is."""
+    """Each is SOURCE or NAME=SOURCE. A folder is left as it is. `shared` are fields of `Camera`."""
     cameras = []
     for text in inputs:
         named = _NAMED.fullmatch(text)
         name, source = (
             named.groups() if named and not (_exists(text) or is_address(text)) else ("", text)
         )
-        cameras.append(_camera(source, name, crop, realtime))
-    return cameras + (list(_read_cameras(cameras_file, crop, realtime)) if cameras_file else [])
+        cameras.append(_camera(source, name, shared))
+    return cameras + (list(_read_cameras(cameras_file, shared)) if cameras_file else [])
 
 
 def expand_folders(cameras: Sequence[Camera], find: Finder) -> list[Camera]:
@@ -42,7 +43,7 @@ def expand_folders(cameras: Sequence[Camera], find: Finder) -> list[Camera]:
         if isinstance(folder := camera.source, Path) and folder.is_dir():
             prefix = "" if camera.name == str(folder) else f"{camera.name}/"
             inside = [
-                Camera(path, prefix + name, camera.crop, camera.realtime)
+                dataclasses.replace(camera, source=path, name=prefix + name)
                 for name, path in find(folder).items()
             ]
         for own in inside:
@@ -55,22 +56,22 @@ def expand_folders(cameras: Sequence[Camera], find: Finder) -> list[Camera]:
     return list(found.values())
 
 
-def _camera(source: str, name: str, crop: Crop | None, realtime: bool) -> Camera:
+def _camera(source: str, name: str, shared: Mapping[str, Any]) -> Camera:
     if is_url(source) or is_device(source):  # A device that is not there may yet be plugged in.
-        return Camera(source, name, crop, realtime)
+        return Camera(source, name, **shared)
     require(
         _exists(source),
         f"{source} does not exist. Give a video, a folder, or a URL such as rtsp://camera/live.",
     )
     path = Path(source)
-    return Camera(path, name or ("" if path.is_dir() else video_id(path.name)), crop, realtime)
+    return Camera(path, name or ("" if path.is_dir() else video_id(path.name)), **shared)
 
 
 def _exists(text: str) -> bool:
     return os.path.exists(text)  # noqa: PTH110 - Path.exists raises on a name that is too long.
 
 
-def _read_cameras(path: Path, crop: Crop | None, realtime: bool) -> Iterator[Camera]:
+def _read_cameras(path: Path, shared: Mapping[str, Any]) -> Iterator[Camera]:
     def without_repeats(pairs: list[tuple[str, object]]) -> dict[str, object]:
         for text in itertools.chain.from_iterable(pairs):
             if isinstance(text, str) and not _exists(str(path.parent / text)):
@@ -85,12 +86,15 @@ def _read_cameras(path: Path, crop: Crop | None, realtime: bool) -> Iterator[Cam
         require(entries, f"{path} lists no camera. It must look like {_SHAPE}")
         for name, entry in entries.items():
             entry = {"source": entry} if isinstance(entry, str) else entry
-            if unknown := sorted(entry.keys() - {"source", "crop"}):
+            if unknown := sorted(entry.keys() - {"source", "crop", "ca_file"}):
                 raise ValueError(f"'{name}' has the unknown key '{unknown[0]}'")
             source = entry["source"]
             if not is_address(source) or _exists(str(path.parent / source)):
                 source = str(path.parent / source)
-            yield _camera(source, name, entry.get("crop", crop), realtime)
+            settings = {**shared, "crop": entry.get("crop", shared.get("crop"))}
+            if "ca_file" in entry:
+                settings["ca_file"] = path.parent / entry["ca_file"]
+            yield _camera(source, name, settings)
     except (ValueError, LookupError, TypeError, AttributeError, RecursionError) as error:
         raise InputError(
             f"{path}: {type(error).__name__}: {error}. It must look like {_SHAPE}"

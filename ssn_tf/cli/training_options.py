@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Annotated
 
 from ssn_tf.cli.data_options import DataOptions, Fps
 from ssn_tf.core.errors import require
+from ssn_tf.core.log import log
 from ssn_tf.core.remote import Place
 from ssn_tf.labels.labels import LabelledVideo
 from ssn_tf.labels.split import Split
@@ -46,6 +47,9 @@ class TrainingOptions(Recipe, DataOptions):
             )
             return
         require(not (self.videos or self.shards), "Give --features or videos, not both.")
+        for name in ("encoder", "encoder_weights", "streams", "image_size", "crop"):
+            if getattr(self, name) != getattr(TrainingOptions, name):
+                log.warning(f"--{name} is for videos, and has no effect on --features.")
         require(
             self.feature_stride or (self.snippet_rate and timing == (None,) * 3),
             "Say how the features are timed: --snippet_rate for rows a second, or "

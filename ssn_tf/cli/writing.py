@@ -1,21 +1,25 @@
 """The flags for the files that `detect` writes at its end, and the writing of them."""
 
 import dataclasses
-from collections.abc import Collection, Mapping, Sequence
+import functools
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import Annotated
 
-from ssn_tf.cli.command import check_output
 from ssn_tf.core.errors import InputError, require
 from ssn_tf.core.log import log
 from ssn_tf.labels.labels import LabelledVideo
-from ssn_tf.outputs.formats import SUFFIXES, editable_paths, write_output
-from ssn_tf.outputs.names import below, check_free, path_for
+from ssn_tf.outputs.formats import output_paths
+from ssn_tf.outputs.names import below, check_place, check_replaceable, path_for
 from ssn_tf.outputs.palette import colours
-from ssn_tf.outputs.report import write_report
-from ssn_tf.outputs.videos import cut_clips, render
-from ssn_tf.scoring.results import Results
+from ssn_tf.outputs.report import is_report, write_report
+from ssn_tf.outputs.videos import clips_in, cut_clips, is_made_from, render
+from ssn_tf.scoring.results import Results, is_results_file
 from ssn_tf.scoring.selection import Selection
+
+Overwrite = Annotated[
+    bool, "Replaces any file but an input. Otherwise, only our own outputs that nobody would edit."
+]
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
@@ -24,9 +28,12 @@ class ReportOptions:
     report_minutes: Annotated[
         float, "The page holds small copies of this much video, and links to the other files."
     ] = 60.0
+    overwrite: Overwrite = False
 
     def check_report(self) -> None:
-        check_output(self.report, suffixes=(".html", ".htm"), flag="report")
+        if self.report:
+            check_place("report", self.report, (".html", ".htm"))
+            check_replaceable({self.report: is_report}, (), self.overwrite)
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
@@ -40,31 +47,39 @@ class WritingOptions(ReportOptions):
         Path | None, "Writes each video with its events drawn on it: a folder, or one .mp4."
     ] = None
     clips: Annotated[Path | None, "Cuts each event out, into this folder."] = None
-    overwrite: Annotated[bool, "Replaces tables, subtitles, ELAN files and videos."] = False
 
     @property
-    def keeps_events(self) -> bool:
-        return bool(self.output or self.report or self.render or self.clips)
+    def first_output(self) -> Path | None:
+        return self.output or self.report or self.render or self.clips
 
-    def check_outputs(self, *inputs: Path | None) -> None:
-        check_output(self.output, *inputs, suffixes=SUFFIXES)
-        self.check_report()
-
-    def check_free(self, videos: Collection[str], files: Mapping[str, Path]) -> None:
+    def check_outputs(
+        self,
+        videos: Collection[str],
+        files: Mapping[str, Path],
+        inputs: Iterable[Path | None],
+        is_partial: Callable[[Path], bool],
+    ) -> None:
         """Before any work. `files` are the videos that are files."""
         require(
             len(files) == len(videos) or not (self.render or self.clips),
             "--render and --clips need video files. Record a live source first.",
         )
-        paths = editable_paths(self.output, videos) if self.output else []
-        for video in videos:
-            paths += filter(None, [self._rendering(video, len(videos)), self._clips(video)])
-        check_free(paths, files.values(), self.overwrite)
+        outputs = dict.fromkeys(
+            output_paths(self.output, videos) if self.output else (), is_partial
+        )
+        if self.output and self.output.suffix.lower() in (".json", ".txt"):
+            outputs[self.output] = is_results_file
+        for video, file in files.items():
+            if path := self._rendering(video, len(videos)):
+                outputs[path] = functools.partial(is_made_from, "rendering", file)
+            if folder := self._clips(video):
+                require(not folder.is_file(), f"{folder} is a file, where clips would be written.")
+                for path in clips_in(folder):
+                    outputs[path] = functools.partial(is_made_from, "clip", file)
+        check_replaceable(outputs, [*inputs, *files.values()], self.overwrite)
 
-    def write(self, results: Results, classes: Sequence[str]) -> list[str]:
-        """Returns the errors, so that one bad video does not cost the others theirs."""
-        if self.output:
-            write_output(self.output, results)
+    def write_extras(self, results: Results, classes: Sequence[str]) -> list[str]:
+        """All but the --output. Returns the errors, so that one bad video stops no other."""
         if self.report:
             videos = [LabelledVideo(name) for name in results.events]
             chosen = Selection(

@@ -4,6 +4,8 @@ import contextlib
 import errno
 import hashlib
 import json
+import os
+import re
 import shutil
 import tempfile
 import uuid
@@ -11,8 +13,12 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
+import numpy as np
+
 from ssn_tf.core.errors import InputError
 from ssn_tf.core.remote import Place, RemotePath
+
+_PART_BYTES = 2**16
 
 
 @contextlib.contextmanager
@@ -23,7 +29,7 @@ def appearing_whole(path: Place) -> Iterator[Path]:
             yield (draft := Path(folder, path.name))
             path.upload(draft)
         return
-    path = path.resolve()
+    path = Path(os.path.realpath(path))  # Path.resolve raises on a link to itself.
     path.parent.mkdir(parents=True, exist_ok=True)
     scratch = path.with_name(f".partial-{uuid.uuid4().hex}")
     scratch.mkdir()
@@ -76,10 +82,49 @@ def reading_manifest(path: Place, kind: str, version: int, remedy: str) -> Itera
         raise InputError(f"{path} is damaged ({error!r:.200}). {remedy}") from error
 
 
+class Named:
+    """Part of a fingerprint, spelt as Title(field=value). No class or attribute decides that."""
+
+    def __init__(self, title: str, /, **fields: object) -> None:
+        self._text = f"{title}({', '.join(f'{key}={_plain(fields[key])!r}' for key in fields)})"
+
+    def __repr__(self) -> str:
+        return self._text
+
+
 def fingerprint(*parts: object) -> str:
-    """A short name that changes when the `repr` of any part does."""
-    return hashlib.sha256(repr(parts).encode()).hexdigest()[:20]
+    """A short name for plain data. Stored files are named by it, so it must never change."""
+    return hashlib.sha256(repr(_plain(parts)).encode()).hexdigest()[:20]
+
+
+def _plain(value: object) -> object:
+    if isinstance(value, np.generic):
+        return value.item()
+    if type(value) in (tuple, list):
+        return type(value)(map(_plain, value))  # type: ignore[call-arg,call-overload]
+    if isinstance(value, dict):
+        return {key: _plain(item) for key, item in value.items()}
+    if value is None or isinstance(value, str | int | float | Named):
+        return value
+    raise TypeError(f"a {type(value).__name__} would change its fingerprint if it were renamed")
 
 
 def sha256(path: Path) -> str:
     return hashlib.sha256(path.read_bytes()).hexdigest()
+
+
+def content_id(file: Place) -> str:
+    """Tells a video by its size and three parts of it, whatever its name, at little cost."""
+    size = file.stat().st_size
+    digest = hashlib.sha256(str(size).encode())
+    with file.open("rb") as opened:
+        for position in (0, size // 2, max(0, size - _PART_BYTES)):
+            opened.seek(position)
+            digest.update(opened.read(_PART_BYTES))
+    return digest.hexdigest()[:20]
+
+
+def begins_with(file: Path, pattern: bytes) -> bool:
+    """Whether a file's first kilobyte matches a regular expression."""
+    with file.open("rb") as opened:
+        return bool(re.match(pattern, opened.read(1024), re.DOTALL))

@@ -16,6 +16,7 @@ from typing import TypeVar
 import numpy as np
 
 Time = TypeVar("Time", float, np.ndarray)
+Gaps = Sequence[Sequence[int]]  # The spans of a video's grid that have no snippets, in order.
 
 _ROUND_RATES_HZ = np.array([0.25, 0.5, 1, 2, 3, 4, 5, 6, 8, 10, 12, 15, 20, 25, 30])
 
@@ -33,6 +34,18 @@ class Grid:
     def count(self, duration_s: float) -> int:
         """How many snippets cover a duration. A last, partial one counts."""
         return max(1, math.ceil(self.snippets(duration_s) - 1e-6))
+
+
+def with_gaps(spans: np.ndarray, gaps: Gaps) -> np.ndarray:
+    """Spans [N, 2] of stored snippets, on the video's grid. Those of a gap are not stored."""
+    for start, end in gaps:
+        spans = spans + (end - start) * np.stack([spans[:, 0] >= start, spans[:, 1] > start], -1)
+    return spans
+
+
+def without_gaps(positions: np.ndarray, gaps: Gaps) -> np.ndarray:
+    """The inverse, for any positions. One inside a gap goes to where the gap was cut out."""
+    return positions - sum(np.clip(positions - start, 0, end - start) for start, end in gaps)
 
 
 def choose_rate_hz(lengths_s: Sequence[float]) -> float:

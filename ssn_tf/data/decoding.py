@@ -36,6 +36,7 @@ class Job:
 
         try:
             write_shard(self.shard, samples())
+            self.error_file.unlink(missing_ok=True)
         except InputError as error:
             write_text(self.error_file, str(error))
 

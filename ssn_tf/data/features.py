@@ -81,13 +81,14 @@ class FeatureCache:
         return _chunks(self.load(clip)) if self._path(clip, 0).exists() else self._encoded(clip, 0)
 
     def _path(self, clip: Clip, view: int) -> Path:
-        made_from = clip.shard.path.name, self.encoder_id, self.streams, view, view and self.seed
+        seed = (self.seed, clip.labels.name) if view else 0
+        made_from = clip.shard.path.name, self.encoder_id, self.streams, view, seed
         return self.folder / f"{fingerprint(*made_from)}.npy"
 
     def _encoded(self, clip: Clip, view: int) -> Iterator[np.ndarray]:
         samples = clip.shard.read(flow="flow" in self.streams)
         if view:
-            rng = np.random.default_rng([self.seed, view, clip.shard.snippets])
+            rng = np.random.default_rng([self.seed, view, int(fingerprint(clip.labels.name), 16)])
             samples = random_view(samples, self.sampling.grid, view, rng, "flow" in self.streams)
         pixels = (own.pixels for own in make_snippets(samples, self.sampling, self.streams))
         with contextlib.closing(prefetched(pixels, _BATCH)) as batches:

@@ -9,10 +9,12 @@ from typing import Any
 import numpy as np
 
 from ssn_tf.core.errors import InputError
+from ssn_tf.core.grid import without_gaps
 from ssn_tf.core.remote import Place, place
 from ssn_tf.data.corpus import Clip
 from ssn_tf.data.records import Shard
-from ssn_tf.labels.labels import Action, Span
+from ssn_tf.labels.labels import Action, LabelledVideo, Span
+from ssn_tf.labels.split import SplitRecord
 from ssn_tf.video.sampling import Sampling
 from ssn_tf.video.snippets import Snippet, make_snippets
 
@@ -48,6 +50,15 @@ class Footage:
         )
 
     @property
+    def split_record(self) -> SplitRecord | None:
+        """For a run of format 1, which has no other record of its split."""
+        subsets = (
+            [(LabelledVideo(video.name, video.actions), video.shard.content_id) for video in videos]
+            for videos in (self.training, self.validation)
+        )
+        return SplitRecord.of(*subsets) if self.training else None
+
+    @property
     def missing(self) -> Place | None:
         """The first shard that cannot be read from here."""
         for path in (own.shard.path for own in (*self.training, *self.validation)):
@@ -66,11 +77,11 @@ class Footage:
         for number in range(count):
             if number % 2:
                 shard = self.training[int(rng.integers(len(self.training)))].shard
-                moment_s = rng.uniform(0, shard.duration_s)
+                index = int(rng.uniform(0, shard.snippets))
             else:
                 shard, action = actions[rng.integers(len(actions))]
                 moment_s = rng.uniform(action.start_s, action.end_s)
-            index = int(sampling.grid.snippets(moment_s))
+                index = int(without_gaps(sampling.grid.snippets(np.array(moment_s)), shard.gaps))
             pair = np.clip([index - 1, index], 0, shard.snippets - 1).tolist()
             *_, last = make_snippets(shard.read_at(pair, sampling.flow), sampling, streams)
             snippets.append(last.pixels)
@@ -85,7 +96,7 @@ class Footage:
         def entry(own: LabelledShard) -> dict[str, Any]:
             path = spelt(own.shard.path).removeprefix(f"{spelt(run)}/")
             actions = list(map(dataclasses.astuple, own.actions))
-            return vars(own.shard) | {
+            return own.shard.to_json() | {
                 "path": path,
                 "actions": actions,
                 "labelled": own.labelled,
@@ -101,9 +112,7 @@ class Footage:
         def video(name: str, entry: dict[str, Any]) -> LabelledShard:
             path = place(entry["path"])
             is_inside = isinstance(path, Path) and not path.is_absolute()
-            shard = Shard(
-                run / entry["path"] if is_inside else path, entry["snippets"], entry["duration_s"]
-            )
+            shard = Shard.from_json(run / entry["path"] if is_inside else path, entry)
             actions = tuple(Action(*own) for own in entry["actions"])
             return LabelledShard(name, shard, actions, entry["labelled"])
 

@@ -7,6 +7,7 @@ import functools
 import json
 from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
+from typing import Any
 
 import cv2
 import numpy as np
@@ -15,6 +16,7 @@ from google.protobuf.message import DecodeError
 
 from ssn_tf.core.errors import InputError
 from ssn_tf.core.files import appearing_whole, write_json
+from ssn_tf.core.grid import Gaps
 from ssn_tf.core.remote import Place
 from ssn_tf.video.sampling import Sample
 
@@ -31,6 +33,17 @@ class Shard:
     path: Place
     snippets: int
     duration_s: float
+    gaps: Gaps = ()
+    content_id: str | None = None  # Of its video. Format 1 has none.
+
+    def to_json(self) -> dict[str, Any]:
+        """All but the path."""
+        return {name: value for name, value in vars(self).items() if name != "path"}
+
+    @classmethod
+    def from_json(cls, path: Place, saved: dict[str, Any]) -> "Shard":
+        gaps = tuple(map(tuple, saved.get("gaps", ())))
+        return cls(path, saved["snippets"], saved["duration_s"], gaps, saved.get("content_id"))
 
     def read(self, flow: bool = False) -> Iterator[Sample]:
         """Yields the samples in order, with their flow if it is asked for."""
@@ -67,17 +80,18 @@ class Shard:
         )
 
 
-def write_shard(path: Place, samples: Iterable[Sample]) -> Shard:
+def write_shard(path: Place, samples: Iterable[Sample]) -> None:
     """Writes the records, and then the index that marks them as finished."""
-    offsets, duration_s = [0], 0.0
+    offsets, duration_s, gaps, next_index = [0], 0.0, [], 0
     with appearing_whole(path) as draft, _writer(draft) as writer:
         for sample in samples:
             record = _encode(sample)
             writer.write(record)
             offsets.append(offsets[-1] + len(record) + _HEADER_BYTES + _FOOTER_BYTES)
-            duration_s = sample.known_s
-    write_json(index_path(path), {"duration_s": duration_s, "offsets": offsets})
-    return Shard(path, len(offsets) - 1, duration_s)
+            if sample.index > next_index:
+                gaps.append((next_index, sample.index))
+            duration_s, next_index = sample.known_s, sample.index + 1
+    write_json(index_path(path), {"duration_s": duration_s, "gaps": gaps, "offsets": offsets})
 
 
 @contextlib.contextmanager
@@ -94,7 +108,11 @@ def finished_shard(path: Place) -> Shard | None:
     try:
         index = json.loads(index_path(path).read_bytes())
         whole = path.stat().st_size == index["offsets"][-1]
-        return Shard(path, len(index["offsets"]) - 1, index["duration_s"]) if whole else None
+        return (
+            Shard.from_json(path, index | {"snippets": len(index["offsets"]) - 1})
+            if whole
+            else None
+        )
     except (FileNotFoundError, ValueError, LookupError, TypeError):
         return None
 

@@ -1,46 +1,85 @@
 """A folder of shards: its manifest, and bringing it up to date with the videos."""
 
 import dataclasses
+import functools
 from collections.abc import Mapping
 from pathlib import Path
+from typing import Any
 
 from ssn_tf.core.errors import require
-from ssn_tf.core.files import fingerprint, reading_manifest, write_manifest
+from ssn_tf.core.files import content_id, fingerprint, reading_manifest, write_manifest
 from ssn_tf.core.log import log
 from ssn_tf.core.remote import Place
 from ssn_tf.data.decoding import Job, Runner, run_here
 from ssn_tf.data.records import Shard, finished_shard, index_path
 from ssn_tf.video.sampling import Sampling
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 MANIFEST = "shards.json"
 
 _REMEDY = "Make it with `python -m ssn_tf.prepare`, or give `train` the --videos."
 
 
 @dataclasses.dataclass(frozen=True)
+class StoredShard:
+    video: str  # Its id.
+    sampling: Sampling
+    shard: Shard
+
+
+@dataclasses.dataclass(frozen=True)
 class ShardSet:
-    """Holds no labels, so that relabelling decodes nothing again."""
+    """Holds no labels, so that relabelling decodes nothing again.
+
+    Shards with other settings, or of a file that has since changed, stay for earlier runs.
+    """
 
     folder: Place
     sampling: Sampling
-    videos: dict[str, Shard]  # By id.
+    stored: list[StoredShard]  # The latest come last.
+
+    @functools.cached_property
+    def videos(self) -> dict[str, Shard]:
+        """The latest of each video with this sampling, by id."""
+        return {each.video: each.shard for each in self.stored if each.sampling == self.sampling}
+
+    def with_settings(self, asked: Mapping[str, Any]) -> "ShardSet | None":
+        """The latest shards whose sampling has these fields, if there are any."""
+        for sampling in (self.sampling, *(each.sampling for each in reversed(self.stored))):
+            if dataclasses.replace(sampling, **asked) == sampling:
+                return dataclasses.replace(self, sampling=sampling)
+        return None
 
     @classmethod
     def load(cls, folder: Place) -> "ShardSet":
         with reading_manifest(folder / MANIFEST, "set of shards", FORMAT_VERSION, _REMEDY) as saved:
-            videos = {
-                name: Shard(folder / Path(own["file"]).name, own["snippets"], own["duration_s"])
-                for name, own in saved["videos"].items()
-            }
-            return cls(folder, Sampling(**saved["sampling"]), videos)
+            latest = (
+                {"video": name, "sampling": saved["sampling"], **entry}
+                for name, entry in saved["videos"].items()
+            )
+            stored = [
+                StoredShard(
+                    entry["video"],
+                    Sampling(**entry["sampling"]),
+                    Shard.from_json(folder / Path(entry["file"]).name, entry),
+                )
+                for entry in (*saved.get("earlier", ()), *latest)
+            ]
+            return cls(folder, Sampling(**saved["sampling"]), stored)
 
     def save_manifest(self) -> None:
-        videos = {
-            name: {"file": own.path.name, "snippets": own.snippets, "duration_s": own.duration_s}
-            for name, own in sorted(self.videos.items())
+        def entry(shard: Shard) -> dict[str, Any]:
+            return {"file": shard.path.name, **shard.to_json()}
+
+        content = {
+            "sampling": vars(self.sampling),
+            "videos": {name: entry(shard) for name, shard in sorted(self.videos.items())},
+            "earlier": [
+                {"video": each.video, "sampling": vars(each.sampling), **entry(each.shard)}
+                for each in self.stored
+                if each.shard != self.videos.get(each.video)
+            ],
         }
-        content = {"sampling": dataclasses.asdict(self.sampling), "videos": videos}
         write_manifest(self.folder / MANIFEST, "set of shards", FORMAT_VERSION, content)
 
 
@@ -49,42 +88,58 @@ def existing_shards(folder: Place) -> ShardSet | None:
 
 
 def update_shards(
-    folder: Place, videos: Mapping[str, Place], sampling: Sampling, run: Runner = run_here
+    folder: Place,
+    videos: Mapping[str, Place],
+    sampling: Sampling,
+    run: Runner = run_here,
+    overwrite: bool = False,
 ) -> ShardSet:
-    """Decodes the videos that are new or changed, and keeps the shards of all others.
+    """Decodes the videos that are new or changed, and keeps every other shard.
 
     A shard is named after what it was made from, and the manifest is replaced last. So an
     interrupted run leaves the old set whole, and the next one keeps what it had finished.
+    `overwrite` decodes all of these videos again, and deletes their earlier shards.
     """
-    before = existing_shards(folder)
+    before = existing.stored if (existing := existing_shards(folder)) else []
     paths = {name: folder / _shard_name(name, video, sampling) for name, video in videos.items()}
-    shards = {name: shard for name, path in paths.items() if (shard := finished_shard(path))}
-    wanted = {
-        name: Job(videos[name], own, sampling) for name, own in paths.items() if name not in shards
+    shards = {
+        name: shard
+        for name, path in paths.items()
+        if not overwrite and (shard := finished_shard(path))
     }
-    if wanted:
-        run(list(wanted.values()))
-    shards |= _made(wanted)
-    log.info(f"Decoded {len(wanted)} videos into {folder}; {len(videos) - len(wanted)} were ready.")
+    jobs = {name: Job(videos[name], paths[name], sampling) for name in paths if name not in shards}
+    if jobs:
+        run(list(jobs.values()))
+    shards |= _made(jobs)
+    log.info(f"Decoded {len(jobs)} videos into {folder}; {len(videos) - len(jobs)} were ready.")
 
-    kept = before.videos if before and before.sampling == sampling else {}
-    after = ShardSet(folder, sampling, kept | shards)
-    after.save_manifest()
-    current = {shard.path for shard in after.videos.values()}
-    for outdated in {shard.path for shard in before.videos.values()} - current if before else ():
-        index_path(outdated).unlink(missing_ok=True)
-        outdated.unlink(missing_ok=True)
+    known_ids = {each.shard.path: each.shard.content_id for each in before}
+    others = [each for each in before if each.shard.path != paths.get(each.video)]
+    replaced = [each for each in others if overwrite and each.video in videos]
+    stored = [each for each in others if not (overwrite and each.video in videos)]
+    for name, shard in shards.items():
+        identified = known_ids.get(shard.path) or content_id(videos[name])
+        stored.append(
+            StoredShard(name, sampling, dataclasses.replace(shard, content_id=identified))
+        )
+    (after := ShardSet(folder, sampling, stored)).save_manifest()
+    for each in replaced:
+        index_path(each.shard.path).unlink(missing_ok=True)
+        each.shard.path.unlink(missing_ok=True)
     return after
 
 
 def _shard_name(name: str, video: Place, sampling: Sampling) -> str:
-    status = video.stat()
-    made_from = FORMAT_VERSION, name, status.st_size, status.st_mtime_ns, sampling
-    return f"{fingerprint(*made_from)}.tfrecord"
+    status = video.stat()  # The 1 is the records' layout. Another would rename every shard.
+    return f"{fingerprint(1, name, status.st_size, status.st_mtime_ns, sampling.key)}.tfrecord"
 
 
 def _made(jobs: Mapping[str, Job]) -> dict[str, Shard]:
-    shards = {name: shard for name, job in jobs.items() if (shard := finished_shard(job.shard))}
+    shards = {
+        name: shard
+        for name, job in jobs.items()
+        if not job.error_file.exists() and (shard := finished_shard(job.shard))
+    }
     failures = []
     for job in (job for name, job in jobs.items() if name not in shards):
         if job.error_file.exists():

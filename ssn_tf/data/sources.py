@@ -38,9 +38,14 @@ def prepare_shards(
     folder: Place,
     asked: Mapping[str, Any],
     run: Runner = run_here,
+    overwrite: bool = False,
 ) -> Sources:
     """Makes the split's missing shards. `asked` holds the fields of `Sampling` that were given."""
-    files = find_remote_videos(videos) if isinstance(videos, RemotePath) else find_videos(videos)
+    files = (
+        find_remote_videos(videos)
+        if isinstance(videos, RemotePath)
+        else find_videos(videos, [video.name for video in labels])
+    )
     ids = locate(split.videos, files, videos, skip_missing)
     name_unlabelled(labels, files)
     if before := existing_shards(folder):
@@ -54,7 +59,9 @@ def prepare_shards(
         reason = f"chosen for actions that typically last {np.median(lengths_s):.2g} s"
     reason = "as asked" if "rate_hz" in asked else f"{reason} (--snippet_rate changes it)"
     log.info(f"Snippet rate: {sampling.rate_hz:g} a second, {reason}.")
-    shards = update_shards(folder, {name: files[name] for name in ids.values()}, sampling, run)
+    shards = update_shards(
+        folder, {name: files[name] for name in ids.values()}, sampling, run, overwrite
+    )
     return split, sampling, {name: shards.videos[own] for name, own in ids.items()}
 
 
@@ -62,14 +69,14 @@ def open_shards(
     split: Split, folder: Place, skip_missing: bool, asked: Mapping[str, Any]
 ) -> Sources:
     """Opens shards that must already be as `asked`."""
-    shards = ShardSet.load(folder)
-    require(
-        shards.sampling.flow or not asked.get("flow"),
-        f"{folder} holds no optical flow. Run `prepare` with --flow, or give --videos.",
-    )
-    if dataclasses.replace(shards.sampling, **asked) != shards.sampling:
+    latest = ShardSet.load(folder)
+    if not (shards := latest.with_settings(asked)):
+        require(
+            latest.sampling.flow or not asked.get("flow"),
+            f"{folder} holds no optical flow. Run `prepare` with --flow, or give --videos.",
+        )
         raise InputError(
-            f"{folder} was prepared with {shards.sampling}, which the flags contradict. "
+            f"{folder} was prepared with {latest.sampling}, which the flags contradict. "
             "Leave those flags out, or give --videos to prepare it again."
         )
     ids = locate(split.videos, shards.videos, folder, skip_missing)

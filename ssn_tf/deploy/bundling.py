@@ -8,7 +8,7 @@ import numpy as np
 import tensorflow as tf
 
 from ssn_tf.core.errors import InputError, listing, require
-from ssn_tf.core.files import appearing_whole
+from ssn_tf.core.files import appearing_whole, begins_with
 from ssn_tf.deploy.graphs import write_graphs
 from ssn_tf.deploy.parity import check_parity
 from ssn_tf.deploy.reference import make_reference
@@ -50,7 +50,7 @@ def export_bundle(
     with appearing_whole(output) as draft:
         draft.mkdir()
         write_graphs(model, draft)
-        make_reference(model, snippets, features).save(draft / SELF_CHECK)
+        make_reference(model, sampling).save(draft / SELF_CHECK)
         bundle = Bundle(
             draft,
             sampling,
@@ -58,6 +58,7 @@ def export_bundle(
             run.readout,
             model.feature_size,
             model.state_shape,
+            run.split,
             {"fp32": Variant(run.thresholds)},
         ).sealed()
         differences = check_parity(model, bundle, snippets, features)
@@ -70,7 +71,9 @@ def _check_replaceable(output: Path) -> None:
     if output.is_file():
         raise InputError(f"{output} is a file, and a bundle is a folder. Give another --output.")
     parts = {MANIFEST, *ENCODERS.values(), TEMPORAL, SAVED_MODEL, SELF_CHECK, ENGINES}
-    ours = parts if (output / MANIFEST).exists() else ()
+    manifest = output / MANIFEST
+    is_bundle = manifest.is_file() and begins_with(manifest, rb'\s*{\s*"format": "ssn_tf bundle"')
+    ours = parts if is_bundle else ()
     if others := sorted(path.name for path in output.glob("*") if path.name not in ours):
         raise InputError(
             f"{output} holds files that are not a bundle's ({listing(others)}), and export "

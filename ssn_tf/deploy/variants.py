@@ -1,6 +1,8 @@
 """Adds the encoder's lower precisions to a bundle, if they keep its accuracy."""
 
+import contextlib
 import dataclasses
+import itertools
 from collections.abc import Sequence
 from typing import cast
 
@@ -9,13 +11,14 @@ import onnx
 
 from ssn_tf.core.log import log
 from ssn_tf.core.progress import progress
+from ssn_tf.data.corpus import timed_chunks
 from ssn_tf.data.footage import Footage, LabelledShard
 from ssn_tf.deploy import precision as graphs
 from ssn_tf.labels.labels import inside
 from ssn_tf.runtime.backends import OnnxRuntimeBackend
 from ssn_tf.runtime.bundle import ENCODERS, PRECISIONS, Bundle, Precision, Variant
-from ssn_tf.runtime.detector import Detector
-from ssn_tf.runtime.events import find_events
+from ssn_tf.runtime.events import find_events, respond
+from ssn_tf.runtime.prefetch import prefetched
 from ssn_tf.runtime.readout import MODES
 from ssn_tf.runtime.reporter import Reporter
 from ssn_tf.runtime.self_check import Reference, encoder_errors
@@ -107,12 +110,16 @@ def _scored(
 ) -> Variant:
     readout, sampling, responses = bundle.readout, cast(Sampling, bundle.sampling), {}
     variant = bundle.variant(precision)
-    with Detector(bundle, OnnxRuntimeBackend(bundle, precision)) as detector:
+    with contextlib.closing(OnnxRuntimeBackend(bundle, precision)) as backend:
         for video in progress(f"Scoring {precision}", len(videos), "video", iterable=videos):
-            features = detector.encode(video.snippets(sampling, bundle.streams))
-            responses[video.name] = list(detector.respond(features))
+            pixels = (snippet.pixels for snippet in video.snippets(sampling, bundle.streams))
+            features = (
+                backend.encode(np.stack(batch)) for batch in prefetched(pixels, backend.batch)
+            )
+            timed = timed_chunks(features, video.shard, sampling.grid)
+            responses[video.name] = list(respond(timed, backend.respond, bundle.state_shape))
         if precision != "fp32":
-            errors = encoder_errors(detector.backend, bundle, Reference.load(bundle)).values()
+            errors = encoder_errors(backend, bundle, Reference.load(bundle)).values()
             allowed = [
                 _LEAST_TOLERANCE[precision],
                 *(_DEVICE_ALLOWANCE[precision] * e for e in errors),
@@ -134,8 +141,10 @@ def _scored(
     def start_f1(threshold: float) -> float:
         started = {}
         for name, chunks in responses.items():
-            reporter = Reporter(name, readout, thresholds["stream"], threshold)
-            reports = (own for chunk in chunks for own in reporter.push(*chunk))
+            reports = []
+            for origin_s, stretch in itertools.groupby(chunks, lambda chunk: chunk.origin_s):
+                reporter = Reporter(name, origin_s, readout, thresholds["stream"], threshold)
+                reports += [report for chunk in stretch for report in reporter.push(*chunk[:2])]
             started[name] = inside(spans[name], (own for own in reports if own.state == "started"))
         return score_starts(truth, started).f1
 

@@ -5,7 +5,7 @@ import functools
 from pathlib import Path
 
 from ssn_tf.labels.hints import LabelHints
-from ssn_tf.video.decode import stated_duration_s, stated_fps
+from ssn_tf.video.decode import measure_duration_s, stated_fps
 from ssn_tf.video.library import find_videos, match_names, video_id
 
 
@@ -23,7 +23,7 @@ class Context:
         return self._rates[video]
 
     def length_s(self, video: str) -> float | None:
-        return stated_duration_s(file) if (file := self._file(video)) else None
+        return measure_duration_s(file) if (file := self._file(video)) else None
 
     def _file(self, video: str) -> Path | None:
         name = video_id(video)

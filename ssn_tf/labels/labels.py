@@ -2,14 +2,16 @@
 
 import dataclasses
 import math
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 
 from ssn_tf.core.errors import InputError, require
+from ssn_tf.core.files import Named
 from ssn_tf.core.segments import Event
 
 Span = tuple[float, float]
 
 TRAINING, VALIDATION = "training", "validation"
+ALL = "all"  # As a subset to score, every labelled video.
 
 _SUBSET_SPELLINGS = {"train": TRAINING, "val": VALIDATION, "valid": VALIDATION, "testing": "test"}
 
@@ -38,6 +40,25 @@ class LabelledVideo:
     ambiguous: tuple[tuple[float, float], ...] = ()  # Where THUMOS14 forgives a false detection.
     labelled: Span | None = None  # If only this part was looked at. The rest is unknown.
 
+    @property
+    def key(self) -> Named:
+        """What an unfinished run remembers of it."""
+        actions = tuple(
+            Named("Action", label=action.label, start_s=action.start_s, end_s=action.end_s)
+            for action in self.actions
+        )
+        return Named(
+            "LabelledVideo",
+            name=self.name,
+            actions=actions,
+            subset=self.subset,
+            group=self.group,
+            duration_s=self.duration_s,
+            fps=self.fps,
+            ambiguous=self.ambiguous,
+            labelled=self.labelled,
+        )
+
     def checked(self, path: object) -> "LabelledVideo":
         if self.labelled:
             (start_s, end_s), place = self.labelled, f"{path}, video '{self.name}'"
@@ -50,9 +71,12 @@ class LabelledVideo:
                 )
         return self
 
-    def labelled_s(self, duration_s: float) -> float:
+    def labelled_s(self, duration_s: float, gaps_s: Iterable[Sequence[float]] = ()) -> float:
+        """How much of it was both recorded and labelled."""
         start_s, end_s = self.labelled or (0, duration_s)
-        return max(0, min(end_s, duration_s) - start_s)
+        end_s = min(end_s, duration_s)
+        unseen_s = sum(max(0, min(last, end_s) - max(first, start_s)) for first, last in gaps_s)
+        return max(0, end_s - start_s - unseen_s)
 
     def is_in(self, subset: str) -> bool:
         return self.subset is not None and subset_key(self.subset) == subset_key(subset)

@@ -3,7 +3,7 @@
 import collections
 import hashlib
 import math
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
 
 from ssn_tf.core.errors import listing
@@ -29,22 +29,31 @@ def oddities(
             place = [f"{action.label} at {action.start_s:g} s in {video.name}"] * copies
             if not action.length_s:
                 odd["have no length, and will not be trained on"] += place
-            elif rate_hz and action.length_s * rate_hz < _FEWEST_SNIPPETS:
-                odd[f"are too short for {rate_hz:g} snippets a second (see --snippet_rate)"] += (
-                    place
-                )
             if action.start_s < 0 or action.end_s > (video.duration_s or math.inf):
                 odd["run past their video, and will be clipped for training"] += place
             odd["repeat another exactly"] += place[1:]
     for what, places in odd.items():
         if places:
             yield f"{len(places)} labels {what}: {listing(places, 3)}."
+    if rate_hz and (too_short := short_actions(videos, rate_hz)):
+        yield too_short
 
     counts = collections.Counter(action.label for video in training for action in video.actions)
     if rare := [
         f"{own} ({counts[own]})" for own in class_names(videos) if counts[own] < _FEWEST_ACTIONS
     ]:
         yield f"Too rare to learn, with under {_FEWEST_ACTIONS} training actions: {listing(rare)}."
+
+
+def short_actions(videos: Iterable[LabelledVideo], rate_hz: float) -> str | None:
+    places = [
+        f"{action.label} at {action.start_s:g} s in {video.name}"
+        for video in videos
+        for action in video.actions
+        if 0 < action.length_s * rate_hz < _FEWEST_SNIPPETS
+    ]
+    what = f"are too short for {rate_hz:g} snippets a second (see --snippet_rate)"
+    return f"{len(places)} labels {what}: {listing(places, 3)}." if places else None
 
 
 def copies_across_subsets(

@@ -2,13 +2,15 @@
 
 import collections
 import dataclasses
-from collections.abc import Sequence
+from collections.abc import Iterable, Mapping, Sequence
+from typing import Any
 
 from ssn_tf.core.errors import InputError, listing
 from ssn_tf.core.files import fingerprint
-from ssn_tf.labels.labels import TRAINING, VALIDATION, LabelledVideo, class_names, subset_key
+from ssn_tf.labels.labels import ALL, TRAINING, VALIDATION, LabelledVideo, class_names, subset_key
 
 _HELD_OUT_SHARE = 0.25
+_STARTS_RECORDED = 6
 
 
 @dataclasses.dataclass(frozen=True)
@@ -19,6 +21,64 @@ class Split:
     @property
     def videos(self) -> list[LabelledVideo]:
         return self.training + self.validation
+
+
+@dataclasses.dataclass(frozen=True)
+class SplitRecord:
+    """Which videos a model learnt from, and which were held out. It goes wherever the model does.
+
+    Each has its file's content id, which finds it under any name, and the starts of its first
+    actions, which tell a converted copy from another video of the same name.
+    """
+
+    training: dict[str, dict[str, Any]]
+    validation: dict[str, dict[str, Any]]
+
+    @classmethod
+    def of(cls, *subsets: Iterable[tuple[LabelledVideo, str | None]]) -> "SplitRecord":
+        def entry(video: LabelledVideo, content_id: str | None) -> dict[str, Any]:
+            return {"content_id": content_id, "starts_s": _starts_s(video)[:_STARTS_RECORDED]}
+
+        return cls(*({pair[0].name: entry(*pair) for pair in subset} for subset in subsets))
+
+    @classmethod
+    def from_json(cls, saved: dict[str, Any] | None) -> "SplitRecord | None":
+        return None if saved is None else cls(dict(saved[TRAINING]), dict(saved[VALIDATION]))
+
+    def subsets(
+        self, videos: Iterable[LabelledVideo], content_ids: Mapping[str, str]
+    ) -> dict[str, str]:
+        """Which of the two each video was in, by name. Those that are new are left out."""
+        by_content, by_file_name = {}, collections.defaultdict(list)
+        for subset in (VALIDATION, TRAINING):  # A video that was in both was learnt from.
+            for name, entry in getattr(self, subset).items():
+                by_content[entry["content_id"]] = subset
+                by_file_name[_file_name(name)].append((name.casefold(), subset, entry))
+
+        def subset_of(video: LabelledVideo) -> str | None:
+            content_id, name = content_ids.get(video.name), video.name.casefold()
+            if content_id and content_id in by_content:
+                return by_content[content_id]
+            alike = by_file_name[_file_name(name)]
+            found, starts_s = None, set(_starts_s(video))
+            for known, subset, entry in [each for each in alike if each[0] == name] or alike:
+                recorded_s = set(entry["starts_s"])
+                has_same_labels = len(recorded_s & starts_s) > len(recorded_s) // 3
+                is_unproven = not (content_id and entry["content_id"] and recorded_s and starts_s)
+                is_same_path = f"/{name}".endswith(f"/{known}") or f"/{known}".endswith(f"/{name}")
+                if has_same_labels or (is_same_path and is_unproven):
+                    found = subset
+            return found
+
+        return {video.name: found for video in videos if (found := subset_of(video))}
+
+
+def _starts_s(video: LabelledVideo) -> list[float]:
+    return sorted(round(action.start_s, 2) for action in video.actions)
+
+
+def _file_name(name: str) -> str:
+    return name.casefold().rpartition("/")[2].removeprefix("v_")
 
 
 def split_videos(
@@ -43,7 +103,9 @@ def split_videos(
 
 
 def select_subset(videos: Sequence[LabelledVideo], subset: str) -> list[LabelledVideo]:
-    """A subset's videos. `training` and `validation` mean what they did to `train`."""
+    """A subset's videos. `training` and `validation` mean what they would to `train`."""
+    if subset_key(subset) == ALL and not any(video.is_in(subset) for video in videos):
+        return list(videos)
     if subset_key(subset) in (TRAINING, VALIDATION) and not any(v.is_in(subset) for v in videos):
         split = split_videos(videos)
         return split.training if subset_key(subset) == TRAINING else split.validation

@@ -11,3 +11,4 @@ FLAGS, SETTINGS = "train.flags", "settings.json"
 VALIDATION, PROPOSALS = "validation.json", "tag_proposals.json"
 FEATURES, CHECKPOINTS, LOGS = "features", "checkpoints", "logs"
 WORK = (FLAGS, SETTINGS, VALIDATION, PROPOSALS, FEATURES, CHECKPOINTS, LOGS)
+LOCK = ".lock"  # There only while a training is.

@@ -11,15 +11,16 @@ from ssn_tf.core.segments import Event
 from ssn_tf.labels.elan import printable, write_eaf
 from ssn_tf.outputs.names import path_for
 from ssn_tf.scoring.results import Results, write_results
+from ssn_tf.video.decode import first_frame_s
 
 SUFFIXES = (".json", ".csv", ".vtt", ".eaf", ".txt")
 
 
-def editable_paths(output: Path, videos: Collection[str]) -> list[Path]:
-    """Those that `write_output` would write, and that someone may since have corrected."""
+def output_paths(output: Path, videos: Collection[str]) -> list[Path]:
+    """Those that `write_output` would write."""
     if (suffix := output.suffix.lower()) in (".vtt", ".eaf"):
         return [path_for(video, output, suffix, len(videos)) for video in videos]
-    return [output] if suffix == ".csv" else []
+    return [output]
 
 
 def write_output(output: Path, results: Results) -> None:
@@ -28,16 +29,16 @@ def write_output(output: Path, results: Results) -> None:
     A video that was not read to its end is left out of what can be trained on: its unread part
     would be learnt as background.
     """
-    suffix = output.suffix.lower()
+    suffix, count = output.suffix.lower(), len(results.events) + len(results.unfinished)
     whole = {name: own for name, own in results.events.items() if name not in results.failures}
     if suffix == ".csv":
         write_text(output, _csv(whole, results))
     elif suffix == ".vtt":
         for name, events in results.events.items():
-            write_text(path_for(name, output, suffix, len(results.events)), _vtt(events))
+            write_text(path_for(name, output, suffix, count), _vtt(events, results.files.get(name)))
     elif suffix == ".eaf":
         for name, events in whole.items():
-            path = path_for(name, output, suffix, len(results.events))
+            path = path_for(name, output, suffix, count)
             write_eaf(path, events, results.files.get(name))
     else:
         write_results(output, results)
@@ -72,11 +73,14 @@ def _as_text(cell: str) -> str:
     return f"'{cell}" if cell.startswith(tuple("=+-@")) else cell
 
 
-def _vtt(events: Sequence[Event]) -> str:
+def _vtt(events: Sequence[Event], video: Path | None) -> str:
+    """On the player's clock, which may have run for a while before the first frame."""
+    late_s = first_frame_s(video) if video and events else 0.0
     cues = (
-        f"\n{_clock(own.start_s)} --> {_clock(max(own.end_s, own.start_s + 0.001))}\n"
-        f"{html.escape(printable(own.label), quote=False)} {own.score:.2f}\n"
-        for own in sorted(events, key=lambda own: own.start_s)
+        f"\n{_clock(late_s + event.start_s)} --> "
+        f"{_clock(late_s + max(event.end_s, event.start_s + 0.001))}\n"
+        f"{html.escape(printable(event.label), quote=False)} {event.score:.2f}\n"
+        for event in sorted(events, key=lambda event: event.start_s)
     )
     return "WEBVTT\n" + "".join(cues)
 

@@ -1,11 +1,12 @@
 """Makes file names of users' text, and keeps outputs from replacing anyone's work."""
 
+import os
 import re
 import unicodedata
-from collections.abc import Collection, Iterable
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from pathlib import Path
 
-from ssn_tf.core.errors import listing, require
+from ssn_tf.core.errors import InputError, listing, require
 from ssn_tf.core.files import fingerprint
 
 _LONGEST_BYTES = 200
@@ -36,12 +37,44 @@ def path_for(video: str, target: Path, suffix: str, count: int) -> Path:
     return Path(f"{below(target.with_suffix('') if is_file else target, video)}{suffix}")
 
 
-def check_free(paths: Iterable[Path], inputs: Collection[Path], overwrite: bool) -> None:
-    taken, sources = [path for path in paths if path.exists()], {own.resolve() for own in inputs}
-    read = [path for path in taken if path.resolve() in sources]
-    require(not read, f"{listing(read, 3)} would replace an input. Give another name.")
+def check_place(flag: str, output: Path, suffixes: Sequence[str] = ()) -> None:
+    """Refuses, before any work is done, a file that could not be written."""
     require(
-        overwrite or not taken,
-        f"{listing(taken, 3)} would be replaced, with any corrections. Give another name, or add "
-        "--overwrite.",
+        not suffixes or output.suffix.lower() in suffixes,
+        f"--{flag}={output} must end in {' or '.join(suffixes)}.",
     )
+    require(not output.is_dir(), f"--{flag}={output} is a folder. Give a file's name.")
+    _check_writable(output)
+
+
+def check_replaceable(
+    outputs: Mapping[Path, Callable[[Path], bool]], inputs: Iterable[Path | None], overwrite: bool
+) -> None:
+    """The one rule for every output, which is checked before any work is done.
+
+    An input is never replaced. Without `overwrite`, another file is replaced only if it passes its
+    test: it is our own earlier output of the same kind, which nobody would have edited.
+    """
+    taken = [path for path in outputs if path.exists()]
+    read = {_file_id(path) for path in inputs if taken and path and path.exists()}
+    if clashes := [path for path in taken if _file_id(path) in read]:
+        raise InputError(f"{listing(clashes, 3)} would replace an input. Give another name.")
+    for path in outputs:
+        require(not path.is_dir(), f"{path} is a folder, where a file would be written.")
+        _check_writable(path)
+    if not overwrite and (kept := [path for path in taken if not outputs[path](path)]):
+        raise InputError(
+            f"{listing(kept, 3)} would be replaced, and may hold someone's work. Give another "
+            "name, or add --overwrite."
+        )
+
+
+def _check_writable(output: Path) -> None:
+    folder = next(path for path in output.absolute().parents if path.exists())
+    require(folder.is_dir() and os.access(folder, os.W_OK), f"{folder} is not a writable folder.")
+
+
+def _file_id(path: Path) -> tuple[int, int]:
+    """The same through any link, and in any letter case."""
+    status = path.stat()
+    return status.st_dev, status.st_ino

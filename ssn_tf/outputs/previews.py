@@ -9,9 +9,8 @@ from ssn_tf.core.errors import InputError
 from ssn_tf.core.grid import Grid
 from ssn_tf.core.log import log
 from ssn_tf.core.progress import progress
-from ssn_tf.video.decode import stated_duration_s
+from ssn_tf.video.decode import measure_duration_s, upright_frames
 from ssn_tf.video.encode import video_writer
-from ssn_tf.video.upright import upright_frames
 
 _SIDE, _FPS = 320, 15
 _MOST_BYTES = 100_000_000
@@ -27,7 +26,7 @@ def make_previews(files: Mapping[str, Path], most_s: float) -> dict[str, str]:
                 if (
                     most_s > 0
                     and size < _MOST_BYTES
-                    and (stated_duration_s(files[name]) or 0) <= most_s
+                    and (measure_duration_s(files[name]) or 0) <= most_s
                 ):
                     most_s -= _write(files[name], path)
                     previews[name] = base64.b64encode(path.read_bytes()).decode()

@@ -14,7 +14,7 @@ from typing import Any
 
 import numpy as np
 
-from ssn_tf.core.files import write_text
+from ssn_tf.core.files import begins_with, write_text
 from ssn_tf.core.log import log
 from ssn_tf.labels.labels import LabelledVideo
 from ssn_tf.outputs.palette import colours
@@ -64,6 +64,10 @@ def write_report(path: Path, chosen: Selection, scores: Scores | None, minutes: 
         "accuracy": _accuracy(chosen, scores, judged) if scores else None,
     }
     write_text(path, _page(data, [previews.get(video.name) for video in chosen.videos]))
+
+
+def is_report(path: Path) -> bool:
+    return begins_with(path, rb"<!doctype html>.*Content-Security-Policy.*<title>ssn_tf report<")
 
 
 def _page(data: Json, previews: Sequence[str | None]) -> str:
@@ -140,6 +144,7 @@ def _accuracy(chosen: Selection, scores: Scores, judged: Mapping[str, Sequence[O
             {"name": name, **own, "curve": _curve(matches[name])}
             for name, own in figures["classes"].items()
         ],
+        "caveat": chosen.caveat,
         "delays": [own.tolist() for own in delays],
         "borders": borders_s.tolist(),
         "kinds": [

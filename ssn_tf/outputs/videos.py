@@ -5,18 +5,20 @@ import itertools
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from fractions import Fraction
 from pathlib import Path
+from typing import Literal
 
 import cv2
 import numpy as np
 
 from ssn_tf.core.errors import require
+from ssn_tf.core.files import content_id
 from ssn_tf.core.progress import progress
 from ssn_tf.core.segments import Event
 from ssn_tf.labels.elan import printable
 from ssn_tf.outputs.names import safe_name
-from ssn_tf.video.decode import Frame, stated_fps
+from ssn_tf.video.decode import Frame, stated_fps, upright_frames
 from ssn_tf.video.encode import video_writer
-from ssn_tf.video.upright import upright_frames
+from ssn_tf.video.library import read_mark
 
 _SMALLEST_RENDERING = 480  # So that the text can be read.
 _MOST_LANES, _MOST_CAPTIONS = 8, 4
@@ -32,7 +34,7 @@ def render(
     )
     rgb = {label: tuple(bytes.fromhex(colour[1:])) for label, colour in colours.items()}
     font, timeline = cv2.FontFace("sans"), None
-    with video_writer(path, _fps(video)) as write:
+    with video_writer(path, _fps(video), mark=_mark("rendering", video)) as write:
         for frame in _with_progress(upright_frames(video, least=_SMALLEST_RENDERING), path):
             picture = frame.picture()
             width, unit = picture.shape[1], max(picture.shape) // 64 * 2  # A line of text.
@@ -82,7 +84,11 @@ def _position(time_s: float, duration_s: float, width: int) -> int:
 
 
 def cut_clips(video: Path, events: Sequence[Event], folder: Path) -> None:
-    """In one pass. Each is named by its times and label, and has at least one frame."""
+    """In one pass. Each is named by its times and label, and has at least one frame.
+
+    They take the place of all earlier clips of the same video.
+    """
+    mark, names = _mark("clip", video), set(map(_clip_name, events))
     waiting = sorted(
         {_clip_name(own): own for own in events}.items(), key=lambda own: -own[1].start_s
     )
@@ -100,10 +106,26 @@ def cut_clips(video: Path, events: Sequence[Event], folder: Path) -> None:
                     waiting.pop(),
                     everything.enter_context(contextlib.ExitStack()),
                 )
-                write = stack.enter_context(video_writer(folder / name, _fps(video)))
+                write = stack.enter_context(video_writer(folder / name, _fps(video), mark=mark))
                 cutting.append((frame.time_s, event.end_s, write, stack))
             for origin_s, _, write, _ in cutting:
                 write(frame.picture(), frame.time_s - origin_s)
+    for earlier in clips_in(folder):
+        if earlier.name not in names and read_mark(earlier) == mark:
+            earlier.unlink()
+
+
+def clips_in(folder: Path) -> list[Path]:
+    """The files that are named as a clip could be."""
+    return sorted(folder.glob("[0-9]*.[0-9][0-9]-[0-9]*.[0-9][0-9]_*.mp4"))
+
+
+def is_made_from(kind: Literal["rendering", "clip"], video: Path, output: Path) -> bool:
+    return read_mark(output) == _mark(kind, video)
+
+
+def _mark(kind: Literal["rendering", "clip"], video: Path) -> str:
+    return f"{kind} of {content_id(video)}"
 
 
 def _clip_name(event: Event) -> str:

@@ -9,12 +9,13 @@ import numpy as np
 
 from ssn_tf.core.errors import InputError, listing
 from ssn_tf.core.files import reading_manifest, sha256, write_manifest
+from ssn_tf.labels.split import SplitRecord
 from ssn_tf.runtime.readout import MODES, Mode, Readout
 from ssn_tf.video.feature_files import FEATURE_STREAM, FeatureTiming
 from ssn_tf.video.sampling import Sampling
 from ssn_tf.video.snippets import STREAM_CHANNELS, snippet_shape
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 MANIFEST = "bundle.json"
 TEMPORAL = "temporal.onnx"  # features [S, T, D], state -> responses [S, T, R], next_state
 SAVED_MODEL = "saved_model"  # Both graphs, as the signatures `encoder` and `temporal`.
@@ -60,6 +61,7 @@ class Bundle:
     readout: Readout
     feature_size: int
     state_shape: tuple[int, ...]  # For one video stream.
+    split: SplitRecord | None  # None in format 1.
     variants: dict[Precision, Variant]
     not_offered: dict[Precision, str] = dataclasses.field(default_factory=dict)  # And why.
     checksums: dict[str, str] = dataclasses.field(default_factory=dict)  # SHA-256, by path.
@@ -77,6 +79,10 @@ class Bundle:
     def precision_for_gpus(self) -> Precision:
         """Never INT8, which only a timing on the device can show to be the faster."""
         return "fp16" if "fp16" in self.variants else "fp32"
+
+    @property
+    def files(self) -> list[Path]:
+        return [self.path / name for name in (MANIFEST, *self.checksums)]
 
     def variant(self, precision: Precision) -> Variant:
         if precision not in self.variants:
@@ -110,6 +116,7 @@ class Bundle:
                 readout,
                 int(manifest["feature_size"]),
                 tuple(manifest["state_shape"]),
+                SplitRecord.from_json(manifest.get("split")),
                 {
                     precision: Variant.from_json(saved[precision], readout.classes)
                     for precision in PRECISIONS
@@ -135,6 +142,7 @@ class Bundle:
             "feature_size": self.feature_size,
             "state_shape": self.state_shape,
             "checksums": self.checksums,
+            "split": self.split and vars(self.split),
         }
         write_manifest(self.path / MANIFEST, "bundle", FORMAT_VERSION, content)
 

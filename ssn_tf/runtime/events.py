@@ -1,7 +1,9 @@
 """From the network's per-snippet responses to events in seconds."""
 
+import itertools
 import math
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from typing import NamedTuple
 
 import numpy as np
 
@@ -11,9 +13,28 @@ from ssn_tf.core.suppression import Suppressor
 from ssn_tf.runtime.pooling import LARGEST_STRETCH, Pooling, ReorderedPooling, score_spans
 from ssn_tf.runtime.readout import Mode, Readout
 
-Chunk = tuple[np.ndarray, np.ndarray]  # Rows [time, ...], and when their frames were known [time].
-
 _SPANS_AT_ONCE = 2048
+
+
+class Chunk(NamedTuple):
+    """Consecutive snippets' features or responses."""
+
+    rows: np.ndarray  # [time, ...]
+    known_s: np.ndarray  # [time]: when each one's last frame was seen.
+    origin_s: float = 0.0  # Where their stretch began: at 0, or after a gap.
+
+
+def respond(
+    features: Iterable[Chunk],
+    step: Callable[[np.ndarray, np.ndarray], tuple[np.ndarray, np.ndarray]],
+    state_shape: Sequence[int],
+) -> Iterator[Chunk]:
+    """Runs a temporal graph over one video's features, afresh after each gap."""
+    for _, stretch in itertools.groupby(features, lambda chunk: chunk.origin_s):
+        state = np.zeros((1, *state_shape), np.float32)
+        for chunk in stretch:
+            responses, state = step(chunk.rows[None], state)
+            yield chunk._replace(rows=responses[0])
 
 
 def find_events(
@@ -23,31 +44,60 @@ def find_events(
     lowest: float,
     proposals: np.ndarray | None = None,
 ) -> Iterator[Event]:
-    """Yields one video's events that score at least `lowest`, as soon as the mode allows.
-
-    `proposals` [N, 2], in snippets, replace the candidates of offline mode.
-    """
-    if mode == "stream" or (proposals is None and readout.candidates == "grid"):
-        finder = EventFinder(readout, mode, lowest)
-        for chunk in responses:
-            yield from finder.push(*chunk)
+    """Yields one video's events that score at least `lowest`, as soon as the mode allows."""
+    for origin_s, stretch in itertools.groupby(responses, lambda chunk: chunk.origin_s):
+        finder = new_finder(readout, mode, lowest, origin_s, proposals)
+        for chunk in stretch:
+            yield from finder.push(chunk.rows, chunk.known_s)
         yield from finder.finish()
-        return
 
-    whole, known_s = (np.concatenate(column) for column in zip(*responses, strict=True))
-    if proposals is None and readout.candidates == "tag":
-        proposals = tag_proposals(readout.split(whole)[2]).spans
-    elif proposals is None:
-        proposals = sliding_windows(len(whole), readout.geometry.longest, readout.grid)
-    pooling = ReorderedPooling(readout, history=0)
-    pooling.extend(whole)
-    yield from score_proposals(pooling, proposals, readout, known_s, lowest)
+
+def new_finder(
+    readout: Readout, mode: Mode, lowest: float, origin_s: float, proposals: np.ndarray | None
+) -> "EventFinder | ProposalFinder":
+    """For one stretch. `proposals` [N, 2], in snippets, replace the candidates of offline mode."""
+    if mode == "stream" or (proposals is None and readout.candidates == "grid"):
+        return EventFinder(readout, mode, lowest, origin_s)
+    return ProposalFinder(readout, lowest, origin_s, proposals)
+
+
+class ProposalFinder:
+    """Waits for the end, and then scores proposals: the given ones, TAG's, or sliding windows."""
+
+    def __init__(
+        self, readout: Readout, lowest: float, origin_s: float, proposals: np.ndarray | None
+    ) -> None:
+        self._readout, self._lowest, self._origin_s = readout, lowest, origin_s
+        self._proposals = proposals
+        self._chunks: list[tuple[np.ndarray, np.ndarray]] = []
+
+    def push(self, responses: np.ndarray, known_s: np.ndarray) -> list[Event]:
+        self._chunks.append((responses, known_s))
+        return []
+
+    def finish(self) -> list[Event]:
+        readout = self._readout
+        whole, known_s = map(np.concatenate, zip(*self._chunks, strict=True))
+        if self._proposals is not None:
+            spans = self._proposals - readout.grid.snippets(self._origin_s)
+        elif readout.candidates == "tag":
+            spans = tag_proposals(readout.split(whole)[2]).spans
+        else:
+            spans = sliding_windows(len(whole), readout.geometry.longest, readout.grid)
+        pooling = ReorderedPooling(readout, history=0)
+        pooling.extend(whole)
+        return score_proposals(pooling, spans, readout, known_s, self._lowest, self._origin_s)
 
 
 def score_proposals(
-    pooling: Pooling, proposals: np.ndarray, readout: Readout, known_s: np.ndarray, lowest: float
+    pooling: Pooling,
+    proposals: np.ndarray,
+    readout: Readout,
+    known_s: np.ndarray,
+    lowest: float,
+    origin_s: float,
 ) -> list[Event]:
-    """The events among the proposals of a video that has ended."""
+    """The events among the proposals of a stretch that has ended."""
     snippets, scored = len(known_s), [Segments.empty()]
     proposals = np.clip(proposals, 0, snippets)
     proposals = proposals[proposals[:, 1] > proposals[:, 0]]
@@ -56,7 +106,7 @@ def score_proposals(
         scored.append(score_spans(pooling, spans, np.full(len(spans), snippets), lowest)[0])
     candidates = Segments.concatenate(scored)
     kept, _ = Suppressor(0, snippets).push(candidates, np.full(len(candidates), snippets), math.inf)
-    return _in_seconds(kept, np.full(len(kept), known_s[-1]), readout, lowest)
+    return _in_seconds(kept, np.full(len(kept), known_s[-1]), readout, lowest, origin_s)
 
 
 class EventFinder:
@@ -66,11 +116,13 @@ class EventFinder:
     a candidate waits for a better one: offline, until all that could beat it have been seen.
     """
 
-    def __init__(self, readout: Readout, mode: Mode, lowest: float = 0.0) -> None:
+    def __init__(
+        self, readout: Readout, mode: Mode, lowest: float = 0.0, origin_s: float = 0.0
+    ) -> None:
         geometry = readout.geometry
         longest = geometry.longest * LARGEST_STRETCH
         hold = geometry.hold if mode == "stream" else math.ceil(longest)
-        self._readout, self._lowest = readout, lowest
+        self._readout, self._lowest, self._origin_s = readout, lowest, origin_s
         self.pooling = ReorderedPooling(readout, geometry.reach)
         self._suppressor = Suppressor(geometry.look_ahead + hold, longest + geometry.look_ahead)
         self._scored_to = 0
@@ -99,14 +151,15 @@ class EventFinder:
         if not len(events):
             return []
         snippets_ago = np.maximum(snippets - due, 0).astype(int)
-        return _in_seconds(events, self._known_s[-1 - snippets_ago], self._readout, self._lowest)
+        emitted_s = self._known_s[-1 - snippets_ago]
+        return _in_seconds(events, emitted_s, self._readout, self._lowest, self._origin_s)
 
 
 def _in_seconds(
-    events: Segments, emitted_s: np.ndarray, readout: Readout, lowest: float
+    events: Segments, emitted_s: np.ndarray, readout: Readout, lowest: float, origin_s: float
 ) -> list[Event]:
     # The last snippet may reach past the video's end.
-    spans_s = np.minimum(readout.grid.seconds(events.spans), emitted_s[:, None])
+    spans_s = np.minimum(origin_s + readout.grid.seconds(events.spans), emitted_s[:, None])
     columns = events.classes, events.scores, spans_s, emitted_s
     return [
         Event(readout.classes[label], score, start_s, end_s, at_s)

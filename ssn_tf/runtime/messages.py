@@ -51,7 +51,7 @@ class Status:
 
     @property
     def id(self) -> str:
-        return fingerprint(self)
+        return fingerprint(*vars(self).values())
 
     def to_json(self) -> dict[str, Any]:
         times = _times(self.utc_offset_s, start=self.start_s, end=self.end_s)

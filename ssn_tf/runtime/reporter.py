@@ -10,10 +10,10 @@ from collections.abc import Mapping
 import numpy as np
 
 from ssn_tf.core.segments import Event
-from ssn_tf.runtime.events import EventFinder
+from ssn_tf.runtime.events import EventFinder, new_finder
 from ssn_tf.runtime.messages import Report, State
 from ssn_tf.runtime.pooling import LARGEST_STRETCH, activity
-from ssn_tf.runtime.readout import Readout
+from ssn_tf.runtime.readout import Mode, Readout
 
 _STILL_GOING = 0.5  # Of the threshold for starting.
 
@@ -31,24 +31,26 @@ class Reporter:
     def __init__(
         self,
         video: str,
+        origin_s: float,
         readout: Readout,
         thresholds: Mapping[str, float],
         start_threshold: float | None = None,
-        origin_s: float = 0.0,
+        mode: Mode = "stream",
+        proposals: np.ndarray | None = None,
     ) -> None:
         """Without a `start_threshold` there are no warnings. `origin_s` is the first snippet's."""
         self._video, self._readout, self._thresholds = video, readout, thresholds
         self._start_threshold, self._origin_s = start_threshold, origin_s
-        self._finder = EventFinder(readout, "stream", min(thresholds.values()))
+        self._finder = new_finder(readout, mode, min(thresholds.values()), origin_s, proposals)
         self._warnings: dict[int, _Warning] = {}  # By class.
         self._settled = np.zeros(len(readout.classes))  # No new action starts before this.
         self._known_s = origin_s
         self.utc_offset_s: float | None = None
 
     def push(self, responses: np.ndarray, known_s: np.ndarray) -> list[Report]:
-        events = self._passing(self._finder.push(responses, known_s - self._origin_s))
+        events = self._passing(self._finder.push(responses, known_s))
         reports = []
-        if self._start_threshold is not None:
+        if self._start_threshold is not None and isinstance(self._finder, EventFinder):
             ends = self._finder.pooling.snippets + 1 + np.arange(-len(responses), 0)
             starts = ends[:, None] - self._readout.geometry.lengths
             spans = np.stack(np.broadcast_arrays(starts, ends[:, None]), -1).reshape(-1, 2)
@@ -66,13 +68,7 @@ class Reporter:
         return reports + [self._cancel(label) for label in list(self._warnings)]
 
     def _passing(self, events: list[Event]) -> list[Event]:
-        """Those that pass their threshold, in the stream's time."""
-        passing = []
-        for own in events:
-            if own.score >= self._thresholds[own.label]:
-                times_s = np.array([own.start_s, own.end_s, own.emitted_s]) + self._origin_s
-                passing.append(Event(own.label, own.score, *times_s.tolist()))
-        return passing
+        return [event for event in events if event.score >= self._thresholds[event.label]]
 
     def _warn(
         self, now: int, starts: np.ndarray, scores: np.ndarray, threshold: float

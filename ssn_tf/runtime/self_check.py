@@ -1,4 +1,4 @@
-"""Proves a back end on real inputs, whose outputs in Keras the bundle holds."""
+"""Proves a back end on generated inputs, whose outputs in Keras the bundle holds."""
 
 import dataclasses
 from pathlib import Path

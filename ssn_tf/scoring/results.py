@@ -4,6 +4,7 @@ import dataclasses
 import json
 import math
 import os
+import re
 from collections.abc import Collection, Mapping
 from pathlib import Path
 from typing import Any
@@ -11,8 +12,9 @@ from typing import Any
 import numpy as np
 
 from ssn_tf.core.errors import InputError, listing, require
-from ssn_tf.core.files import appearing_whole, write_json
+from ssn_tf.core.files import appearing_whole, begins_with, write_json
 from ssn_tf.core.segments import Event, spans_of
+from ssn_tf.labels.split import SplitRecord
 from ssn_tf.scoring.thumos_text import is_thumos_text, read_thumos_text, write_thumos_text
 from ssn_tf.video.library import match_names, video_id
 
@@ -33,6 +35,10 @@ class Results:
     failures: dict[str, str] = dataclasses.field(default_factory=dict)  # Not read to the end.
     started: dict[str, list[Event]] | None = None  # Early warnings, each up to when it was given.
     files: dict[str, Path] = dataclasses.field(default_factory=dict)  # Of the videos that have one.
+    gaps_s: dict[str, list[tuple[float, float]]] = dataclasses.field(default_factory=dict)
+    content_ids: dict[str, str] = dataclasses.field(default_factory=dict)  # Of the files.
+    unfinished: list[str] = dataclasses.field(default_factory=list)  # `detect` was interrupted.
+    split: SplitRecord | None = None  # The model's.
 
     @property
     def passing_scores(self) -> dict[str, float]:
@@ -53,6 +59,7 @@ def write_results(path: Path, results: Results) -> None:
         return
     record = {name: value for name, value in vars(results).items() if name != "events"}
     record["started"] = None if results.started is None else _entries(results.started)
+    record["split"] = results.split and vars(results.split)
     record["files"] = {
         name: os.path.relpath(own, path.parent) for name, own in results.files.items()
     }
@@ -61,6 +68,16 @@ def write_results(path: Path, results: Results) -> None:
     write_json(
         path, {"version": "ssn_tf", "external_data": {}, "ssn_tf": record, "results": entries}
     )
+
+
+def is_results_file(path: Path) -> bool:
+    """Whether `write_results` wrote it. THUMOS14's lines show that only by their decimals."""
+    if is_thumos_text(path):
+        with path.open("rb") as file:
+            return all(
+                re.fullmatch(rb".+ (\d+\.\d{3} ){2}\d+ [01]\.\d{6}\s+", line) for line in file
+            )
+    return begins_with(path, rb'{\s+"version": "ssn_tf",\s+"external_data": {},\s+"ssn_tf"')
 
 
 def write_proposals(path: Path, found: Mapping[str, list[Event]]) -> None:
@@ -88,6 +105,7 @@ def read_results(path: Path) -> Results:
         if started := record.get("started"):
             record["started"] = {video: list(map(_event, own)) for video, own in started.items()}
         record["files"] = {name: path.parent / own for name, own in record.get("files", {}).items()}
+        record["split"] = SplitRecord.from_json(record.get("split"))
         return Results(events, **record)
     except (ValueError, LookupError, TypeError, AttributeError, RecursionError) as error:
         raise InputError(

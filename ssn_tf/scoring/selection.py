@@ -4,9 +4,18 @@ import dataclasses
 from collections.abc import Collection, Mapping, Sequence
 from pathlib import Path
 
-from ssn_tf.core.errors import InputError, listing
+from ssn_tf.core.errors import InputError, listing, require
 from ssn_tf.core.log import log
-from ssn_tf.labels.labels import TRAINING, LabelledVideo, class_names, inside, subset_key
+from ssn_tf.labels.labels import (
+    ALL,
+    TRAINING,
+    VALIDATION,
+    LabelledVideo,
+    Span,
+    class_names,
+    inside,
+    subset_key,
+)
 from ssn_tf.labels.split import select_subset
 from ssn_tf.scoring.matching import Found, Protocol, Truth
 from ssn_tf.scoring.metrics import Scores, score
@@ -24,12 +33,17 @@ class Selection:
     durations_s: Mapping[str, float]  # Those that are known.
     started: Found | None  # Early warnings, if they were asked for.
     files: Mapping[str, Path]
+    gaps_s: Mapping[str, Sequence[Span]] = dataclasses.field(default_factory=dict)
+    caveat: str | None = None  # Why the figures may flatter. It goes wherever they do.
 
     @property
     def duration_s(self) -> float | None:
         if len(self.durations_s) < len(self.videos):
             return None
-        return sum(video.labelled_s(self.durations_s[video.name]) for video in self.videos)
+        return sum(
+            video.labelled_s(self.durations_s[video.name], self.gaps_s.get(video.name, ()))
+            for video in self.videos
+        )
 
     @property
     def truth(self) -> Truth:
@@ -63,17 +77,23 @@ class Selection:
 
 def select(videos: Sequence[LabelledVideo], results: Results, subset: str | None) -> Selection:
     """Takes a subset, or else every subset that the detections touch. Says what is left out."""
-    videos = select_subset(videos, subset) if subset else videos
     keys = {video_id(key): key for key in results.events}
-    matched = match_names([video.name for video in videos], keys)
+    has_subset = subset and any(video.is_in(subset) for video in videos)
+    candidates = select_subset(videos, subset) if subset and has_subset else videos
+    matched = match_names([video.name for video in candidates], keys)
     key_of = {name: keys[known] for name, known in matched.items()}
-    if keys and not key_of:
-        raise InputError(
-            f"The detections are for {listing(keys, 3)}, but the labels are for "
-            f"{listing((video.name for video in videos), 3)}. Give labels for the same videos."
-        )
-    chosen = videos if subset else _touched(videos, key_of)
+    if results.split:
+        content_ids = {name: results.content_ids.get(key, "") for name, key in key_of.items()}
+        seen_in = results.split.subsets(candidates, content_ids)
+        chosen, caveat = _by_record(candidates, key_of, subset, seen_in)
+    else:
+        chosen, caveat = _without_record(videos, key_of, subset, is_ours=bool(results.mode))
     present = {video.name: key_of[video.name] for video in chosen if video.name in key_of}
+    if keys and not present:
+        raise InputError(
+            f"The detections are for {listing(keys, 3)}, but the labels to score are for "
+            f"{listing((video.name for video in chosen), 3)}. Give labels for the same videos."
+        )
     _say_what_limits_the_figures(chosen, results, present)
 
     durations_s = {
@@ -82,24 +102,99 @@ def select(videos: Sequence[LabelledVideo], results: Results, subset: str | None
         if (duration_s := results.durations_s.get(present.get(video.name, ""), video.duration_s))
     }
     spans = {video.name: video.labelled for video in chosen}
+    spellings = {name.casefold(): name for name in class_names(videos)}
+
+    def spelt(label: str) -> str:
+        return spellings.get(label.casefold(), label)
 
     def by_name(events: Found) -> Found:
-        return {name: inside(spans[name], events.get(key, ())) for name, key in present.items()}
+        return {
+            name: [
+                event
+                if spelt(event.label) == event.label
+                else dataclasses.replace(event, label=spelt(event.label))
+                for event in inside(spans[name], events.get(key, ()))
+            ]
+            for name, key in present.items()
+        }
 
     return Selection(
         chosen,
         by_name(results.events),
-        results.passing_scores,
+        {spelt(label): threshold for label, threshold in results.passing_scores.items()},
         durations_s,
         None if results.started is None else by_name(results.started),
         {name: results.files[key] for name, key in present.items() if key in results.files},
+        {name: results.gaps_s.get(key, ()) for name, key in present.items()},
+        caveat,
     )
 
 
-def _touched(videos: Sequence[LabelledVideo], detected: dict[str, str]) -> list[LabelledVideo]:
+def _by_record(
+    videos: Sequence[LabelledVideo],
+    detected: Collection[str],
+    subset: str | None,
+    seen_in: Mapping[str, str],
+) -> tuple[Sequence[LabelledVideo], str | None]:
+    """A video that the model learnt from counts only in a subset that is asked for as such."""
+    wanted = subset_key(subset or "")
+    if not subset:
+        videos = _touched(videos, detected)
+    elif wanted in (TRAINING, VALIDATION) and not any(video.is_in(subset) for video in videos):
+        videos = [video for video in videos if seen_in.get(video.name) == wanted]
+        require(videos, f"None of the labelled videos was among this model's {wanted} videos.")
+    else:
+        videos = select_subset(videos, subset)
+    learnt = [video.name for video in videos if seen_in.get(video.name) == TRAINING]
+    if not learnt:
+        return videos, None
+    if wanted in (TRAINING, ALL) or (subset and len(learnt) == len(videos)):
+        return videos, (
+            f"The model learnt from {len(learnt)} of these {len(videos)} videos, so the figures do "
+            "not show how it does on new ones."
+        )
+    videos = [video for video in videos if seen_in.get(video.name) != TRAINING]
+    require(
+        any(video.name in detected for video in videos),
+        f"The model learnt from every video that could be scored: {listing(learnt, 3)}. Detect in "
+        "others, or give --subset=training to score these all the same.",
+    )
+    log.info(f"Left out {len(learnt)} videos that the model learnt from: {listing(learnt, 4)}.")
+    return videos, None
+
+
+def _without_record(
+    videos: Sequence[LabelledVideo], detected: Collection[str], subset: str | None, is_ours: bool
+) -> tuple[Sequence[LabelledVideo], str | None]:
+    """For another tool's detections, or a bundle of format 1. Only the labels' subsets can tell."""
+    unknown = "The detections do not say which videos the model learnt from"
+    subsets = {subset_key(video.subset or "") for video in videos}
+    # THUMOS14 is trained on `validation`.
+    trained = VALIDATION if TRAINING not in subsets and "test" in subsets else TRAINING
+    if subset:
+        wanted, caveat = subset_key(subset), None
+        if wanted in (trained, TRAINING, ALL):
+            caveat = f"{unknown}. If these are among them, the figures flatter it."
+        elif wanted not in subsets:
+            caveat = f"{unknown}. These were held out only if the labels have not changed since."
+        return select_subset(videos, subset), caveat
+    touched = _touched(videos, detected)
+    chosen = [
+        video for video in touched if not video.is_in(trained) and (video.subset or not is_ours)
+    ]
+    require(
+        not detected or any(video.name in detected for video in chosen),
+        f"{unknown}, and these may be among them. Export its run again, and detect with the new "
+        "bundle. Or give --subset=validation for the held-out part of its own labels, or "
+        "--subset=all if every video is new to it.",
+    )
+    if chosen and len(chosen) < len(touched):
+        log.info(f"Left out {len(touched) - len(chosen)} videos that it may have learnt from.")
+    return chosen or touched, None
+
+
+def _touched(videos: Sequence[LabelledVideo], detected: Collection[str]) -> list[LabelledVideo]:
     subsets = {subset_key(video.subset or "") for video in videos if video.name in detected}
-    if TRAINING in subsets:
-        log.warning("Training videos are scored too. For a fair figure, add --subset=validation.")
     return [video for video in videos if not subsets or subset_key(video.subset or "") in subsets]
 
 
@@ -109,6 +204,7 @@ def _say_what_limits_the_figures(
     scored, absent = set(present.values()), {video.name for video in chosen} - set(present)
     _name(set(results.events) - scored, "videos of the detections are not among those scored")
     _name(absent, "videos have no entry in the detections, so their actions count as missed")
+    _name(results.unfinished, "videos were not reached before `detect` was interrupted")
     _name(set(results.failures) & scored, "videos were not read to the end")
     if class_names(chosen) and results.highest_cut > WHOLE_CURVE_SCORE:
         log.warning(

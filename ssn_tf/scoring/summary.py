@@ -1,10 +1,12 @@
 """Scores as a table for people, and as JSON for programs."""
 
 from collections.abc import Sequence
+from pathlib import Path
 from typing import Any
 
 import numpy as np
 
+from ssn_tf.core.files import begins_with
 from ssn_tf.scoring.metrics import OPERATING_TIOU, Counts, Scores
 from ssn_tf.scoring.recall import Recall
 from ssn_tf.scoring.starts import StartScores
@@ -120,3 +122,8 @@ def _counts_json(counts: Counts) -> dict[str, float | None]:
 
 def _number(value: float | None, style: str) -> str:
     return "-" if value is None else format(value, style)
+
+
+def is_scores_file(path: Path) -> bool:
+    """Whether `evaluate --output` wrote it."""
+    return begins_with(path, rb'{\s+"(map": .*"average_map|average_recall": .*"auc)": ')

@@ -45,7 +45,7 @@ def calibrate(
 
     truth = {clip.labels.name: clip.labels.actions for clip in clips}
     fusion = _best_fusion(lambda own: score(truth, find(own, modes[0])).average_map or 0.0, streams)
-    duration_s = sum(clip.labels.labelled_s(clip.source.duration_s) for clip in clips)
+    duration_s = sum(clip.labelled_s for clip in clips)
     calibration = Calibration(fusion, {}, {})
     for mode in modes:
         matches = match(truth, find(fusion, mode), [*DEFAULT_TIOUS, OPERATING_TIOU])

@@ -15,7 +15,7 @@ from ssn_tf.model.network import SSN
 from ssn_tf.model.stpp import STPP
 from ssn_tf.training.loop import Task, Tensors
 from ssn_tf.training.plan import Plan
-from ssn_tf.training.workshop import Input, Workshop, encoders_of, weights_id
+from ssn_tf.training.workshop import Input, Workshop, encoders_of
 
 _WARM_UP_SHARE = 0.1
 
@@ -39,8 +39,15 @@ def train_dense(shop: Workshop, inputs: Sequence[Input]) -> SSN:
         "learning_rate",
     )
     schedule = plan.steps, recipe.batch_size, recipe.learning_rate, recipe.weight_decay
-    shape = plan.pyramid, recipe.dilations, recipe.incomplete_iou, weights_id([model])
-    shop.fit("dense", task, settings, schedule, shape)
+    candidates = (
+        plan.geometry.look_ahead,
+        recipe.shortest_s,
+        recipe.longest_s,
+        recipe.incomplete_iou,
+    )
+    shape = recipe.pyramid, recipe.context, plan.pyramid.edge, recipe.channels, recipe.dilations
+    sources = [(each.stream, each.id) for each in inputs]
+    shop.fit("dense", task, schedule, plan.dropout, candidates, shape, sources)
     return model
 
 

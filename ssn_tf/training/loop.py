@@ -55,10 +55,9 @@ def fit(team: Team, task: Task, records: Records) -> None:
     with strategy.scope():
         optimizer = task.optimizer()
         optimizer.build(task.variables)
-    state = [variable.value for variable in (*task.variables, *optimizer.variables)]
-    checkpoints = Checkpoints(records.checkpoints, state, records.on_save)
+    checkpoints = Checkpoints(records.checkpoints, task.variables, optimizer, records.on_save)
     team.led(checkpoints.restore)
-    team.follow_chief([*state, checkpoints.done])
+    team.follow_chief([*checkpoints.state, checkpoints.done])
     if (first := int(checkpoints.done)) == task.steps:
         log.info(f"{task.title}: already finished.")
         return

@@ -1,16 +1,23 @@
 """Keeps a local working folder and a remote run alike. Features are mapped, so they stay local."""
 
+import contextlib
 import dataclasses
 import os
+import socket
+import threading
+import time
+from collections.abc import Iterator
 from pathlib import Path
 
-from ssn_tf.core.files import fingerprint
+from ssn_tf.core.errors import require
+from ssn_tf.core.files import fingerprint, write_text
 from ssn_tf.core.remote import RemotePath
 from ssn_tf.model import run_files
 
 # Each of these says that other files are whole, so it is sent after them.
 _LAST = ("checkpoint", run_files.MANIFEST)
-_NOT_MIRRORED = (run_files.FEATURES, "shards")
+_NOT_MIRRORED = (run_files.FEATURES, "shards", run_files.LOCK)
+_RENEWAL_S, _LEASE_S = 20.0, 120.0
 
 
 def working_folder(*purpose: object) -> Path:
@@ -24,6 +31,32 @@ class Mirror:
     remote: RemotePath
     local: Path
     _sent: dict[str, tuple[int, int]] = dataclasses.field(default_factory=dict)
+
+    @contextlib.contextmanager
+    def leased(self) -> Iterator[None]:
+        """Keeps other machines out. An object store has no locks, so a file is renewed instead."""
+        lease, holder = self.remote / run_files.LOCK, f"{socket.gethostname()} {self.local}"
+        if lease.exists() and lease.read_bytes() != os.fsencode(holder):
+            require(
+                time.time() - lease.stat().st_mtime_ns / 1e9 > _LEASE_S,
+                f"Another training is writing into {self.remote}. Give another --run or, if it was "
+                f"killed, wait {_LEASE_S:g} s.",
+            )
+        done = threading.Event()
+
+        def renew() -> None:
+            while not done.wait(_RENEWAL_S):
+                with contextlib.suppress(OSError):
+                    write_text(lease, holder)
+
+        write_text(lease, holder)
+        (renewer := threading.Thread(target=renew, name="ssn_tf lease", daemon=True)).start()
+        try:
+            yield
+        finally:
+            done.set()
+            renewer.join()
+            lease.unlink(missing_ok=True)
 
     def pull(self) -> None:
         """Takes only what a run has: whatever else lies there is neither fetched nor removed."""

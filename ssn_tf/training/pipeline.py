@@ -45,7 +45,15 @@ class Trained:
             corpus.classes, corpus.sampling.grid, plan.geometry, plan.candidates
         )
         footage = Footage.of(corpus.training, corpus.validation) if model.encoders else Footage()
-        return Run(model, corpus.sampling, readout, chosen.thresholds, snippets, footage)
+        return Run(
+            model,
+            corpus.sampling,
+            readout,
+            chosen.thresholds,
+            snippets,
+            footage,
+            corpus.split_record,
+        )
 
 
 def train(plan: Plan, folder: RunFolder, team: Team | None = None) -> Trained:

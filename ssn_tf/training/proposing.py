@@ -8,6 +8,7 @@ import numpy as np
 import tensorflow as tf
 
 from ssn_tf.core.files import appearing_whole, fingerprint, sha256
+from ssn_tf.core.grid import with_gaps, without_gaps
 from ssn_tf.core.lazy import Computed
 from ssn_tf.core.log import log
 from ssn_tf.core.progress import progress
@@ -18,7 +19,7 @@ from ssn_tf.model.network import SSN
 from ssn_tf.scoring.recall import average_recall
 from ssn_tf.scoring.results import UNLABELLED, read_proposals, write_proposals
 from ssn_tf.training.sparse import Lesson, train_sparse
-from ssn_tf.training.workshop import Workshop, weights_id
+from ssn_tf.training.workshop import Workshop
 
 _PROPOSALS_FOR_RECALL = 200
 
@@ -35,18 +36,24 @@ def make_proposals(shop: Workshop) -> Proposals:
     grid = corpus.sampling.grid
     if path := recipe.proposal_file:
         spans_s = read_proposals(path, [clip.labels.name for clip in corpus.clips])
-        return Proposals(lambda clip: grid.snippets(spans_s[clip.labels.name]), sha256(path))
-    windows = Proposals(lambda clip: sliding_windows(clip.source.snippets, longest, grid), longest)
+        return Proposals(
+            lambda clip: without_gaps(grid.snippets(spans_s[clip.labels.name]), clip.source.gaps),
+            sha256(path),
+        )
+    windows = Proposals(
+        lambda clip: sliding_windows(clip.source.snippets, longest, grid),
+        ("sliding", recipe.longest_s),
+    )
     if recipe.proposals == "sliding":
         return windows
-    actionness, _ = train_sparse(shop, Lesson.actionness(shop.plan), windows.of, windows.id)
-    return _grouped(shop, actionness)
+    actionness, inputs = train_sparse(shop, Lesson.actionness(shop.plan), windows.of, windows.id)
+    return _grouped(shop, actionness, [each.id for each in inputs])
 
 
-def _grouped(shop: Workshop, actionness: SSN) -> Proposals:
+def _grouped(shop: Workshop, actionness: SSN, trained: object) -> Proposals:
     """Runs TAG on each video that has no file of spans and scores [N, 3] yet."""
-    trained, corpus = weights_id([actionness]), shop.plan.corpus
-    folder = shop.place(shop.folder.checkpoints, "tag", trained)
+    corpus = shop.plan.corpus
+    folder = shop.folder.step_folder(shop.folder.checkpoints, "tag", shop.key(trained))
 
     def path(clip: Clip) -> Path:
         return folder / f"{fingerprint(clip.identity)}.npy"
@@ -79,7 +86,8 @@ def _report(shop: Workshop, proposals: Callable[[Clip], np.ndarray]) -> None:
     truth = {clip.labels.name: clip.labels.actions for clip in clips}
 
     def events_of(clip: Clip) -> list[Event]:
-        rows = proposals(clip).tolist()
+        found = proposals(clip)
+        rows = np.column_stack([with_gaps(found[:, :2], clip.source.gaps), found[:, 2]]).tolist()
         return [
             Event(UNLABELLED, score, seconds(start), seconds(end)) for start, end, score in rows
         ]

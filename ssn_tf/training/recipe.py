@@ -134,16 +134,25 @@ class Recipe(SparseRecipe, DenseRecipe, ModelRecipe):
                 len(getattr(self, name)) in (1, len(self.streams)) or "sparse" not in self.training,
                 f"--{name} needs one value, or one for each of {','.join(self.streams)}.",
             )
-        if "sparse" not in self.training:
-            self._require_defaults(
-                [field.name for field in dataclasses.fields(SparseRecipe)],
-                "is for the sparse step. Add --training=sparse",
+        for name in self.unused:
+            step, twin = "sparse" if hasattr(SparseRecipe, name) else "dense", f"sparse_{name}"
+            remedy = f"Give --{twin}" if hasattr(self, twin) else f"Add --training={step}"
+            self._require_default(name, f"is for the {step} step. {remedy}")
+        for name in ("pooling", "classifiers", "regression") if "dense" in self.training else ():
+            self._require_default(
+                name, "cannot be changed for the dense step. Give --training=sparse"
             )
-        elif "dense" in self.training:
-            self._require_defaults(
-                ["pooling", "classifiers", "regression"],
-                "cannot be changed for the dense step. Give --training=sparse",
-            )
+
+    @property
+    def unused(self) -> list[str]:
+        """The settings of a step that is not run."""
+        steps = {"sparse": SparseRecipe, "dense": DenseRecipe}
+        return [
+            field.name
+            for step, settings in steps.items()
+            for field in dataclasses.fields(settings)
+            if step not in self.training
+        ]
 
     @property
     def smallest_image(self) -> int:
@@ -169,7 +178,7 @@ class Recipe(SparseRecipe, DenseRecipe, ModelRecipe):
         require(self.classifiers in (1, 2), "--classifiers must be 1 or 2.")
         require(0 <= self.seed < 2**32, "--seed must be from 0 to 4294967295.")
 
-    def _require_defaults(self, names: list[str], reason: str) -> None:
-        for name in names:
-            unchanged = getattr(self, name) == getattr(SparseRecipe, name)
-            require(unchanged, f"--{name} {reason}, or leave it out.")
+    def _require_default(self, name: str, reason: str) -> None:
+        require(
+            getattr(self, name) == getattr(Recipe, name), f"--{name} {reason}, or leave it out."
+        )

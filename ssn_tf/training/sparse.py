@@ -23,7 +23,7 @@ from ssn_tf.model.network import SSN
 from ssn_tf.model.stpp import STPP
 from ssn_tf.training.loop import Task, Tensors
 from ssn_tf.training.plan import Plan
-from ssn_tf.training.workshop import Input, Workshop, encoders_of, weights_id
+from ssn_tf.training.workshop import Input, Workshop, encoders_of
 from ssn_tf.video.sampling import Sampling
 
 _MOMENTUM, _DECAY = 0.9, 0.1
@@ -69,6 +69,18 @@ class Lesson:
         mix: tuple[Kind, ...] = ("positive", "background")
         return cls("actionness", mix, 3, Pyramid((1,), False), 1, "average", classes, 1, False)
 
+    @property
+    def key(self) -> tuple[object, ...]:
+        pooling = (
+            self.pyramid.levels,
+            self.pyramid.context,
+            self.pyramid.edge,
+            self.look_ahead,
+            self.pooling,
+        )
+        heads = self.classes, self.classifiers, self.regression, self.incomplete_is_active
+        return self.mix, self.segments, pooling, heads
+
     def branch(self, own: Input) -> Branch:
         stpp = STPP(self.pyramid, self.look_ahead, self.pooling, name="stpp")
         two = self.classifiers == 2
@@ -97,6 +109,7 @@ def train_sparse(
         recipe.seed,
     )
     readers = _pixel_readers(plan) if tuning else _feature_readers(shop, model)
+    trained = []
     for index, (own, branch, read) in enumerate(zip(inputs, model.branches, readers, strict=True)):
         example = functools.partial(sampler.example, read, own.size, recipe.sparse_dropout)
         encoder, alone = own.encoder if tuning else None, SSN(model.encoders, [branch])
@@ -131,11 +144,12 @@ def train_sparse(
             _CLIP_NORM,
             decodes=tuning,
         )
-        examples = proposals_id, recipe.seed, recipe.mirror, recipe.sparse_dropout, plan.views
-        settings = lesson, tuning, mixed, weights_id([alone]), schedule, steps, task.batch_size
+        examples = proposals_id, recipe.mirror, recipe.sparse_dropout
+        settings = lesson.key, tuning, own.id, schedule, steps, task.batch_size
         with mixed_precision(encoder) if encoder and mixed else contextlib.nullcontext():
-            shop.fit(branch.name, task, examples, settings)
-    return model, inputs
+            learnt = shop.fit(branch.name, task, examples, settings)
+        trained.append(dataclasses.replace(own, id=learnt))
+    return model, trained
 
 
 def sparse_batch_losses(

@@ -1,22 +1,23 @@
 """Runs a trained model over the validation videos' features."""
 
 import dataclasses
-from collections.abc import Callable, Iterable, Iterator, Mapping
+import itertools
+from collections.abc import Callable, Mapping
 
 import numpy as np
 import tensorflow as tf
 
+from ssn_tf.core.grid import with_gaps
 from ssn_tf.core.lazy import Computed
 from ssn_tf.core.segments import Event
-from ssn_tf.data.corpus import Clip
+from ssn_tf.data.corpus import Clip, timed_chunks
 from ssn_tf.data.features import FeatureStore
 from ssn_tf.labels.labels import inside
 from ssn_tf.model.network import SSN
-from ssn_tf.runtime.events import Chunk, find_events, score_proposals
+from ssn_tf.runtime.events import find_events, respond, score_proposals
 from ssn_tf.runtime.readout import MODES, Mode
 from ssn_tf.scoring.selection import WHOLE_CURVE_SCORE
 from ssn_tf.training.plan import Plan
-from ssn_tf.video.feature_files import FeatureFile
 
 _VALUES_AT_ONCE = 20_000_000  # For max pooling, which masks every snippet for every part.
 
@@ -51,33 +52,31 @@ class Validator:
         kernel, shapes = model.response_kernel(), ((1, None, model.feature_size), (1, None, 2))
         pool = tf.function(model, list(map(tf.TensorSpec, shapes)), autograph=False)
 
+        def step(features: np.ndarray, state: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+            hidden, state = self._step(features, state)
+            return hidden.numpy() @ kernel, state
+
         def events_of(clip: Clip) -> list[Event]:
-            events: Iterable[Event]
-            known_s = self._known_s(clip)
-            proposals = self._proposals(clip) if self._proposals else None
-            if proposals is not None and plan.recipe.pooling == "max":
-                features = np.concatenate(list(self._store.read(clip)))
+            chunks = timed_chunks(self._store.read(clip), clip.source, readout.grid)
+            spans = self._proposals(clip) if self._proposals else None
+            spans = spans if spans is None else with_gaps(spans, clip.source.gaps)
+            if spans is None or plan.recipe.pooling != "max":
+                responses = respond(chunks, step, model.state_shape)
+                return inside(
+                    clip.labels.labelled,
+                    find_events(responses, readout, mode, WHOLE_CURVE_SCORE, spans),
+                )
+            events = []
+            for origin_s, stretch in itertools.groupby(chunks, lambda chunk: chunk.origin_s):
+                features, known_s = map(np.concatenate, zip(*(c[:2] for c in stretch), strict=True))
                 pooling = _PoolThenProject(pool, features, len(readout.pyramid))
-                events = score_proposals(pooling, proposals, readout, known_s, WHOLE_CURVE_SCORE)
-            else:
-                responses = self._responses(clip, kernel, known_s)
-                events = find_events(responses, readout, mode, WHOLE_CURVE_SCORE, proposals)
+                shifted = spans - readout.grid.snippets(origin_s)
+                events += score_proposals(
+                    pooling, shifted, readout, known_s, WHOLE_CURVE_SCORE, origin_s
+                )
             return inside(clip.labels.labelled, events)
 
         return Computed({clip.labels.name: clip for clip in corpus.validation}, events_of)
-
-    def _known_s(self, clip: Clip) -> np.ndarray:
-        if isinstance(clip.source, FeatureFile):
-            return clip.source.known_s()
-        ends_s = self.plan.corpus.sampling.grid.seconds(np.arange(clip.source.snippets) + 1.0)
-        return np.minimum(ends_s, clip.source.duration_s)
-
-    def _responses(self, clip: Clip, kernel: np.ndarray, known_s: np.ndarray) -> Iterator[Chunk]:
-        state, done = np.zeros((1, *self._model.state_shape), np.float32), 0
-        for rows in self._store.read(clip):
-            hidden, state = self._step(rows[None], state)
-            yield hidden.numpy()[0] @ kernel, known_s[done : done + len(rows)]
-            done += len(rows)
 
 
 @dataclasses.dataclass(frozen=True)

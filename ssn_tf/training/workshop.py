@@ -3,15 +3,13 @@
 import dataclasses
 import functools
 import hashlib
-import shutil
 from collections.abc import Iterable, Iterator, Sequence
-from pathlib import Path
 
 import keras
 import numpy as np
 import tensorflow as tf
 
-from ssn_tf.core.files import fingerprint
+from ssn_tf.core.files import fingerprint, sha256
 from ssn_tf.data.features import FeatureCache, FeatureFiles, FeatureStore, statistics
 from ssn_tf.deploy.graphs import encoder_function
 from ssn_tf.model.encoders import find_weights, load_encoder
@@ -31,6 +29,7 @@ class Input:
     stream: str
     encoder: keras.Model | None
     size: int
+    id: object = None  # Changes when the weights behind it would, but not with the processor.
 
     @property
     def source(self) -> str:
@@ -65,7 +64,9 @@ class Workshop:
             shape = snippet_shape(corpus.sampling.image_size, [stream])
             with self.strategy.scope():
                 encoder = load_encoder(recipe.encoder, weights, shape, f"{stream}_{role}")
-            inputs.append(Input(stream, encoder, encoder.output_shape[-1]))
+            inputs.append(
+                Input(stream, encoder, encoder.output_shape[-1], (recipe.encoder, sha256(weights)))
+            )
         return inputs
 
     def store(self, model: SSN) -> FeatureStore:
@@ -77,7 +78,7 @@ class Workshop:
         return FeatureCache(
             self.folder.features,
             lambda snippets: graph(snippets)["features"].numpy(),
-            weights_id(model.encoders),
+            weights_id(weight for encoder in model.encoders for weight in encoder.weights),
             sampling,
             model.streams,
             self.plan.recipe.seed,
@@ -96,28 +97,28 @@ class Workshop:
             for branch in model.branches:
                 branch.adapt(means[branch.source], deviations[branch.source])
 
-    def fit(self, name: str, task: Task, *settings: object) -> None:
-        """Runs a task, unless it has been run with the same `settings` on the same data."""
-        folder = self.folder
+    def fit(self, name: str, task: Task, *settings: object) -> str:
+        """Runs a task, unless it has been run with the same `settings` on the same data.
+
+        Returns a hash of what was learnt, which a checkpoint holds to the bit.
+        """
+        folder, key = self.folder, self.key(settings)
         checkpoints, logs = (
-            self.place(own, name, *settings) for own in (folder.checkpoints, folder.logs)
+            folder.step_folder(parent, name, key) for parent in (folder.checkpoints, folder.logs)
         )
         every_steps = self.plan.recipe.checkpoint_steps
         fit(self.team, task, Records(checkpoints, logs, every_steps, folder.publish))
+        return weights_id(task.variables)
 
-    def place(self, parent: Path, name: str, *settings: object) -> Path:
-        """A folder for one piece of work. What was made with other settings is removed."""
-        corpus = self.plan.corpus
-        data = [(clip.labels, clip.identity) for clip in corpus.training], corpus.sampling
-        path = parent / f"{name}-{fingerprint(data, settings)}"
-        for outdated in set(parent.glob(f"{name}-*")) - {path}:
-            shutil.rmtree(outdated)
-        return path
+    def key(self, settings: object) -> str:
+        """Of settings and the training data. Nothing that a network computes may be among them."""
+        corpus, recipe = self.plan.corpus, self.plan.recipe
+        data = [(clip.labels.key, clip.identity) for clip in corpus.training], corpus.sampling.key
+        return fingerprint(data, recipe.seed, recipe.standardise, self.plan.views, settings)
 
 
-def weights_id(layers: Iterable[keras.layers.Layer]) -> str:
+def weights_id(weights: Iterable[keras.Variable]) -> str:
     digest = hashlib.sha256()
-    for layer in layers:
-        for weight in layer.get_weights():
-            digest.update(weight.tobytes())
+    for weight in weights:
+        digest.update(weight.numpy().tobytes())
     return digest.hexdigest()

@@ -1,8 +1,10 @@
 """Decodes a video into frames, and scales the wanted ones into pictures."""
 
+import collections
 import contextlib
 import dataclasses
 import functools
+import math
 import os
 from collections.abc import Callable, Iterator
 from pathlib import Path
@@ -10,29 +12,37 @@ from typing import Any, cast
 
 import av
 import numpy as np
+from av.container import InputContainer
+from av.format import Flags
 from av.video.reformatter import Interpolation, VideoReformatter
 
 from ssn_tf.core.errors import InputError, require
 from ssn_tf.core.grid import Grid
 from ssn_tf.core.log import log
 from ssn_tf.video.addresses import Source, is_device, is_url, source_name
-from ssn_tf.video.timeline import timed_frames
+from ssn_tf.video.clock import REORDERED_FRAMES, Clock, Lookahead
 
 Crop = tuple[float, float, float, float]  # Left, top, right, bottom, as shares of the picture.
 WHOLE_PICTURE: Crop = (0.0, 0.0, 1.0, 1.0)
 
 TIMEOUT_S = 10.0
+LONGEST_UNBLENDED = 1.05  # In snippets, between two frames. Timestamps are often rounded.
 
-# UDP loses packets whenever the machine is busy, and FFmpeg would study a stream for 5 s.
-_URL_OPTIONS = {"rtsp_flags": "prefer_tcp", "analyzeduration": "500000"}
-# Before 19, PyAV refuses a video whose title is not UTF-8. Python 3.10 and 3.11 get no newer one.
-_ANY_METADATA: dict[str, Any] = (
-    {"metadata_errors": "ignore"} if int(av.__version__.split(".")[0]) < 19 else {}
-)
+_SETTINGS: dict[str, Any] = {
+    # FFmpeg would take a clock that steps back for one that has wrapped, 26 hours later. And it
+    # would take a recorder's new stream id for another track.
+    "container_options": {"correct_ts_overflow": "0", "merge_pmt_versions": "1"},
+    # Before 19, PyAV refuses a video whose title is not UTF-8. Python 3.11 gets no newer one.
+    **({"metadata_errors": "ignore"} if int(av.__version__.split(".")[0]) < 19 else {}),
+}
 # Threads wait for each other's frames, so FFmpeg's own choice of cores + 1 leaves cores idle.
 _DECODER_THREADS = min(16, 2 * (os.cpu_count() or 1) + 1)
 _FULL_CHROMA, _ACCURATE_ROUNDING = 0x2000, 0x40000  # Of swscale. PyAV 17 has no names for them.
 _SCALING = int(Interpolation.AREA) | _FULL_CHROMA | _ACCURATE_ROUNDING
+# Of AVColorSpace. swscale refuses the others, such as YCgCo, and players then assume a usual one.
+_UNSPECIFIED, _CONVERTIBLE = 2, (0, 1, 2, 4, 5, 6, 7, 9)
+_FEWEST_PIXELS_TO_THIN = 200_000  # Below this, decoding costs less than the network.
+_WITNESSES = 600  # Packets. One bad timestamp in Matroska moves a cluster of several seconds.
 
 
 @dataclasses.dataclass(frozen=True)
@@ -40,92 +50,163 @@ class Frame:
     """A frame whose picture is made only if someone asks for it."""
 
     time_s: float
-    end_s: float  # When it stops being shown, if it is the last.
+    end_s: float  # When it stops being shown, if no other follows.
     picture: Callable[[], np.ndarray]
 
 
-@dataclasses.dataclass(frozen=True)
-class Scaler:
-    """Makes upright RGB pictures, uint8 [side, side, 3], of frames of any size."""
+Scale = Callable[[av.VideoFrame], np.ndarray]
 
-    side: int
-    crop: Crop
-    _reformatter: VideoReformatter = dataclasses.field(default_factory=VideoReformatter)
 
-    def frame(self, time_s: float, end_s: float, decoded: av.VideoFrame) -> Frame:
-        return Frame(time_s, end_s, functools.cache(functools.partial(self._picture, decoded)))
+def lazy_frame(scale: Scale, decoded: av.VideoFrame, time_s: float, length_s: float) -> Frame:
+    return Frame(time_s, time_s + length_s, functools.cache(functools.partial(scale, decoded)))
 
-    def _picture(self, frame: av.VideoFrame) -> np.ndarray:
-        """Stretches the crop to a square, with one pass for scaling and colour."""
-        side, (left, top, right, bottom) = self.side, self.crop
-        width, height = round(side / (right - left)), round(side / (bottom - top))
-        turns = round(frame.rotation / 90) % 4
-        stored = (height, width) if turns % 2 else (width, height)
-        scaled = self._reformatter.reformat(
-            frame, *stored, "rgb24", interpolation=_SCALING, threads=1
-        )
-        x, y = min(round(left * width), width - side), min(round(top * height), height - side)
-        upright = np.rot90(scaled.to_ndarray(), turns)
+
+def square_scale(side: int, crop: Crop) -> Scale:
+    """Stretches the crop of a frame of any size to upright RGB, uint8 [side, side, 3]."""
+    reformatter, (left, top, right, bottom) = VideoReformatter(), crop
+    width, height = round(side / (right - left)), round(side / (bottom - top))
+    x, y = min(round(left * width), width - side), min(round(top * height), height - side)
+
+    def scale(frame: av.VideoFrame) -> np.ndarray:
+        size = (height, width) if round(frame.rotation / 90) % 2 else (width, height)
+        upright = _upright(reformatter, frame, *size, interpolation=_SCALING, threads=1)
         return np.ascontiguousarray(upright[y : y + side, x : x + side])
+
+    return scale
 
 
 def read_frames(source: Source, side: int, crop: Crop, grid: Grid | None = None) -> Iterator[Frame]:
     """Yields frames at rising times from 0. With a `grid`, those that it skips need not come."""
-    name = source_name(source)
-    with naming_errors(name), open_track(source) as stream:
-        yield from frames_of(stream, name, Scaler(side, crop).frame, grid)
+    with open_recording(source) as stream:
+        yield from frames_of(stream, source_name(source), square_scale(side, crop), grid)
+
+
+def upright_frames(
+    path: Path, least: float = 0, most: float = math.inf, grid: Grid | None = None
+) -> Iterator[Frame]:
+    """As a player shows them, all of one even size, whose longer side is `least` to `most`."""
+    reformatter, size = VideoReformatter(), list[int]()
+
+    def scale(frame: av.VideoFrame) -> np.ndarray:
+        if not size:
+            sides = frame.width * aspect, frame.height
+            factor = min(max(*sides, least), most) / max(sides)
+            size.extend(max(2, 2 * round(side * factor / 2)) for side in sides)
+        return _upright(reformatter, frame, *size, interpolation="AREA").copy()
+
+    with open_recording(path) as stream:
+        aspect = float(stream.sample_aspect_ratio or 1)
+        yield from frames_of(stream, str(path), scale, grid)
+
+
+def _upright(reformatter: Any, frame: av.VideoFrame, *size: int, **options: Any) -> np.ndarray:
+    """One pass for scaling and colour. `size` is as the frame is stored, before any turn."""
+    if frame.colorspace not in _CONVERTIBLE:
+        frame.colorspace = _UNSPECIFIED
+    scaled = reformatter.reformat(frame, *size, "rgb24", **options)
+    return np.rot90(scaled.to_ndarray(), round(frame.rotation / 90))
 
 
 def frames_of(
-    stream: av.VideoStream,
-    name: str,
-    make: Callable[[float, float, av.VideoFrame], Frame],
-    grid: Grid | None,
+    stream: av.VideoStream, name: str, scale: Scale, grid: Grid | None
 ) -> Iterator[Frame]:
-    """A recording whose tail is damaged ends there, with a warning."""
-    last, damage = None, None
-    with naming_errors(name, lambda: f" after {last.end_s:.1f} s" if last else ""):
-        try:
-            for timed in timed_frames(stream, name, grid):
-                yield (last := make(*timed))
-        except av.FFmpegError as error:
-            if last is None or isinstance(error, (OSError, av.ExitError)):  # The disk or network.
-                raise
-            damage = error.strerror
-    if last is None:
-        raise InputError(f"{name} has no frame that can be decoded. Replace it or leave it out.")
-    if damage:
+    """Goes on past a bad frame, as a player does. A damaged tail ends the recording."""
+    clock, thinner = Clock(name, frame_interval_s(stream)), _Thinner(stream, grid)
+    packets, last, position = Lookahead(container_of(stream).demux(stream)), None, 0
+    in_decoder: collections.deque[float | None] = collections.deque(maxlen=4 * REORDERED_FRAMES)
+
+    def stamps_after(frame_s: float | None) -> Iterator[float]:
+        stamps = list(in_decoder)
+        stamps = stamps[stamps.index(frame_s) + 1 :] if frame_s in stamps else []
+        stamps += (stamp_s(stream, packet) for packet in packets.peek(_WITNESSES))
+        yield from (stamp for stamp in stamps if stamp is not None)
+
+    try:
+        for packet in packets:
+            position = max(position, packet.pos or 0)
+            if thinner.is_needed(packet, clock.origin_s):
+                in_decoder.append(stamp_s(stream, packet))
+            try:
+                frames = stream.decode(packet)
+            except av.InvalidDataError:
+                clock.count("a frame that cannot be decoded")
+                continue
+            for frame in frames:
+                frame_s = stamp_s(stream, frame)
+                if (time_s := clock.time_s(frame_s, stamps_after(frame_s))) is not None:
+                    yield (last := lazy_frame(scale, frame, time_s, clock.interval_s))
+    except av.FFmpegError as error:
+        if last is None or isinstance(error, (OSError, av.ExitError)):  # The disk or the network.
+            raise _undecodable(name, error, f" after {last.end_s:.1f} s" if last else "") from None
         log.warning(
-            f"{name} is damaged after {last.end_s:.1f} s ({damage}), and was read to there."
+            f"{name} is damaged after {last.end_s:.1f} s ({error.strerror}), and was read to there."
         )
-    elif (stated_s := _stated_duration_s(stream)) and last.end_s < stated_s - 1:
-        log.warning(f"{name} ends at {last.end_s:.1f} s of {stated_s:.1f} s. Was it cut off?")
+    else:
+        require(last, f"{name} has no frame that can be decoded. Replace it or leave it out.")
+        _check_whole(stream, name, cast(Frame, last).end_s, position)
+    clock.log_totals()
 
 
-def stated_duration_s(source: Source) -> float | None:
-    """The length that a video claims, if any. Nothing is decoded."""
-    with naming_errors(source_name(source)), open_track(source) as stream:
-        return _stated_duration_s(stream)
+def _check_whole(stream: av.VideoStream, name: str, end_s: float, position: int) -> None:
+    size = container_of(stream).size or 0
+    if not _can_jump(stream):
+        if (stated_s := _stated_duration_s(stream)) and end_s < stated_s - 1:
+            log.warning(f"{name} ends at {end_s:.1f} s of {stated_s:.1f} s. Was it cut off?")
+    elif stream.container.format.name == "mpegts" and position < 0.9 * size - 1e5:
+        log.warning(f"{name} has no more video after {end_s:.1f} s, {position / size:.0%} into it.")
+
+
+def measure_duration_s(source: Source) -> float | None:
+    """A video's length, if that can be known without decoding it."""
+    with open_recording(source) as stream:
+        if not _can_jump(stream):
+            return _stated_duration_s(stream)
+        last_s = max((time_s for _, time_s in timed_packets(stream)), default=None)
+        return None if last_s is None else last_s + frame_interval_s(stream)
 
 
 def stated_fps(source: Source) -> float | None:
-    with naming_errors(source_name(source)), open_track(source) as stream:
+    with open_recording(source) as stream:
         return float(stream.average_rate or stream.guessed_rate or 0) or None
+
+
+def first_frame_s(source: Source) -> float:
+    """When a player shows the first frame, which is late where the sound begins before it."""
+    with open_recording(source) as stream:
+        start_s = (container_of(stream).start_time or 0) / av.time_base
+        return max(0.0, float((stream.start_time or 0) * (stream.time_base or 0)) - start_s)
+
+
+def timed_packets(stream: av.VideoStream) -> Iterator[tuple[av.Packet, float]]:
+    """Each packet, and when it is due from the first. Nothing is decoded."""
+
+    def due_s(packet: av.Packet) -> float | None:
+        return None if packet.dts is None else float(packet.dts * packet.time_base)
+
+    clock = Clock(None, frame_interval_s(stream))
+    for packet in (packets := Lookahead(container_of(stream).demux(stream))):
+        later_s = (at for later in packets.peek(_WITNESSES) if (at := due_s(later)) is not None)
+        if packet.size:
+            clock.time_s(due_s(packet), later_s)
+        yield packet, clock.last_s or 0.0
 
 
 @contextlib.contextmanager
 def open_track(
-    source: Source, timeout_s: float = TIMEOUT_S, live: bool = False
+    source: Source, timeout_s: float = TIMEOUT_S, live: bool = False, ca_file: Path | None = None
 ) -> Iterator[av.VideoStream]:
     """FFmpeg's errors repeat the URL with its password, so show only their `strerror`."""
+    opened: contextlib.AbstractContextManager[InputContainer]
     if is_url(source):
-        opened = av.open(str(source), "r", None, _URL_OPTIONS, timeout=timeout_s, **_ANY_METADATA)
+        from ssn_tf.video.network import open_url  # Here, so that a file starts sooner.
+
+        opened = open_url(str(source), ca_file, timeout_s, **_SETTINGS)
     else:  # Absolute, or FFmpeg takes the start of "12:30.mp4" for a protocol.
         kind = "v4l2" if is_device(source) else None
-        opened = av.open(str(Path(source).absolute()), "r", kind, **_ANY_METADATA)
+        opened = av.open(str(Path(source).absolute()), "r", kind, **_SETTINGS)
     with opened as container:
         cover_art = av.stream.Disposition.attached_pic
-        tracks = [own for own in container.streams.video if not own.disposition & cover_art]
+        tracks = [track for track in container.streams.video if not track.disposition & cover_art]
         require(
             tracks and tracks[0].codec_context is not None,
             f"{source_name(source)} has no video that FFmpeg can decode. Leave it out.",
@@ -138,20 +219,85 @@ def open_track(
 
 
 @contextlib.contextmanager
-def naming_errors(name: str, place: Callable[[], str] = str) -> Iterator[None]:
+def open_recording(source: Source, **settings: Any) -> Iterator[av.VideoStream]:
+    """The same, with FFmpeg's errors as ours, for a source that will not be tried again."""
     try:
-        yield
+        with open_track(source, **settings) as stream:
+            yield stream
     except av.FFmpegError as error:
-        raise InputError(
-            f"{name} cannot be decoded{place()} ({error.strerror}). "
-            "Check that it is a whole video that a player can open."
-        ) from None
+        raise _undecodable(source_name(source), error) from None
+
+
+def container_of(stream: av.VideoStream) -> InputContainer:
+    return cast(InputContainer, stream.container)
+
+
+def frame_interval_s(stream: av.VideoStream) -> float:
+    """Not each frame's own duration, which may be another's where they are stored out of order."""
+    return 1 / float(stream.guessed_rate or 25)
+
+
+def stamp_s(stream: av.VideoStream, item: av.VideoFrame | av.Packet) -> float | None:
+    stamp = item.dts if _is_avi(stream) else item.pts  # Which rises as AVI's frames are shown.
+    return None if stamp is None else stamp * float(stream.time_base or 0)
+
+
+def _undecodable(name: str, error: av.FFmpegError, place: str = "") -> InputError:
+    return InputError(
+        f"{name} cannot be decoded{place} ({error.strerror}). "
+        "Check that it is a whole video that a player can open."
+    )
 
 
 def _stated_duration_s(stream: av.VideoStream) -> float | None:
     if stream.duration and stream.time_base:
         return float(stream.duration * stream.time_base)
-    container = cast(av.container.InputContainer, stream.container)
+    container = container_of(stream)
     # The container's length is the longest track's, which may be the sound.
     alone = container.duration and len(container.streams) == 1
     return cast(int, container.duration) / av.time_base if alone else None
+
+
+def _can_jump(stream: av.VideoStream) -> bool:
+    """Such a format states no length. FFmpeg takes its last timestamp less its first."""
+    return Flags.ts_discont in Flags(stream.container.format.flags)
+
+
+def _is_avi(stream: av.VideoStream) -> bool:
+    """AVI stores no presentation times, and the ones that FFmpeg makes up are out of order."""
+    return stream.container.format.name == "avi"
+
+
+class _Thinner:
+    """Lets the decoder skip a frame that no other refers to, unless a snippet would take it.
+
+    Such frames, half of a usual H.264 file's, are stored after both of their neighbours. Taking a
+    neighbour in their place would skip more, but it costs short actions several points of mAP.
+    """
+
+    def __init__(self, stream: av.VideoStream, grid: Grid | None) -> None:
+        self._decoder, self._tick_s = stream.codec_context, float(stream.time_base or 0)
+        is_large = self._decoder.width * self._decoder.height >= _FEWEST_PIXELS_TO_THIN
+        self._grid = grid if is_large and not _is_avi(stream) else None
+        self._certain_s: collections.deque[float] = collections.deque(maxlen=REORDERED_FRAMES)
+
+    def is_needed(self, packet: av.Packet, origin_s: float | None) -> bool:
+        """Tells the decoder too, so it must be asked just before the packet is decoded."""
+        if not self._grid:
+            return True
+        spare = False
+        if packet.pts is not None:
+            at_s = packet.pts * self._tick_s
+            before_s = max((other for other in self._certain_s if other < at_s), default=-math.inf)
+            after_s = min((other for other in self._certain_s if other > at_s), default=math.inf)
+            if origin_s is not None and self._grid.snippets(after_s - before_s) < LONGEST_UNBLENDED:
+                # It can be the nearest frame only up to halfway to each neighbour.
+                first, last = (
+                    self._grid.snippets((at_s + other) / 2 - origin_s)
+                    for other in (before_s, after_s)
+                )
+                spare = math.floor(last + 1e-4) < math.ceil(first - 1e-4)
+            if not spare:
+                self._certain_s.append(at_s)
+        self._decoder.skip_frame = "NONREF" if spare else "DEFAULT"
+        return not spare

@@ -9,6 +9,7 @@ import av
 import numpy as np
 
 from ssn_tf.core.files import appearing_whole
+from ssn_tf.video.library import add_mark
 
 _H264 = "libx264", {"preset": "veryfast", "crf": "20"}
 # For a page: small, quick to make and to seek in, and played by browsers that lack H.264.
@@ -17,11 +18,12 @@ _VP9 = "libvpx-vp9", {"deadline": "realtime", "cpu-used": "8", "crf": "44", "b":
 
 @contextlib.contextmanager
 def video_writer(
-    path: Path, fps: int | Fraction, tick_s: Fraction = Fraction(1, 90_000)
+    path: Path, fps: int | Fraction, tick_s: Fraction = Fraction(1, 90_000), mark: str = ""
 ) -> Iterator[Callable[[np.ndarray, float], None]]:
     """Yields a function that takes an RGB picture with even sides, and its time."""
     codec, options = _VP9 if path.suffix == ".webm" else _H264
-    with appearing_whole(path) as draft, av.open(str(draft), "w") as container:
+    with appearing_whole(path) as draft, contextlib.ExitStack() as stack:
+        container = stack.enter_context(av.open(str(draft), "w"))
         stream = container.add_stream(codec, fps, options)
         assert isinstance(stream, av.VideoStream)
         stream.codec_context.time_base, last = tick_s, -1
@@ -37,6 +39,9 @@ def video_writer(
 
         yield write
         container.mux(stream.encode())
+        if mark:
+            stack.close()
+            add_mark(draft, mark)
 
 
 def write_video(path: Path, pictures: Iterable[np.ndarray], fps: int | Fraction) -> None:

@@ -7,7 +7,8 @@ from pathlib import Path
 import numpy as np
 
 from ssn_tf.core.errors import InputError, require
-from ssn_tf.core.grid import Grid
+from ssn_tf.core.files import Named, content_id
+from ssn_tf.core.grid import Gaps, Grid
 
 FEATURE_STREAM = "features"
 OPEN_FILES = 200  # Opening one takes longer than making an example. macOS allows 256.
@@ -29,6 +30,10 @@ class FeatureTiming:
     def grid(self) -> Grid:
         return Grid(self.rate_hz)
 
+    @property
+    def key(self) -> Named:
+        return Named("FeatureTiming", rate_hz=self.rate_hz, stride=self.stride, window=self.window)
+
 
 @dataclasses.dataclass(frozen=True)
 class FeatureFile:
@@ -41,6 +46,7 @@ class FeatureFile:
     size: int  # D
     step_s: float
     window_s: float
+    gaps: Gaps = ()
 
     @classmethod
     def open(cls, path: Path, timing: FeatureTiming, fps: float | None) -> "FeatureFile":
@@ -63,6 +69,10 @@ class FeatureFile:
     @functools.cached_property
     def snippets(self) -> int:
         return self.grid.count(self.duration_s)
+
+    @property
+    def content_id(self) -> str:
+        return content_id(self.path)
 
     def __len__(self) -> int:
         return self.snippets

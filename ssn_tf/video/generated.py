@@ -1,4 +1,4 @@
-"""Generated footage for the demo: a box that drifts about, and now and then acts."""
+"""Generated footage for the demo and for a bundle's self-check."""
 
 import dataclasses
 import itertools
@@ -7,6 +7,8 @@ from collections.abc import Iterator
 import cv2
 import numpy as np
 
+from ssn_tf.video.decode import Frame
+
 ACTIONS = ("jump", "spin", "swell")
 
 _WIDTH, _HEIGHT = 160, 120
@@ -14,6 +16,8 @@ _WIDTH, _HEIGHT = 160, 120
 
 @dataclasses.dataclass(frozen=True)
 class Scene:
+    """A box that drifts about, and now and then acts."""
+
     seed: int
     duration_s: float
     actions: tuple[tuple[str, float, float], ...]  # Label, start and end in seconds.
@@ -44,3 +48,23 @@ class Scene:
             picture = background.copy()
             cv2.fillConvexPoly(picture, (corners * 16).astype(np.int32), colour, cv2.LINE_AA, 4)
             yield picture
+
+
+def cluttered_frames(seed: int, side: int, steps: int, step_s: float) -> Iterator[Frame]:
+    """Overlapping discs of every size, which have the statistics of a photograph. A few move."""
+    rng, count = np.random.default_rng(seed), 400
+    radii = side * 0.3 * np.arange(1, count + 1) ** -0.55
+    centres, colours = rng.uniform(0, side, (count, 2)), rng.normal(0, 10, (count, 3))
+    colours += rng.uniform(60, 160) + rng.normal(0, rng.uniform(15, 45), (count, 1))
+    is_moving = np.linalg.norm(centres - centres[0], axis=1) < side * rng.uniform(0.1, 0.35)
+    moves = is_moving[:, None] * rng.normal(0, side * rng.uniform(0.005, 0.05), (count, 2))
+    for step in range(steps + 1):
+        picture = np.full((side, side, 3), colours[-1].clip(0, 255), np.uint8)
+        for centre, radius, colour in zip(
+            centres + moves * step / steps, radii, colours, strict=True
+        ):
+            place = (16 * centre).astype(int).tolist()
+            cv2.circle(
+                picture, place, int(16 * radius), colour.tolist(), cv2.FILLED, cv2.LINE_AA, 4
+            )
+        yield Frame(step * step_s, (step + 1) * step_s, cv2.GaussianBlur(picture, (3, 3), 0).view)

@@ -1,6 +1,9 @@
 """Finds the videos in a folder, and tells which one a name means."""
 
 import collections
+import contextlib
+import os
+import re
 import unicodedata
 from collections.abc import Callable, Iterable
 from pathlib import Path, PurePosixPath
@@ -15,6 +18,8 @@ _EXTENSIONS = (
     ".3gp .asf .avi .dav .f4v .flv .gif .h264 .h265 .hevc .m2ts .m4v .mjpeg .mjpg .mkv .mov .mp4 "
     ".mpeg .mpg .mts .mxf .ogv .ts .vob .webm .wmv .y4m"
 )
+_MARK_BYTES = 48
+_MARK_HEADER = (16 + _MARK_BYTES).to_bytes(4, "big") + b"free" + b"ssn_tf: "
 
 
 def video_id(name: str) -> str:
@@ -34,9 +39,37 @@ def is_feature_file(name: str) -> bool:
     return PurePosixPath(name).suffix.lower() == ".npy"
 
 
-def find_videos(folder: Path) -> dict[str, Path]:
-    """The videos below a folder by id, which is the path from that folder. Skips hidden files."""
-    return _find(folder, is_video, "videos", f"one of: {_EXTENSIONS}")
+def find_videos(folder: Path, named: Iterable[str] = ()) -> dict[str, Path]:
+    """The videos below a folder by id, which is the path from that folder.
+
+    Hidden files are skipped. So are our own renderings and clips, unless there is nothing else or
+    one is the only video that a name in `named` can mean.
+    """
+    paths = _paths(folder, is_video, "videos")
+    ours = {path for path in paths if read_mark(path)}
+    if ours and len(ours) < len(paths):
+        wanted = {name.rpartition("/")[2] for name in named}
+        wanted -= {video_id(path.name) for path in paths if path not in ours}
+        ours = {path for path in ours if video_id(path.name) not in wanted}
+        paths = [path for path in paths if path not in ours]
+    names = (path.relative_to(folder).as_posix() for path in paths)
+    return _by_id(folder, names, "videos", f"one of: {_EXTENSIONS}")
+
+
+def add_mark(video: Path, mark: str) -> None:
+    """Says what one of our .mp4 outputs is, in a last `free` box, which players pass over."""
+    with video.open("ab") as file:
+        file.write(_MARK_HEADER + mark.encode().ljust(_MARK_BYTES))
+
+
+def read_mark(video: Path) -> str | None:
+    with contextlib.suppress(OSError):
+        if video.suffix.lower() == ".mp4" and video.is_file():
+            with video.open("rb") as file:
+                file.seek(-len(_MARK_HEADER) - _MARK_BYTES, os.SEEK_END)
+                if file.read(len(_MARK_HEADER)) == _MARK_HEADER:
+                    return file.read().decode(errors="replace").strip()
+    return None
 
 
 def find_remote_videos(folder: RemotePath) -> dict[str, RemotePath]:
@@ -45,14 +78,16 @@ def find_remote_videos(folder: RemotePath) -> dict[str, RemotePath]:
 
 
 def find_feature_files(folder: Path) -> dict[str, Path]:
-    return _find(folder, is_feature_file, "feature files", ".npy")
+    paths = _paths(folder, is_feature_file, "feature files")
+    paths = [path for path in paths if not _is_of_a_run(path)]
+    names = (path.relative_to(folder).as_posix() for path in paths)
+    return _by_id(folder, names, "feature files", ".npy")
 
 
-def _find(folder: Path, wanted: Callable[[str], bool], kind: str, endings: str) -> dict[str, Path]:
+def _paths(folder: Path, is_wanted: Callable[[str], bool], kind: str) -> list[Path]:
     if not folder.is_dir():
         raise InputError(f"{folder} is not a folder. Give the folder that holds the {kind}.")
-    names = (own.relative_to(folder).as_posix() for own in _walk(folder, ancestors=frozenset()))
-    return _by_id(folder, filter(wanted, names), kind, endings)
+    return [path for path in _walk(folder, ancestors=frozenset()) if is_wanted(path.name)]
 
 
 def _by_id(folder: Folder, names: Iterable[str], kind: str, endings: str) -> dict[str, Folder]:
@@ -65,15 +100,21 @@ def _by_id(folder: Folder, names: Iterable[str], kind: str, endings: str) -> dic
     return found
 
 
+def _is_of_a_run(array: Path) -> bool:
+    """Whether `train` wrote it, into a run that lies among the features."""
+    is_named_as_ours = re.fullmatch(r"snippets|[\da-f]{20}", array.stem)
+    return bool(is_named_as_ours) and any((up / "train.flags").exists() for up in array.parents[:3])
+
+
 def _walk(folder: Path, ancestors: frozenset[Path]) -> Iterable[Path]:
     """Follows links to folders, as data sets are often put together, but not in circles."""
     if (real := folder.resolve()) in ancestors:
         return
     for path in sorted(folder.glob("[!.]*")):
-        if path.is_dir():
-            yield from _walk(path, ancestors | {real})
-        else:
+        if not path.is_dir():
             yield path
+        else:
+            yield from _walk(path, ancestors | {real})
 
 
 def match_names(names: Iterable[str], ids: Iterable[str]) -> dict[str, str]:

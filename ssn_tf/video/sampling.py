@@ -2,18 +2,20 @@
 
 import dataclasses
 import itertools
-from collections.abc import Iterable, Iterator, Sequence
+import math
+from collections.abc import Generator, Iterable, Iterator, Sequence
 
 import cv2
 import numpy as np
 
 from ssn_tf.core.errors import require
+from ssn_tf.core.files import Named
 from ssn_tf.core.grid import Grid
 from ssn_tf.core.log import log
 from ssn_tf.video.addresses import Source, source_name
-from ssn_tf.video.decode import WHOLE_PICTURE, Crop, Frame, read_frames
+from ssn_tf.video.clock import shortest_gap_s
+from ssn_tf.video.decode import LONGEST_UNBLENDED, WHOLE_PICTURE, Crop, Frame, read_frames
 from ssn_tf.video.flow import FLOW_RATE_HZ, flow_stacks
-from ssn_tf.video.timeline import LONGEST_UNBLENDED
 
 _MARGIN = 8 / 7  # Pictures are this much larger than the network's input, for training to crop.
 _LONGEST_BLEND = 4.0  # In snippets.
@@ -39,6 +41,16 @@ class Sampling:
     @property
     def grid(self) -> Grid:
         return Grid(self.rate_hz)
+
+    @property
+    def key(self) -> Named:
+        return Named(
+            "Sampling",
+            rate_hz=self.rate_hz,
+            image_size=self.image_size,
+            crop=self.crop,
+            flow=self.flow,
+        )
 
     @property
     def frames_per_snippet(self) -> int:
@@ -71,6 +83,8 @@ class Sample:
     time_s: float  # When it was taken: up to half a snippet off the grid.
     known_s: float  # The latest frame that it depends on. For the last sample, the video's end.
     flow: np.ndarray | None = None  # As `flow_stacks` makes it.
+    index: int = 0  # Its place on the video's grid. Those of a gap are skipped.
+    stretch: int = 0  # The index of the first sample after the last gap.
 
 
 def sample_video(source: Source, sampling: Sampling) -> Iterator[Sample]:
@@ -79,14 +93,34 @@ def sample_video(source: Source, sampling: Sampling) -> Iterator[Sample]:
     return sample(frames, sampling, source_name(source))
 
 
-def sample(frames: Iterable[Frame], sampling: Sampling, name: str) -> Iterator[Sample]:
-    """The same, from frames at rising times from 0."""
-    frames = _minding_rate(frames, sampling.grid, name)
-    return (
-        _sample_with_flow(frames, sampling)
-        if sampling.flow
-        else sample_frames(frames, sampling.grid)
-    )
+def sample(
+    frames: Iterable[Frame], sampling: Sampling, name: str, names_gaps: bool = True
+) -> Iterator[Sample]:
+    """The same, from frames at rising times. A gap has no samples, so its length costs nothing."""
+    grid, gaps_s = sampling.grid, list[float]()
+    first, end_s = 0, -math.inf
+
+    def stretch_of(frame: Frame) -> int:
+        nonlocal first, end_s
+        if frame.time_s - end_s > shortest_gap_s(grid):
+            first = math.ceil(grid.snippets(frame.time_s) - 1e-6)
+            gaps_s.extend([frame.time_s - end_s] if names_gaps and end_s > 0 else [])
+        end_s = frame.end_s
+        return first
+
+    for stretch, unbroken in itertools.groupby(frames, stretch_of):
+        origin_s = grid.seconds(float(stretch))
+        shifted = (Frame(f.time_s - origin_s, f.end_s - origin_s, f.picture) for f in unbroken)
+        shifted = _minding_rate(shifted, grid, name)
+        samples = (
+            _sample_with_flow(shifted, sampling) if sampling.flow else sample_frames(shifted, grid)
+        )
+        for index, taken in enumerate(samples, stretch):
+            if taken.known_s > 0:  # Not if the stretch ended before its first snippet began.
+                times_s = taken.time_s + origin_s, taken.known_s + origin_s
+                yield Sample(taken.picture, *times_s, taken.flow, index, stretch)
+    if gaps_s:
+        log.warning(f"{name} has {len(gaps_s)} gaps, of {sum(gaps_s):.1f} s in all, with no video.")
 
 
 def sample_frames(frames: Iterable[Frame], grid: Grid) -> Iterator[Sample]:
@@ -94,7 +128,7 @@ def sample_frames(frames: Iterable[Frame], grid: Grid) -> Iterator[Sample]:
 
     Where frames are further apart than snippets, the nearest would repeat, and steady motion would
     look like stillness and then a jump. There, the two frames around the snippet's end are blended.
-    A much longer gap is a recorder that had nothing new to show, so only its end is blended.
+    A much longer wait is a recorder that had nothing new to show, so only its end is blended.
     """
     done, before = 0, None
     for after in frames:
@@ -127,7 +161,7 @@ def _sample_with_flow(frames: Iterable[Frame], sampling: Sampling) -> Iterator[S
         yield dataclasses.replace(own, flow=next(stacks))
 
 
-def _minding_rate(frames: Iterable[Frame], grid: Grid, name: str) -> Iterator[Frame]:
+def _minding_rate(frames: Iterable[Frame], grid: Grid, name: str) -> Generator[Frame, None, None]:
     """Passes frames on, and says once if they come too seldom for the grid."""
     said = False
     for count, frame in enumerate(frames):

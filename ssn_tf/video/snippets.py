@@ -16,8 +16,14 @@ _DIFFERENCE_GAIN = 2.0
 
 @dataclasses.dataclass(frozen=True)
 class Snippet:
-    pixels: np.ndarray  # uint8 [image_size, image_size, channels], the streams side by side.
+    """What the network takes at one step. The times and indices are those of `Sample`."""
+
+    pixels: np.ndarray  # uint8 [size, size, channels], the streams side by side. Or features [D].
     known_s: float
+    index: int = 0
+    stretch: int = 0
+    arrived_s: float | None = None  # On `time.monotonic`. None for a recording, which can wait.
+    utc_offset_s: float | None = None
 
 
 def snippet_shape(image_size: int, streams: Sequence[str]) -> tuple[int, int, int]:
@@ -40,5 +46,6 @@ def make_snippets(
             planes["difference"] = cv2.addWeighted(image, gain, before, -gain, 128)
         if sample.flow is not None and "flow" in streams:
             planes["flow"] = cv2.resize(sample.flow, size, interpolation=cv2.INTER_LINEAR)
-        yield Snippet(cv2.merge([planes[stream] for stream in streams]), sample.known_s)
+        pixels = cv2.merge([planes[stream] for stream in streams])
+        yield Snippet(pixels, sample.known_s, sample.index, sample.stretch)
         last_image, last_time_s = image, sample.time_s

@@ -94,5 +94,6 @@ function errors(accuracy) {
 
 function accuracyPanels(accuracy) {
   const plots = element("div", { class: "row" }, curves(accuracy), delays(accuracy));
-  return [headline(accuracy), classTable(accuracy), plots, errors(accuracy)];
+  const caveat = accuracy.caveat ? [element("section", { class: "caveat" }, element("b", {}, accuracy.caveat))] : [];
+  return [headline(accuracy), ...caveat, classTable(accuracy), plots, errors(accuracy)];
 }

@@ -1,24 +1,26 @@
-"""Takes a live source's frames as they come, and drops those that cannot be decoded in time."""
+"""Takes a live source's frames as they come, drops those that are late, and notices blindness."""
 
 import queue
 import threading
 import time
 from collections.abc import Callable, Iterator
-from typing import TypeVar, cast
+from typing import Literal, TypeVar
 
 import av
+import cv2
+import numpy as np
 from av.format import Flags
 
-from ssn_tf.runtime.live.camera import Limits
-from ssn_tf.runtime.live.clock import Arrival
-from ssn_tf.runtime.live.feed import Feed
-from ssn_tf.runtime.live.health import Health
-from ssn_tf.video.timeline import LARGEST_JITTER_S, stamp_s, usual_interval_s
+from ssn_tf.runtime.live.sources import Arrival, Feed, Health, Limits
+from ssn_tf.video.decode import container_of, stamp_s, timed_packets
 
 Item = TypeVar("Item")
 
 _MOST_PACKETS = 4096
 _POLL_S = 0.1
+_SIDE = 32  # Averaging down to this takes out what compression adds to a repeated picture.
+_DARK_LEVEL, _DARK_SHARE = 12, 0.95  # The rest may be a clock or a name that the camera draws.
+_LARGEST_CHANGE = 3  # Key frames flicker by up to this. An empty room changes more in seconds.
 
 
 class Capture:
@@ -26,7 +28,7 @@ class Capture:
 
     def __init__(self, stream: av.VideoStream, paced: bool) -> None:
         self._stream, self._paced = stream, paced
-        self._container = cast(av.container.InputContainer, stream.container)
+        self._container = container_of(stream)
         self._packets: queue.Queue[tuple[av.Packet, float] | Exception] = queue.Queue(_MOST_PACKETS)
         self._closing = threading.Event()
         self._thread = threading.Thread(target=self._receive, name="ssn_tf receiver", daemon=True)
@@ -81,20 +83,16 @@ class Capture:
         return item
 
     def _receive(self) -> None:
-        due_s, last_s, usual_s = time.monotonic(), None, usual_interval_s(self._stream)
+        began_s = time.monotonic()
         try:
-            for packet in self._container.demux(self._stream):
-                if self._paced:
-                    own_s = None if packet.dts is None else float(packet.dts * packet.time_base)
-                    step_s = usual_s if own_s is None or last_s is None else own_s - last_s
-                    due_s, last_s = (
-                        due_s + (step_s if step_s > -LARGEST_JITTER_S else usual_s),
-                        own_s,
-                    )
-                    self._closing.wait(due_s - time.monotonic())
-                if self._closing.is_set():
+            if self._paced:
+                packets = timed_packets(self._stream)
+            else:
+                packets = ((packet, 0.0) for packet in self._container.demux(self._stream))
+            for packet, due_s in packets:
+                if self._closing.wait(began_s + due_s - time.monotonic()):
                     return
-                self._packets.put((packet, due_s if self._paced else time.monotonic()))
+                self._packets.put((packet, began_s + due_s if self._paced else time.monotonic()))
             self._packets.put(EOFError())
         except Exception as error:
             self._packets.put(error)
@@ -127,3 +125,28 @@ def _until_silent(
             deadline_s = time.monotonic() + timeout_s
         elif time.monotonic() > deadline_s:
             raise TimeoutError
+
+
+class BlindnessCheck:
+    """Notices a picture in which nothing could be detected, since silence would pass for safety."""
+
+    def __init__(self, patience_s: float) -> None:
+        self.sight: Literal["visible", "black", "frozen"] = "visible"
+        self._patience_s = patience_s
+        self._still: np.ndarray | None = None
+        self._moved_s = self._lit_s = 0.0
+
+    def see(self, picture: np.ndarray, time_s: float) -> float:
+        """Updates `sight`, and returns since when it has been so."""
+        small = cv2.resize(picture, (_SIDE, _SIDE), interpolation=cv2.INTER_AREA)
+        if self._still is None or np.mean(small.max(axis=-1) <= _DARK_LEVEL) < _DARK_SHARE:
+            self._lit_s = time_s
+        if self._still is None or cv2.norm(small, self._still, cv2.NORM_INF) > _LARGEST_CHANGE:
+            self._still, self._moved_s = small, time_s
+        if time_s - self._lit_s >= self._patience_s:
+            self.sight, time_s = "black", self._lit_s
+        elif time_s - self._moved_s >= self._patience_s:
+            self.sight, time_s = "frozen", self._moved_s
+        else:
+            self.sight = "visible"
+        return time_s

@@ -1,32 +1,41 @@
-"""One source's thread: connects, again if need be, and makes snippets of what comes."""
+"""One source's thread: opens it, again if need be, and makes snippets of what comes."""
 
+import collections
 import dataclasses
 import itertools
 import threading
 import time
 from collections.abc import Iterable, Iterator
+from pathlib import Path
 from typing import cast
 
 import av
 
-from ssn_tf.core.errors import InputError
+from ssn_tf.core.errors import InputError, require
 from ssn_tf.runtime.bundle import Bundle
-from ssn_tf.runtime.live.blindness import BlindnessCheck, Sight
-from ssn_tf.runtime.live.camera import Camera, Limits
-from ssn_tf.runtime.live.capture import Capture, feed_arrivals
-from ssn_tf.runtime.live.clock import Arrival, StreamClock, shortest_gap_s
-from ssn_tf.runtime.live.feed import Feed
-from ssn_tf.runtime.live.health import Health
-from ssn_tf.runtime.live.inbox import Inbox, Piece
+from ssn_tf.runtime.live.capture import BlindnessCheck, Capture, feed_arrivals
+from ssn_tf.runtime.live.sources import Arrival, Camera, Feed, Health, Limits
 from ssn_tf.runtime.messages import Condition, Status
-from ssn_tf.video.addresses import Source
-from ssn_tf.video.decode import Frame, Scaler, frames_of, open_track
+from ssn_tf.video.addresses import Source, is_url, source_name
+from ssn_tf.video.clock import LiveClock, Lookahead, shortest_gap_s
+from ssn_tf.video.decode import (
+    Frame,
+    container_of,
+    frame_interval_s,
+    frames_of,
+    lazy_frame,
+    open_recording,
+    open_track,
+    square_scale,
+)
+from ssn_tf.video.feature_files import FeatureFile, FeatureTiming
+from ssn_tf.video.library import is_feature_file
 from ssn_tf.video.sampling import Sample, Sampling, sample
-from ssn_tf.video.snippets import make_snippets
-from ssn_tf.video.timeline import usual_interval_s
+from ssn_tf.video.snippets import Snippet, make_snippets
 
 _FIRST_PAUSE_S, _LONGEST_PAUSE_S = 0.25, 4.0
-_FEED_INTERVAL_S = 1 / 25
+_MOST_LIVE, _MOST_RECORDED, _MOST_STATUSES = 256, 128, 1000
+_PUSHED_WITNESSES = 32  # Frames of a recording that are looked at after a leap of its clock.
 _SIGHTS = {"visible": "is back", "black": "is black", "frozen": "does not change"}
 
 # Trying again cannot mend these, and cameras lock an account after a few wrong passwords.
@@ -39,26 +48,90 @@ _HOPELESS = (
 _HOPELESS_OVER_HTTP = (av.HTTPNotFoundError, av.InvalidDataError)
 
 
+class Inbox:
+    """Carries one source's snippets and statuses from its thread to the one that scores them."""
+
+    def __init__(self, health: Health, wake: threading.Event) -> None:
+        self.least = 1  # Snippets that are worth taking. A file can wait for a full batch.
+        self.open_stretch: int | None = None  # The one that more snippets may come for.
+        self._health, self._wake = health, wake
+        self._snippets: collections.deque[Snippet] = collections.deque(maxlen=_MOST_LIVE)
+        self._statuses: collections.deque[Status] = collections.deque(maxlen=_MOST_STATUSES)
+        self._changed = threading.Condition()
+        self._abandoned = False
+
+    def __len__(self) -> int:
+        return len(self._snippets)
+
+    @property
+    def is_ready(self) -> bool:
+        return len(self) >= (1 if self.open_stretch is None else self.least)
+
+    def put(self, snippet: Snippet) -> None:
+        """A live snippet pushes the oldest out of a full inbox. A recorded one waits for room."""
+        with self._changed:
+            if snippet.arrived_s is None:
+                self._changed.wait_for(lambda: len(self) < _MOST_RECORDED or self._abandoned)
+            self._health.dropped_snippets += len(self) == _MOST_LIVE
+            self.open_stretch = snippet.stretch
+            self._snippets.append(snippet)
+        if self.is_ready:
+            self._wake.set()
+
+    def end_stretch(self) -> None:
+        self.open_stretch = None
+        self._wake.set()
+
+    def tell(self, status: Status) -> None:
+        self._statuses.append(status)
+        self._wake.set()
+
+    def statuses(self) -> list[Status]:
+        return [self._statuses.popleft() for _ in range(len(self._statuses))]
+
+    def take(self, most: int, patience_s: float) -> list[Snippet]:
+        """The oldest snippets. If they have waited too long, a few spread evenly over all."""
+        with self._changed:
+            arrived_s = self._snippets[0].arrived_s
+            is_late = arrived_s is not None and time.monotonic() - arrived_s > patience_s
+            count = len(self) if is_late else min(most, len(self))
+            taken = [self._snippets.popleft() for _ in range(count)]
+            if count > most:
+                self._health.dropped_snippets += count - most
+                taken = [taken[count * (number + 1) // most - 1] for number in range(most)]
+            self._changed.notify_all()
+            return taken
+
+    def has_more_of(self, stretch: int) -> bool:
+        with self._changed:
+            return stretch == (self._snippets[0].stretch if self._snippets else self.open_stretch)
+
+    def abandon(self) -> None:
+        with self._changed:
+            self._abandoned = True
+            self._changed.notify_all()
+
+
+@dataclasses.dataclass
 class Reader:
-    def __init__(
-        self,
-        camera: Camera,
-        bundle: Bundle,
-        limits: Limits,
-        wake: threading.Event,
-        stop: threading.Event,
-    ) -> None:
-        self.camera, self.health, self._limits, self._stop = camera, Health(), limits, stop
-        self.inbox, self.clock = Inbox(self.health, wake), StreamClock()
+    camera: Camera
+    bundle: Bundle
+    limits: Limits
+    is_live: bool  # Whether it cannot wait. A URL stops being so if it is a recording.
+    batch: int
+    fps: float | None  # Of the video behind features that are timed by a stride.
+    wake: threading.Event
+    stop: threading.Event
+
+    def __post_init__(self) -> None:
+        self.health, self.clock = Health(), LiveClock(self.camera.name)
+        self.inbox = Inbox(self.health, self.wake)
         self.thread = threading.Thread(target=self._run, name="ssn_tf reader", daemon=True)
-        self.crash: Exception | None = None  # A fault of ours, for the scoring loop to raise.
-        self._sampling, self._streams = cast(Sampling, bundle.sampling), bundle.streams
-        self._scaler = Scaler(self._sampling.picture_size, camera.crop or self._sampling.crop)
-        self._live = camera.source.live if isinstance(camera.source, Feed) else camera.is_live
-        self._blindness = BlindnessCheck(limits.blind_s)
-        self._sight: Sight = "visible"
-        self._stretch, self._arrived_s = 0, 0.0
-        self._told_of_outage = False
+        self.has_ended = False
+        self.crash: Exception | None = None  # A fault of ours, for the caller's thread to raise.
+        self._sampling = cast(Sampling, self.bundle.sampling)
+        self._blindness = BlindnessCheck(self.limits.blind_s)
+        self._arrived_s, self._told_of_outage = 0.0, False
 
     def status(
         self,
@@ -73,131 +146,169 @@ class Reader:
     def _run(self) -> None:
         source, pause_s = self.camera.source, _FIRST_PAUSE_S
         try:
-            while not self._stop.is_set():
+            while not self.stop.is_set():
                 began_s = time.monotonic()
-                if self._read_feed(source) if isinstance(source, Feed) else self._connect(source):
+                if self._read(source):
                     return
                 if self._arrived_s - began_s > _LONGEST_PAUSE_S or isinstance(source, Feed):
                     pause_s = _FIRST_PAUSE_S
-                self._stop.wait(pause_s)
+                self.stop.wait(pause_s)
                 pause_s = min(2 * pause_s, _LONGEST_PAUSE_S)
         except InputError as error:
             self.health.failure = str(error)
-            self.inbox.tell(self.status("failed", str(error)))
+            if self.is_live:
+                self.inbox.tell(self.status("failed", str(error)))
         except Exception as error:
             self.crash = error
         finally:
-            self.health.connected = False
+            self.health.connected, self.has_ended = False, True
             self.inbox.end_stretch()
             if isinstance(source, Feed):
                 source.close()
 
-    def _read_feed(self, feed: Feed) -> bool:
-        arrivals = feed_arrivals(feed, self._limits, self.health, self._stop)
-        return self._follow(arrivals, _FEED_INTERVAL_S, can_end=True)
-
-    def _connect(self, source: Source) -> bool:
+    def _read(self, source: Source | Feed) -> bool:
         """Reads one connection to its end. Returns whether that is the source's end."""
-        deadline_s = time.monotonic() + self._limits.timeout_s
+        if isinstance(timing := self.bundle.sampling, FeatureTiming):
+            return self._read_features(source, timing)
+        if isinstance(source, Feed):
+            arrivals = feed_arrivals(source, self.limits, self.health, self.stop)
+            return self._follow(arrivals, None, can_end=True)
+        require(
+            not is_feature_file(source_name(source)),
+            f"{source_name(source)} holds features, but this model takes video. Give the video, "
+            "or train with --features.",
+        )
+        ca_file = Path(self.camera.ca_file) if self.camera.ca_file else None
+        if not self.is_live:
+            with open_recording(source, timeout_s=self.limits.timeout_s, ca_file=ca_file) as stream:
+                return self._read_recording(stream)
+        deadline_s = time.monotonic() + self.limits.timeout_s
         try:
-            with open_track(source, self._limits.timeout_s, self.camera.is_live) as stream:
-                recorded = self.camera.is_file or _is_recording(stream)
-                if recorded and not self.camera.realtime:
-                    self._live = False
-                    frames = frames_of(
-                        stream, self.camera.name, self._scaler.frame, self._sampling.frame_grid
-                    )
-                    self._send(itertools.takewhile(lambda _: not self._stop.is_set(), frames))
-                    return True
-                with Capture(stream, paced=recorded) as capture:
-                    arrivals = capture.arrivals(self._limits, self.health, self._stop)
-                    can_end = recorded or not self._limits.reconnect
-                    return self._follow(arrivals, usual_interval_s(stream), can_end)
+            with open_track(source, self.limits.timeout_s, True, ca_file) as stream:
+                is_recorded = self.camera.is_file or _is_recording(stream)
+                if is_recorded and not self.camera.realtime:
+                    return self._read_recording(stream)
+                with Capture(stream, paced=is_recorded) as capture:
+                    arrivals = capture.arrivals(self.limits, self.health, self.stop)
+                    can_end = is_recorded or not self.limits.reconnect
+                    return self._follow(arrivals, frame_interval_s(stream), can_end)
         except av.FFmpegError as error:
-            if time.monotonic() >= deadline_s:  # FFmpeg then blames whatever it was doing.
-                self._lose(None)
-                return False
+            is_silent = time.monotonic() >= deadline_s  # FFmpeg then blames whatever it was doing.
             over_http = str(source).lower().startswith("http")
-            hopeless = isinstance(error, _HOPELESS + _HOPELESS_OVER_HTTP * over_http)
-            self._lose(error.strerror, for_good=hopeless and not self.health.frames)
-        except InputError:
-            if not (self._live and self._limits.reconnect and self.health.frames):
+            is_hopeless = isinstance(error, _HOPELESS + _HOPELESS_OVER_HTTP * over_http)
+            for_good = is_hopeless and not (is_silent or self.health.frames)
+            self._lose(None if is_silent else error.strerror, for_good)
+        except InputError as error:
+            if not (self.is_live and self.limits.reconnect and self.health.frames):
                 raise
-            self._lose("it has no video")
+            self._lose(str(error).split(". ")[0])
         return False
 
-    def _follow(self, arrivals: Iterator[Arrival], usual_s: float, can_end: bool) -> bool:
+    def _read_features(self, source: Source | Feed, timing: FeatureTiming) -> bool:
+        if isinstance(source, Feed) or is_url(source) or not is_feature_file(str(source)):
+            raise InputError(
+                f"{self.camera.name} is not a .npy file, and this model was trained on features. "
+                "Give features that were made in the same way."
+            )
+        file, size = FeatureFile.open(Path(source), timing, self.fps), self.bundle.feature_size
+        require(
+            file.size == size,
+            f"{source} has {file.size} features a row, but the model takes [time, {size}].",
+        )
+        self.is_live, self.inbox.least = False, self.batch
+        blocks = (file[first : first + self.batch] for first in range(0, len(file), self.batch))
+        rows = zip(itertools.chain.from_iterable(blocks), file.known_s().tolist(), strict=True)
+        self._send(Snippet(row, known_s, index) for index, (row, known_s) in enumerate(rows))
+        return True
+
+    def _read_recording(self, stream: av.VideoStream) -> bool:
+        self.is_live, self.inbox.least = False, self.batch
+        scale = square_scale(self._sampling.picture_size, self.camera.crop or self._sampling.crop)
+        name = source_name(cast(Source, self.camera.source))
+        self._send(self._snippets(frames_of(stream, name, scale, self._sampling.frame_grid)))
+        return True
+
+    def _follow(self, arrivals: Iterator[Arrival], interval_s: float | None, can_end: bool) -> bool:
+        scale = square_scale(self._sampling.picture_size, self.camera.crop or self._sampling.crop)
         reasons: list[str | None] = []
 
-        def frames() -> Iterator[tuple[int, Frame]]:
+        def frames() -> Iterator[Frame]:
             try:  # Caught here, so that the frames before the error are scored.
-                for arrival in arrivals:
-                    if frame := self._timed(arrival, usual_s):
-                        yield self._stretch, frame
+                for arrival in (ahead := Lookahead(arrivals)):
+                    later = ahead.peek(1 if self.is_live else _PUSHED_WITNESSES)
+                    stamps_s = (each.stamp_s for each in later if each.stamp_s is not None)
+                    if (time_s := self._time_s(arrival, stamps_s)) is not None:
+                        yield lazy_frame(scale, arrival.frame, time_s, self.clock.interval_s)
             except (TimeoutError, av.ExitError):  # The second is PyAV's own timeout.
                 reasons.append(None)
             except av.FFmpegError as error:
                 reasons.append(error.strerror)
 
-        self.clock.reconnect()
-        for _, stretch in itertools.groupby(frames(), key=lambda pair: pair[0]):
-            self._send(frame for _, frame in stretch)
-        if self._stop.is_set() or (can_end and not reasons):
+        self.clock.connect(interval_s)
+        self._send(self._snippets(frames()))
+        if self.stop.is_set() or (can_end and not reasons):
+            self.clock.log_totals()
             return True
         self._lose(reasons[0] if reasons else "the stream ended")
         return False
 
-    def _timed(self, arrival: Arrival, usual_s: float) -> Frame | None:
-        """Puts a frame on the stream's clock. After a gap, it begins a new stretch."""
-        health, last_s = self.health, self.clock.last_s
-        if (time_s := self.clock.time_s(arrival.stamp_s, arrival.arrived_s, usual_s)) is None:
+    def _time_s(self, arrival: Arrival, later_s: Iterable[float]) -> float | None:
+        """Puts a frame on the source's clock, and tells of a connection or a gap before it."""
+        health, clock = self.health, self.clock
+        last_s, longest_step_s = (
+            clock.last_s,
+            clock.interval_s + shortest_gap_s(self._sampling.grid),
+        )
+        if self.is_live:
+            time_s = clock.arrive(arrival.stamp_s, arrival.arrived_s, later_s)
+        else:
+            time_s = clock.time_s(arrival.stamp_s, later_s)
+        health.clock_repairs = clock.repairs.total()
+        if time_s is None:
             health.damaged_frames += 1
             return None
-        broken = not health.connected or time_s - (last_s or 0) > shortest_gap_s(
-            self._sampling.grid
-        )
-        if self._live and not health.connected:
+        if self.is_live and not health.connected:
             size = f"{arrival.frame.width}x{arrival.frame.height}"
             self.inbox.tell(self.status("connected", f"Connected, at {size}.", time_s))
             health.reconnects += last_s is not None
-        if self._live and broken and last_s is not None:
+        is_broken = not health.connected or time_s - (last_s or 0) > longest_step_s
+        if self.is_live and is_broken and last_s is not None:
             detail = f"{time_s - last_s:.1f} s of video were not seen."
             self.inbox.tell(self.status("gap", detail, last_s, time_s))
         health.connected, self._told_of_outage, self._arrived_s = True, False, arrival.arrived_s
         health.frames += 1
-        self._stretch += broken
-        return self._scaler.frame(time_s, time_s + usual_s, arrival.frame)
+        return time_s
 
-    def _send(self, frames: Iterator[Frame]) -> None:
-        """One unbroken stretch, on a grid of its own."""
-        if (first := next(frames, None)) is None:
-            return
-        origin_s, stretch, grid = first.time_s, self._stretch, self._sampling.grid
-        shifted = (
-            dataclasses.replace(own, time_s=own.time_s - origin_s, end_s=own.end_s - origin_s)
-            for own in itertools.chain([first], frames)
-        )
-        samples = self._looked_at(sample(shifted, self._sampling, self.camera.name), origin_s)
-        for index, snippet in enumerate(make_snippets(samples, self._sampling, self._streams)):
-            times_s = origin_s + grid.seconds(float(index)), origin_s + snippet.known_s
-            arrival = (self._arrived_s, self.clock.utc_offset_s) if self._live else (None, None)
-            self.inbox.put(Piece(snippet.pixels, stretch, *times_s, *arrival))
+    def _snippets(self, frames: Iterable[Frame]) -> Iterator[Snippet]:
+        samples = sample(frames, self._sampling, self.camera.name, names_gaps=not self.is_live)
+        samples = map(self._look_at, samples) if self.is_live else samples
+        return make_snippets(samples, self._sampling, self.bundle.streams)
+
+    def _send(self, snippets: Iterable[Snippet]) -> None:
+        for snippet in snippets:
+            if self.is_live:
+                offset_s = self.clock.utc_offset_s
+                snippet = dataclasses.replace(
+                    snippet, arrived_s=self._arrived_s, utc_offset_s=offset_s
+                )
+            elif self.stop.is_set():
+                break
+            self.inbox.put(snippet)
         self.inbox.end_stretch()
 
-    def _looked_at(self, samples: Iterable[Sample], origin_s: float) -> Iterator[Sample]:
-        for own in samples:
-            if self._live:
-                sight, since_s = self._blindness.see(own.picture, origin_s + own.time_s)
-                if sight != self._sight:
-                    self._sight, self.health.blind = sight, sight != "visible"
-                    self.inbox.tell(self.status(sight, f"The picture {_SIGHTS[sight]}.", since_s))
-            yield own
+    def _look_at(self, sample: Sample) -> Sample:
+        before = self._blindness.sight
+        since_s = self._blindness.see(sample.picture, sample.time_s)
+        if (sight := self._blindness.sight) != before:
+            self.health.blind = sight != "visible"
+            self.inbox.tell(self.status(sight, f"The picture {_SIGHTS[sight]}.", since_s))
+        return sample
 
     def _lose(self, reason: str | None, for_good: bool = False) -> None:
         """Tells of an outage once, or gives the source up. Without a reason, it fell silent."""
-        reason = reason or f"no video for {self._limits.timeout_s:g} s"
+        reason = reason or f"no video for {self.limits.timeout_s:g} s"
         self.health.connected = False
-        if for_good or self.camera.is_file or not self._limits.reconnect:
+        if for_good or self.camera.is_file or not self.limits.reconnect:
             raise InputError(
                 f"{self.camera.name} cannot be read ({reason}). Check its address and any "
                 "password, and that a player can open it."
@@ -209,11 +320,6 @@ class Reader:
 
 def _is_recording(stream: av.VideoStream) -> bool:
     """It states a duration, or a size: a playlist's or an endless reply's says nothing."""
-    container = cast(av.container.InputContainer, stream.container)
-    sized = (container.size or 0) > 0 and container.format.name not in (
-        "hls",
-        "dash",
-        "mpjpeg",
-        "sdp",
-    )
-    return bool(container.duration) or sized
+    container, endless = container_of(stream), ("hls", "dash", "mpjpeg", "sdp")
+    is_sized = (container.size or 0) > 0 and container.format.name not in endless
+    return bool(container.duration) or is_sized

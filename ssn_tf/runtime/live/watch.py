@@ -1,11 +1,17 @@
-"""Scores the snippets of many sources with one model, in shared batches."""
+"""The one driver of all sources: a thread reads each, and one more scores them in shared batches.
+
+source -> Reader -> Inbox -> encoder -> Track -> temporal graph -> Reporter -> the caller
+"""
 
 import collections
-import dataclasses
+import itertools
 import logging
+import math
+import queue
 import threading
 import time
-from collections.abc import Callable, Generator, Iterator, Mapping, Sequence
+from collections.abc import Callable, Generator, Sequence
+from typing import NamedTuple
 
 import numpy as np
 
@@ -13,19 +19,20 @@ from ssn_tf.core.errors import listing, require
 from ssn_tf.core.log import log
 from ssn_tf.runtime.backends import Backend
 from ssn_tf.runtime.bundle import Bundle
-from ssn_tf.runtime.live.camera import Camera, Limits
-from ssn_tf.runtime.live.follower import Follower, Rows
 from ssn_tf.runtime.live.reader import Reader
-from ssn_tf.runtime.messages import Message, Status
+from ssn_tf.runtime.live.sources import Camera, Limits
+from ssn_tf.runtime.messages import Message, Report, Status
+from ssn_tf.runtime.readout import Mode
+from ssn_tf.runtime.reporter import Reporter
+from ssn_tf.video.clock import shortest_gap_s
+from ssn_tf.video.snippets import Snippet
+
+NewReporter = Callable[[str, float], Reporter]  # For a source's name, and a stretch's start.
 
 _POLL_S = 0.1
 _LAST_WAIT_S = 2.0  # For the sources to hand over what they hold, after `stop`.
-
-
-@dataclasses.dataclass(frozen=True)
-class Thresholds:
-    ended: Mapping[str, float]
-    started: float | None
+_OVERLOAD_NOTICE_S = 60.0
+_MOST_UNREAD = 10_000  # Messages. Scoring waits for a caller that is further behind.
 
 
 class Watch:
@@ -39,104 +46,210 @@ class Watch:
         bundle: Bundle,
         backend: Backend,
         cameras: Sequence[Camera],
-        thresholds: Thresholds,
+        mode: Mode,
+        new_reporter: NewReporter,
         limits: Limits,
+        fps: float | None,
     ) -> None:
-        require(bundle.takes_video, "This model was trained on features, so it cannot watch video.")
         counts = collections.Counter(camera.name for camera in cameras)
         twice = [name for name, count in counts.items() if count > 1]
         require(not twice, f"Two sources would both be {listing(twice)}. Give each a name.")
-        self._backend, self._limits = backend, limits
-        self._wake, self._stop_readers, self._stopping = threading.Event(), threading.Event(), False
-        self._followers = [
-            Follower(
-                Reader(camera, bundle, limits, self._wake, self._stop_readers),
-                bundle,
-                thresholds.ended,
-                thresholds.started,
-            )
+        self._bundle, self._backend, self._limits = bundle, backend, limits
+        self._wake, self._stop_readers = threading.Event(), threading.Event()
+        self._stopping = self._abandoned = False
+        settings = backend.batch, fps, self._wake, self._stop_readers
+        self._readers = [
+            Reader(camera, bundle, limits, camera.is_live and mode == "stream", *settings)
             for camera in cameras
         ]
-        self._readers = [follower.reader for follower in self._followers]
-        self.health = {reader.camera.name: reader.health for reader in self._readers}
-        self.on_progress: Callable[[], object] = lambda: None
+        self._tracks = [_Track(reader, new_reporter) for reader in self._readers]
+        self._unread: queue.Queue[Message | Exception | None] = queue.Queue(_MOST_UNREAD)
         self._snippet_s = 0.0  # What one has lately cost.
+        self.health = {reader.camera.name: reader.health for reader in self._readers}
+        self.on_progress: Callable[[], object] = lambda: None  # Called in the caller's thread.
 
     def stop(self) -> None:
         """Ends the iteration, after the pending events. Safe in any thread or signal handler."""
         self._stopping = True
 
     def __iter__(self) -> Generator[Message, None, None]:
-        for reader in self._readers:
-            reader.thread.start()
+        scorer = threading.Thread(target=self._run, name="ssn_tf scorer", daemon=True)
+        for thread in (*(reader.thread for reader in self._readers), scorer):
+            thread.start()
         try:
-            for message in self._messages():
-                if isinstance(message, Status) and message.status != "failed":
-                    is_good = message.status in ("connected", "visible")
-                    level = logging.INFO if is_good else logging.WARNING
-                    log.log(level, f"{message.video}: {message.detail}")
-                elif isinstance(message, Status) and len(self._readers) > 1:
-                    log.warning(f"{message.detail} Going on with the others.")
+            while (message := self._next()) is not None:
+                if isinstance(message, Exception):
+                    raise message
+                if isinstance(message, Status):
+                    self._log(message)
                 yield message
         finally:
+            self._abandoned = True
             self._stop_readers.set()
-            deadline_s = time.monotonic() + _LAST_WAIT_S
+            self._wake.set()
             for reader in self._readers:
                 reader.inbox.abandon()
+            while scorer.is_alive():  # The back end must not be closed under it.
+                while not self._unread.empty():
+                    self._unread.get()
+                scorer.join(_POLL_S)
+            deadline_s = time.monotonic() + _LAST_WAIT_S
             for reader in self._readers:  # One that waits for a silent source ends at its timeout.
                 reader.thread.join(max(0.0, deadline_s - time.monotonic()))
         failures = [health.failure for health in self.health.values() if health.failure]
         require(not failures, "\n".join(failures))
 
-    def _messages(self) -> Iterator[Message]:
+    def _next(self) -> Message | Exception | None:
+        while True:
+            try:
+                return self._unread.get(timeout=_POLL_S)
+            except queue.Empty:
+                pass
+            finally:
+                self.on_progress()
+
+    def _log(self, status: Status) -> None:
+        if status.status != "failed":
+            is_good = status.status in ("connected", "visible")
+            log.log(
+                logging.INFO if is_good else logging.WARNING, f"{status.video}: {status.detail}"
+            )
+        elif len(self._readers) > 1:
+            log.warning(f"{status.detail} Going on with the others.")
+
+    def _run(self) -> None:
         is_last = False
-        while not is_last:
-            self._wake.clear()
-            if self._stopping:
-                self._stop_readers.set()
-            is_last = not any(map(self._has_more, self._readers))
-            if waiting := [own for own in self._followers if len(own.reader.inbox)]:
-                yield from self._score(waiting)
-            for follower in self._followers:
-                if follower.reader.crash:
-                    raise follower.reader.crash
-                yield from follower.news(is_last)
-            self.on_progress()
-            if not (waiting or is_last):
-                self._wake.wait(_POLL_S)
+        try:
+            while not (is_last or self._abandoned):
+                self._wake.clear()
+                if self._stopping:
+                    self._stop_readers.set()
+                is_last = not any(map(self._has_more, self._readers))
+                if ready := [track for track in self._tracks if track.reader.inbox.is_ready]:
+                    self._score(ready)
+                for track in self._tracks:
+                    if track.reader.crash:
+                        raise track.reader.crash
+                    for message in track.messages(is_last):
+                        self._unread.put(message)
+                if not (ready or is_last):
+                    self._wake.wait(_POLL_S)
+            self._unread.put(None)
+        except Exception as error:
+            self._unread.put(error)
 
     def _has_more(self, reader: Reader) -> bool:
-        is_reading = reader.thread.is_alive() and not (self._stopping and reader.inbox.is_idle)
-        return is_reading or len(reader.inbox) > 0
+        is_between_stretches = self._stopping and reader.inbox.open_stretch is None
+        return not (reader.has_ended or is_between_stretches) or len(reader.inbox) > 0
 
-    def _score(self, followers: Sequence[Follower]) -> list[Message]:
+    def _score(self, tracks: Sequence["_Track"]) -> None:
         """One round, which gives each source an equal share and takes half the lag allowed."""
         began_s, patience_s = time.monotonic(), self._limits.max_lag_s / 2
-        capacity = min(self._backend.batch, int(patience_s / max(self._snippet_s, 1e-9)))
-        share = max(1, capacity // len(followers))
-        taken = [follower.reader.inbox.take(share, patience_s) for follower in followers]
-        features = self._backend.encode(np.stack([own.pixels for some in taken for own in some]))
-        by_source = np.split(features, np.cumsum(list(map(len, taken)))[:-1])
-        pending = [
-            collections.deque(follower.rows(pieces, own))
-            for follower, pieces, own in zip(followers, taken, by_source, strict=True)
-        ]
-        messages: list[Message] = []
-        while turn := [own.popleft() for own in pending if own]:
-            messages += self._respond(turn)
+        capacity = self._backend.batch
+        if any(reader.is_live for reader in self._readers):
+            capacity = min(capacity, int(patience_s / max(self._snippet_s, 1e-9)))
+        share = max(1, capacity // len(tracks))
+        taken = [track.reader.inbox.take(share, patience_s) for track in tracks]
+        features = np.stack([snippet.pixels for snippets in taken for snippet in snippets])
+        if self._bundle.takes_video:
+            features = self._backend.encode(features)
+        shares = np.split(features, np.cumsum(list(map(len, taken)))[:-1])
+        for track, snippets, rows in zip(tracks, taken, shares, strict=True):
+            track.add(snippets, rows)
+        while tracks := [track for track in tracks if track.pending]:
+            by_length = collections.defaultdict(list)  # Those of one length share a call.
+            for track in tracks:
+                by_length[len(track.pending[0].features)].append(track)
+            for group in by_length.values():
+                inputs = zip(*(track.next_input() for track in group), strict=True)
+                outputs = self._backend.respond(*map(np.stack, inputs))
+                for track, responses, state in zip(group, *outputs, strict=True):
+                    track.advance(responses, state)
         self._snippet_s += ((time.monotonic() - began_s) / len(features) - self._snippet_s) / 2
+
+
+class _Rows(NamedTuple):
+    """Features on the grid, with none missing."""
+
+    snippets: list[Snippet]  # For each row. A dropped snippet's is the next that was kept.
+    features: np.ndarray
+    is_new: bool  # Whether nothing leads up to them.
+
+
+class _Track:
+    """One source's side of the scoring: its state, and its messages so far."""
+
+    def __init__(self, reader: Reader, new_reporter: NewReporter) -> None:
+        self.reader, self._new_reporter = reader, new_reporter
+        self.pending = collections.deque[_Rows]()
+        self._grid, self._state = reader.bundle.readout.grid, reader.bundle.new_state()[0]
+        self._reporter: Reporter | None = None
+        self._last: Snippet | None = None  # The latest that was scored.
+        self._messages: list[Message] = []
+        self._drops_told, self._told_s = (0, 0), -math.inf
+
+    def add(self, snippets: Sequence[Snippet], features: np.ndarray) -> None:
+        """Cuts the snippets at the gaps between them.
+
+        A few dropped snippets take the next one's features. So time stays true, and steady motion
+        still looks steady.
+        """
+        longest, repeats = self._grid.snippets(shortest_gap_s(self._grid)), []
+        befores = [self._last if self._reporter else None, *snippets[:-1]]
+        for before, snippet in zip(befores, snippets, strict=True):
+            follows = before and before.stretch == snippet.stretch
+            step = snippet.index - before.index if before and follows else 0
+            repeats.append(step if step <= longest else 0)
+        firsts = [number for number, count in enumerate(repeats) if not (number and count)]
+        for first, stop in itertools.pairwise([*firsts, len(snippets)]):
+            rows = np.repeat(np.arange(first, stop), np.maximum(repeats[first:stop], 1))
+            filled = [snippets[row] for row in rows.tolist()]
+            self.pending.append(_Rows(filled, features[rows], not repeats[first]))
+
+    def next_input(self) -> tuple[np.ndarray, np.ndarray]:
+        """Features and state. After a gap it starts afresh, so that no event spans that."""
+        rows, last = self.pending[0], self._last
+        if rows.is_new:
+            self._finish()
+            start_s = self._grid.seconds(float(rows.snippets[0].index))
+            if last:
+                self.reader.health.gaps_s.append((last.known_s, start_s))
+            if last and last.stretch == rows.snippets[0].stretch:  # The reader tells of the others.
+                detail = f"{start_s - last.known_s:.1f} s of video were not scored in time."
+                self._messages.append(self.reader.status("gap", detail, last.known_s, start_s))
+            self._reporter = self._new_reporter(self.reader.camera.name, start_s)
+            self._state = np.zeros_like(self._state)
+        return rows.features, self._state
+
+    def advance(self, responses: np.ndarray, state: np.ndarray) -> None:
+        assert self._reporter
+        snippets, health = self.pending.popleft().snippets, self.reader.health
+        self._state, self._last = state, snippets[-1]
+        self._reporter.utc_offset_s = self._last.utc_offset_s
+        self._add(self._reporter.push(responses, np.array([each.known_s for each in snippets])))
+        arrivals_s = {snippet.index: snippet.arrived_s for snippet in snippets}.values()
+        health.snippets += len(arrivals_s)
+        health.lags_s.extend([time.monotonic() - at_s for at_s in arrivals_s if at_s is not None])
+        health.time_s = self._last.known_s
+
+    def messages(self, is_last: bool) -> list[Message]:
+        """Those that are new, with the last events of a stretch that has ended."""
+        inbox, health = self.reader.inbox, self.reader.health
+        if self._last and (is_last or not inbox.has_more_of(self._last.stretch)):
+            self._finish()
+        messages, self._messages = self._messages + inbox.statuses(), []
+        drops = health.dropped_frames, health.dropped_snippets
+        is_due = is_last or time.monotonic() - self._told_s > _OVERLOAD_NOTICE_S
+        if drops != self._drops_told and is_due:
+            self._drops_told, self._told_s = drops, time.monotonic()
+            detail = "This machine is behind, and has dropped {} frames and {} snippets so far."
+            messages.append(self.reader.status("overloaded", detail.format(*drops)))
         return messages
 
-    def _respond(self, turn: Sequence[Rows]) -> Iterator[Message]:
-        """Sources that have as many rows go through the temporal graph together."""
-        by_length = collections.defaultdict(list)
-        for rows in turn:
-            yield from rows.follower.begin(rows)
-            by_length[len(rows.features)].append(rows)
-        for group in by_length.values():
-            responses, states = self._backend.respond(
-                np.stack([rows.features for rows in group]),
-                np.stack([rows.follower.state for rows in group]),
-            )
-            for rows, own, state in zip(group, responses, states, strict=True):
-                yield from rows.follower.push(rows, own, state)
+    def _finish(self) -> None:
+        reporter, self._reporter = self._reporter, None
+        self._add(reporter.finish() if reporter else [])
+
+    def _add(self, reports: list[Report]) -> None:
+        self.reader.health.reports.update((report.label, report.state) for report in reports)
+        self._messages += reports

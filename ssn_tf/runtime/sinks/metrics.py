@@ -9,13 +9,14 @@ from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily
 from prometheus_client.registry import Collector
 
 from ssn_tf.core.errors import InputError
-from ssn_tf.runtime.live.health import Health
+from ssn_tf.runtime.live.sources import Health
 from ssn_tf.runtime.sinks.outbox import Outbox
 
 _COUNTS = {
     "frames": "Frames decoded.",
     "dropped_frames": "Frames dropped before decoding, to bound the lag.",
     "damaged_frames": "Frames that could not be decoded, or came out of order.",
+    "clock_repairs": "Timestamps that stepped back, leapt ahead or were out of order.",
     "snippets": "Snippets scored.",
     "dropped_snippets": "Snippets dropped before the encoder, to bound the lag.",
     "reconnects": "Connections made after one was lost.",

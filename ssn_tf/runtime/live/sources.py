@@ -1,0 +1,167 @@
+"""What can be followed: cameras, files and pushed frames, and what is counted of each."""
+
+import collections
+import dataclasses
+import math
+import threading
+import time
+from pathlib import Path
+from typing import Annotated
+
+import av
+import numpy as np
+
+from ssn_tf.core.errors import require
+from ssn_tf.core.secrets import masked
+from ssn_tf.video.addresses import Source, is_device, is_url, source_name
+from ssn_tf.video.decode import TIMEOUT_S, Crop
+from ssn_tf.video.sampling import check_crop
+
+_MOST_WAITING = 32
+_FORMATS = {(): "gray", (3,): "rgb24", (4,): "rgba"}
+_RECENT_LAGS = 1000
+
+
+@dataclasses.dataclass(frozen=True)
+class Arrival:
+    frame: av.VideoFrame
+    stamp_s: float | None  # On the source's clock, which may jump, wrap or drift.
+    arrived_s: float  # On `time.monotonic`.
+
+
+class Feed:
+    """Frames that a program decodes itself. Give it to `Detector.stream` or `watch`.
+
+    A live feed never waits: if the detector falls behind, frames are dropped and counted. With
+    `live=False`, as for a recording, nothing is dropped, and `push` waits for the detector.
+    """
+
+    def __init__(self, live: bool = True) -> None:
+        self.live, self.dropped, self.closed = live, 0, False
+        self._waiting = collections.deque[Arrival](maxlen=_MOST_WAITING if live else None)
+        self._changed = threading.Condition()
+
+    def push(self, picture: np.ndarray, time_s: float | None = None) -> None:
+        """Copies a uint8 picture: RGB or RGBA [height, width, 3 or 4], or grey [height, width].
+
+        `time_s` is when it was taken, on any clock. By default, now.
+        """
+        require(
+            picture.dtype == np.uint8
+            and picture.ndim > 1
+            and picture.size
+            and picture.shape[2:] in _FORMATS,
+            f"A picture must be uint8 [height, width, 3], not {picture.dtype} {picture.shape}.",
+        )
+        require(self.live or time_s is not None, "A feed that is not live needs each time_s.")
+        require(math.isfinite(time_s or 0), f"time_s must be a number of seconds, not {time_s}.")
+        frame = av.VideoFrame.from_ndarray(picture.copy(), _FORMATS[picture.shape[2:]])
+        now_s = time.monotonic()
+        with self._changed:
+            self._changed.wait_for(
+                lambda: self.live or self.closed or len(self._waiting) < _MOST_WAITING
+            )
+            require(not self.closed, "This feed is closed, or the detector has stopped reading it.")
+            self.dropped += len(self._waiting) == self._waiting.maxlen
+            self._waiting.append(Arrival(frame, now_s if time_s is None else float(time_s), now_s))
+            self._changed.notify_all()
+
+    def close(self) -> None:
+        """Ends the stream, after the frames that are waiting."""
+        with self._changed:
+            self.closed = True
+            self._changed.notify_all()
+
+    def take(self, timeout_s: float) -> Arrival | None:
+        """For the detector. Raises EOFError at the end."""
+        with self._changed:
+            self._changed.wait_for(lambda: self._waiting or self.closed, timeout_s)
+            if self.closed and not self._waiting:
+                raise EOFError
+            self._changed.notify_all()
+            return self._waiting.popleft() if self._waiting else None
+
+
+@dataclasses.dataclass(frozen=True)
+class Camera:
+    """A URL, a /dev/video device, a file, or a `Feed`.
+
+    `crop` replaces the bundle's. `realtime` plays a file at its own speed, as if it were live.
+    `ca_file` holds a certificate to trust beside the system's, such as the camera's own.
+    """
+
+    source: Source | Feed = dataclasses.field(repr=False)  # It may hold a password.
+    name: str = ""  # By default the source's, without secrets.
+    crop: Crop | None = None
+    realtime: bool = False
+    ca_file: Source | None = None
+
+    def __post_init__(self) -> None:
+        unnamed = "feed" if isinstance(self.source, Feed) else source_name(self.source)
+        object.__setattr__(self, "name", masked(source_name(self.name)) or unnamed)
+        if self.crop is not None:
+            check_crop(self.crop, f"The crop of {self.name}")
+        if self.ca_file:
+            from ssn_tf.video.network import tls_context
+
+            tls_context(Path(self.ca_file))
+
+    @classmethod
+    def of(cls, source: "Camera | Source | Feed") -> "Camera":
+        return source if isinstance(source, Camera) else cls(source)
+
+    @property
+    def is_file(self) -> bool:
+        source = self.source
+        return not (isinstance(source, Feed) or is_url(source) or is_device(source))
+
+    @property
+    def is_live(self) -> bool:
+        """A URL may yet turn out to be a recording."""
+        if isinstance(self.source, Feed):
+            return self.source.live
+        return self.realtime or not self.is_file
+
+    @property
+    def cannot_wait(self) -> bool:
+        """Whether it is sure to be live."""
+        is_address = not isinstance(self.source, Feed) and is_url(self.source)
+        return self.realtime or (self.is_live and not is_address)
+
+
+@dataclasses.dataclass(frozen=True, kw_only=True)
+class Limits:
+    """Each is a flag of `detect`."""
+
+    max_lag_s: Annotated[float, "Live: a frame that has waited this long is dropped."] = 1.0
+    timeout_s: Annotated[float, "Live: a source that is silent this long is lost."] = TIMEOUT_S
+    blind_s: Annotated[float, "Live: a picture black or frozen this long is reported."] = 30.0
+    reconnect: Annotated[bool, "Live: goes on trying a lost source. On by default."] = True
+
+    def __post_init__(self) -> None:
+        for name in ("max_lag_s", "timeout_s", "blind_s"):
+            require(0 < getattr(self, name) < 1e6, f"--{name} must be a number above 0.")
+
+
+@dataclasses.dataclass
+class Health:
+    """What is counted of one source. Each count has one writer, so none needs a lock."""
+
+    connected: bool = False
+    blind: bool = False  # The picture is black or frozen.
+    time_s: float = 0.0  # The source's, as far as it has been scored.
+    gaps_s: list[tuple[float, float]] = dataclasses.field(default_factory=list)  # Not scored.
+    frames: int = 0
+    dropped_frames: int = 0  # Not decoded in time.
+    damaged_frames: int = 0
+    clock_repairs: int = 0
+    snippets: int = 0
+    dropped_snippets: int = 0  # Not encoded in time.
+    reconnects: int = 0
+    reports: collections.Counter[tuple[str, str]] = dataclasses.field(  # By label and state.
+        default_factory=collections.Counter
+    )
+    lags_s: collections.deque[float] = dataclasses.field(  # From a frame's arrival to its score.
+        default_factory=lambda: collections.deque(maxlen=_RECENT_LAGS)
+    )
+    failure: str | None = None  # Why it was given up.

@@ -1,0 +1,113 @@
+"""`evaluate` does not count the videos that a model learnt from."""
+
+import dataclasses
+import json
+import shutil
+
+import pytest
+from helpers import ssn
+
+from ssn_tf import Event
+from ssn_tf.labels.read import read_labels
+from ssn_tf.scoring.results import Results, read_results, write_results
+from ssn_tf.video.encode import write_video
+from ssn_tf.video.generated import Scene
+
+
+@pytest.fixture(scope="module")
+def found(bundle, footage, tmp_path_factory):
+    """The model learnt from box_0 to box_4, and box_5 and box_6 were held out."""
+    path = tmp_path_factory.mktemp("found") / "found.json"
+    assert ssn("detect", footage / "videos", model=bundle, output=path) == 0
+    return path
+
+
+def write_labels(path, videos, subset=""):
+    rows = [
+        f"{video.name},{action.start_s},{action.end_s},{action.label},{subset}"
+        for video in videos
+        for action in video.actions
+    ]
+    path.write_text("\n".join(["video,start,end,label,subset", *rows]))
+    return path
+
+
+def evaluate(labels, detections, **flags):
+    output = labels.with_name("scores.json")
+    status = ssn("evaluate", annotations=labels, detections=detections, output=output, **flags)
+    return None if status else json.loads(output.read_bytes())
+
+
+def actions(videos):
+    return sum(len(video.actions) for video in videos)
+
+
+@pytest.fixture
+def videos(footage):
+    return [dataclasses.replace(each, subset=None) for each in read_labels(footage / "labels.csv")]
+
+
+@pytest.mark.parametrize(
+    ("subset", "scored", "flatters"),
+    [
+        (None, slice(5, 8), False),
+        ("validation", slice(5, 7), False),
+        ("training", slice(0, 5), True),
+        ("all", slice(0, 8), True),
+    ],
+)
+def test_the_split_is_the_models_own(found, videos, tmp_path, capsys, subset, scored, flatters):
+    labels = write_labels(tmp_path / "labels.csv", videos)
+    figures = evaluate(labels, found, **{"subset": subset} if subset else {})
+    assert figures["actions"] == actions(videos[scored])
+    assert (
+        ("The model learnt from 5" in capsys.readouterr().out)
+        == bool(figures["caveat"])
+        == flatters
+    )
+
+
+def test_a_learnt_video_that_is_moved_to_the_test_subset_is_left_out(found, videos, tmp_path):
+    labels = write_labels(tmp_path / "labels.csv", videos, "test")
+    assert evaluate(labels, found, subset="test")["actions"] == actions(videos[5:])
+    assert evaluate(write_labels(labels, videos[:5]), found) is None
+
+
+def test_a_video_is_known_by_its_content_or_its_labels_and_not_by_its_name(
+    bundle, footage, videos, tmp_path
+):
+    (folder := tmp_path / "videos").mkdir()
+    shutil.copy(footage / "videos/box_0.mp4", folder / "renamed.mp4")
+    write_video(folder / "box_1.mov", Scene.random(1, 20).pictures(10), 10)  # Converted.
+    shutil.copy(footage / "videos/box_7.mp4", folder / "box_2.mp4")  # Another of the same name.
+    named = {"renamed": videos[0], "box_1": videos[1], "box_2": videos[7]}
+    labelled = [dataclasses.replace(video, name=name) for name, video in named.items()]
+    assert ssn("detect", folder, model=bundle, output=tmp_path / "found.json") == 0
+    figures = evaluate(write_labels(tmp_path / "labels.csv", labelled), tmp_path / "found.json")
+    assert figures["actions"] == actions(videos[7:])
+
+
+def test_without_a_record_only_what_the_labels_hold_out_is_scored(
+    found, footage, videos, tmp_path, caplog
+):
+    write_results(
+        old := tmp_path / "old.json", dataclasses.replace(read_results(found), split=None)
+    )
+    labels = shutil.copy(footage / "labels.csv", tmp_path / "labels.csv")
+    assert evaluate(labels, old)["actions"] == actions(videos[5:])
+    assert evaluate(write_labels(labels, videos), old) is None
+    assert "Export its run again" in caplog.text
+    assert "only if the labels have not changed" in evaluate(labels, old, subset="val")["caveat"]
+    assert evaluate(labels, old, subset="all")["actions"] == actions(videos)
+
+
+def test_classes_that_differ_in_case_are_one(tmp_path):
+    (labels := tmp_path / "labels.csv").write_text("video,start,end,label\na,0,5,Sitting")
+    events = [Event("sitting", 0.9, 0, 5), Event("sitting", 0.1, 7, 9)]
+    write_results(tmp_path / "found.json", Results({"a": events}, thresholds={"sitting": 0.5}))
+    figures = evaluate(labels, tmp_path / "found.json")
+    assert (list(figures["classes"]), figures["average_map"], figures["precision"]) == (
+        ["Sitting"],
+        1,
+        1,
+    )
