@@ -1,18 +1,21 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: install demo test format pins
+.PHONY: install demo test test-fast format pins
 
 install: .venv/.dev
 
 demo: .venv/.train
-	$(BIN)/python -m ssn_tf.demo
+	$(BIN)/ssn_tf demo
 
 test: .venv/.dev
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/python -m pytest --numprocesses=2 --dist=loadfile --no-loadscope-reorder
+
+test-fast: .venv/.dev
+	$(BIN)/python -m pytest --fast --quiet --numprocesses=2
 
 format: .venv/.dev
 	$(BIN)/ruff format .

@@ -65,7 +65,7 @@ def main(options: Options) -> None:
         pipeline.set_state(Gst.State.PLAYING)
         try:
             with stopping_on_signals(watch.stop):
-                for report in (own for own in watch if isinstance(own, Report)):
+                for report in (message for message in watch if isinstance(message, Report)):
                     print(json.dumps(report.to_json()), flush=True)
         finally:
             pipeline.set_state(Gst.State.NULL)

@@ -13,11 +13,11 @@ from pathlib import Path
 from typing import Annotated, Any
 
 from ssn_tf.cli.command import run_command
-from ssn_tf.cli.training_options import TrainingOptions
-from ssn_tf.core.errors import require
-from ssn_tf.core.log import log
+from ssn_tf.core.errors import log, require
+from ssn_tf.run.folder import RunFolder
 from ssn_tf.scoring.summary import format_table
-from ssn_tf.training.folder import RunFolder
+from ssn_tf.training.fit import Experiment, train_model
+from ssn_tf.training.plan import Plan
 
 _STAGE_WISE: dict[str, Any] = {"proposals": "tag", "end_to_end": False, "regression": False}
 _POOLINGS = ("max", "average")
@@ -37,29 +37,23 @@ _END_TO_END = {"end to end": False, "end to end + regression": True}
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
-class Options(TrainingOptions):
+class Options(Experiment):
     work: Annotated[Path, "A folder for what the cells share."]
 
 
 def main(options: Options) -> None:
-    from ssn_tf.training.calibration import calibrate
-    from ssn_tf.training.pipeline import train
-    from ssn_tf.training.plan import Plan
-
     require(options.training == ("sparse",), "The tables are of a recipe with --training=sparse.")
     folder = RunFolder(options.work)
     folder.check_free()
-    corpus = options.corpus(folder)
+    dataset = options.dataset(folder)
     require(
-        any(len(clip.actions) for clip in corpus.validation), "No validation video has an action."
+        any(len(clip.actions) for clip in dataset.validation), "No validation video has an action."
     )
     folder.begin()
 
     @functools.cache
-    def measure(recipe: Options) -> str:
-        plan = Plan.make(recipe, corpus)
-        find = train(plan, folder).validator().find
-        chosen = calibrate(find, corpus.validation, plan.streams, corpus.classes, ["offline"])
+    def measure(config: Options) -> str:
+        chosen = train_model(Plan.make(config, dataset), folder).calibrate(["offline"])
         return f"{100 * (chosen.scores['offline'].average_map or 0):.1f}"
 
     def cell(**switches: Any) -> str:
@@ -68,15 +62,17 @@ def main(options: Options) -> None:
         return figure
 
     pyramids = [
-        [pooling, *(cell(pooling=pooling, **own) for own in _PYRAMIDS.values())]
+        [pooling, *(cell(pooling=pooling, **switches) for switches in _PYRAMIDS.values())]
         for pooling in _POOLINGS
     ]
     designs = [
-        [name, cell(proposals="sliding", **own), cell(**own)] for name, own in _DESIGNS.items()
+        [name, cell(proposals="sliding", **switches), cell(**switches)]
+        for name, switches in _DESIGNS.items()
     ]
     if not options.features:  # Which have no encoder to train.
         designs += [
-            [name, "-", cell(end_to_end=True, regression=own)] for name, own in _END_TO_END.items()
+            [name, "-", cell(end_to_end=True, regression=regresses)]
+            for name, regresses in _END_TO_END.items()
         ]
     print(f"Table 2\n{format_table([['pooling', *_PYRAMIDS], *pyramids])}\n")
     print(f"Table 3\n{format_table([['design', 'sliding windows', 'TAG'], *designs])}")

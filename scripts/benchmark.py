@@ -15,7 +15,7 @@ from benchmarks.measure import Row
 
 from ssn_tf import Detector
 from ssn_tf.cli.command import run_command
-from ssn_tf.core.log import log
+from ssn_tf.core.errors import log
 from ssn_tf.scoring.summary import format_table
 
 Part = Literal["start", "growth", "profile", "proposals", "after", "tag", "files", "feeding"]
@@ -55,7 +55,7 @@ def main(options: Options) -> None:
     for part in options.parts:
         log.info(f"Measuring: {part}.")
         rows += parts[part]()
-    streams = ", ".join(detector.bundle.streams)
+    streams = ", ".join(detector.bundle.modalities)
     print(f"{os.cpu_count()} cores; {detector.backend.name}; {streams}\n\n{format_table(rows)}")
 
 

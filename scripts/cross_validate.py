@@ -8,68 +8,74 @@ python scripts/cross_validate.py --annotations=labels.csv --videos=videos --work
 
 import dataclasses
 import functools
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Annotated
 
 from ssn_tf.cli.command import run_command
-from ssn_tf.cli.training_options import TrainingOptions
-from ssn_tf.labels.context import Context
-from ssn_tf.labels.read import read_labels
+from ssn_tf.core.segments import Event
+from ssn_tf.data.validation import FindEvents, Validation
+from ssn_tf.labels.formats import read_labels
+from ssn_tf.labels.options import Context
 from ssn_tf.labels.split import Split
-from ssn_tf.runtime.readout import Mode
-from ssn_tf.scoring.matching import Found
+from ssn_tf.run.folder import RunFolder
+from ssn_tf.runtime.layout import Mode
 from ssn_tf.scoring.metrics import score
 from ssn_tf.scoring.summary import format_scores
-from ssn_tf.training.folder import RunFolder
+from ssn_tf.training.fit import Experiment, train_model
+from ssn_tf.training.plan import Plan
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
-class Options(TrainingOptions):
+class Options(Experiment):
     work: Annotated[Path, "A folder for shards and features, which later runs use again."]
     folds: Annotated[int, "In order of name, the videos are dealt to this many folds in turn."] = 4
 
 
 def main(options: Options) -> None:
-    from ssn_tf.training.calibration import Fusion, calibrate
-    from ssn_tf.training.pipeline import train
-    from ssn_tf.training.plan import Plan
-
-    labels = read_labels(options.annotations, Context(options))
-    folder, validators = RunFolder(options.work), []
+    labels, folder, models = (
+        read_labels(options.annotations, Context(options)),
+        RunFolder(options.work),
+        [],
+    )
     folder.check_free()
     folder.begin()
-    options.join(labels, Split(labels, []), folder)  # So that all the labels choose the rate.
+    options.dataset(folder, Split(labels, []))  # So that all the labels choose the rate.
     for fold in range(options.folds):
         held = labels[fold :: options.folds]
-        corpus = options.join(
-            labels, Split([own for own in labels if own not in held], held), folder
-        )
-        validators.append(train(Plan.make(options, corpus), folder).validator())
-    clips = [clip for one in validators for clip in one.plan.corpus.validation]
+        split = Split([video for video in labels if video not in held], held)
+        models.append(train_model(Plan.make(options, options.dataset(folder, split)), folder))
+    from ssn_tf.training.validate import Fusion, calibrate  # Once TensorFlow is imported.
+
+    videos = [video for model in models for video in model.plan.dataset.validation]
 
     @functools.cache
-    def find(fusion: Fusion, mode: Mode) -> Found:
-        return {name: own for one in validators for name, own in one.find(fusion, mode).items()}
+    def finder(fusion: Fusion, mode: Mode) -> FindEvents:
+        events = dict[str, Sequence[Event]]()
+        for model in models:
+            dataset = model.plan.dataset
+            events.update(Validation(dataset.validation, ()).found(model.finder(fusion, mode)))
+        return lambda video: events[video.name]
 
     everything, passed = {}, {}
-    for validator in validators:
-        plan = validator.plan
-        names = [clip.labels.name for clip in plan.corpus.validation]
-        others = [clip for clip in clips if clip.labels.name not in names]
-        chosen = calibrate(find, others, plan.streams, plan.corpus.classes, ["stream"])
-        print(f"Fusion of {plan.streams}: {chosen.fusion}")
-        for name in names:
-            events = everything[name] = find(chosen.fusion, "stream")[name]
-            passed[name] = [
-                own for own in events if own.score >= chosen.thresholds["stream"][own.label]
-            ]
+    for plan in (model.plan for model in models):
+        names = [video.name for video in plan.dataset.validation]
+        others = Validation([v for v in videos if v.name not in names], plan.dataset.classes)
+        chosen = calibrate(finder, others, plan.modalities, ["stream"])
+        print(f"Fusion: {chosen.fusion}")
+        find, thresholds = (
+            finder(tuple(chosen.fusion.values()), "stream"),
+            chosen.thresholds["stream"],
+        )
+        for video in plan.dataset.validation:
+            events = everything[video.name] = list(find(video))
+            passed[video.name] = [e for e in events if e.score >= thresholds[e.label]]
 
-    truth = {clip.labels.name: clip.labels.actions for clip in clips}
-    duration_s = sum(clip.labelled_s for clip in clips)
+    truth, duration_s = Validation(videos, ()).truth, sum(video.labelled_s for video in videos)
     ranked, counted = score(truth, everything), score(truth, passed, duration_s=duration_s)
     classes = {
-        name: dataclasses.replace(own, counts=counted.classes[name].counts)
-        for name, own in ranked.classes.items()
+        name: dataclasses.replace(scored, counts=counted.classes[name].counts)
+        for name, scored in ranked.classes.items()
     }
     print(format_scores(dataclasses.replace(ranked, classes=classes, counts=counted.counts)))
 

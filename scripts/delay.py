@@ -9,10 +9,11 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Annotated
 
-from ssn_tf import train as train_command
 from ssn_tf.cli.command import run_command
-from ssn_tf.cli.flags import parse_flags
-from ssn_tf.training.folder import RunFolder
+from ssn_tf.core.flags import from_keywords
+from ssn_tf.run.folder import FEATURES, FLAGS, RunFolder
+from ssn_tf.training.fit import FitConfig, train_model
+from ssn_tf.training.plan import Plan
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
@@ -38,21 +39,16 @@ def main(options: Options) -> None:
 
 
 def _points(run: RunFolder, look_aheads: tuple[int, ...]) -> Iterator[tuple[float, float]]:
-    from ssn_tf.training.calibration import calibrate
-    from ssn_tf.training.pipeline import train
-    from ssn_tf.training.plan import Plan
-
-    recipe = parse_flags(train_command.Options, [f"--flagfile={run.flags}"])
-    corpus = recipe.corpus(run)
+    pass
+    config = from_keywords(FitConfig, flagfile=run.path / FLAGS)
+    dataset = config.dataset(run)
     with tempfile.TemporaryDirectory() as scratch:
         folder = RunFolder(Path(scratch))
-        folder.features.symlink_to(run.features.absolute())
+        (folder.path / FEATURES).symlink_to(run.path.absolute() / FEATURES)
         for snippets in look_aheads:
-            look_ahead_s = corpus.sampling.grid.seconds(float(snippets))
-            plan = Plan.make(dataclasses.replace(recipe, look_ahead_s=look_ahead_s), corpus)
-            find = train(plan, folder).validator().find
-            chosen = calibrate(find, corpus.validation, plan.streams, corpus.classes, ["stream"])
-            scores = chosen.scores["stream"]
+            look_ahead_s = dataset.sampling.grid.seconds(float(snippets))
+            plan = Plan.make(dataclasses.replace(config, look_ahead_s=look_ahead_s), dataset)
+            scores = train_model(plan, folder).calibrate(["stream"]).scores["stream"]
             delay_s, percent = scores.delay_s(50) or 0, 100 * (scores.average_map or 0)
             print(f"{run.path.name}, {look_ahead_s:.2f} s ahead: {percent:.1f}% at {delay_s:.2f} s")
             yield delay_s, percent

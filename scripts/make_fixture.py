@@ -22,7 +22,8 @@ import safetensors.numpy
 
 from ssn_tf.cli.command import run_command
 from ssn_tf.core.errors import require
-from ssn_tf.model import mobilenet, run_files
+from ssn_tf.model.backbones import SMALL
+from ssn_tf.run.folder import WORK
 from ssn_tf.video.encode import write_video
 from ssn_tf.video.generated import Scene
 
@@ -54,7 +55,7 @@ def _finished(folder: Path) -> None:
     detect = "detect --model=bundle --min_score=0.05 --output=found.json videos"
     for line in (_TRAIN, "export --run=run --output=bundle", detect):
         require(_start(line, folder).wait() == 0, f"{line} failed.")
-    for path in (folder / "run" / name for name in run_files.WORK):
+    for path in (folder / "run" / name for name in WORK):
         shutil.rmtree(path) if path.is_dir() else path.unlink(missing_ok=True)
 
 
@@ -97,11 +98,11 @@ def _random_weights() -> dict[str, np.ndarray]:
             weights[f"{norm}.{part}"] = np.full(_WIDTH, value)
 
     add("conv_stem", "bn1", 3, 3)
-    for number, stage in enumerate(mobilenet.SMALL):
+    for number, stage in enumerate(SMALL):
         for name in (f"blocks.{number}.{block}" for block in range(stage.blocks)):
             add(f"{name}.conv_dw", f"{name}.bn1", 1, 3)
             add(f"{name}.conv_pw", f"{name}.bn2", _WIDTH, 1)
-    last = f"blocks.{len(mobilenet.SMALL)}.0"
+    last = f"blocks.{len(SMALL)}.0"
     add(f"{last}.conv_pw", f"{last}.bn1", _WIDTH, 1)
     return {name: value.astype(np.float32) for name, value in weights.items()}
 

@@ -19,8 +19,7 @@ from ssn_tf import Detector
 from ssn_tf.cli.command import run_command
 from ssn_tf.core.errors import require
 from ssn_tf.runtime.reporter import Reporter
-from ssn_tf.video.sampling import Sampling, sample_video
-from ssn_tf.video.snippets import make_snippets
+from ssn_tf.video.sampling import Sampling, make_snippets, sample_video
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
@@ -33,14 +32,14 @@ class Options:
 def main(options: Options) -> None:
     detector = Detector.load(options.model)
     bundle, sampling = detector.bundle, cast(Sampling, detector.bundle.sampling)
-    snippets = make_snippets(sample_video(options.video, sampling), sampling, bundle.streams)
+    snippets = make_snippets(sample_video(options.video, sampling), sampling, bundle.modalities)
     features = np.concatenate([detector.backend.encode(each.pixels[None]) for each in snippets])
     # A round must meet the candidates' ends in the same places each time.
-    period = math.lcm(*bundle.readout.geometry.strides.astype(int).tolist())
+    period = math.lcm(*bundle.layout.anchors.strides.astype(int).tolist())
     features = features[np.arange(math.ceil(len(features) / period) * period) % len(features)]
     rounds = math.ceil(sampling.grid.snippets(86400.0) / len(features))
 
-    reporter = Reporter("month", 0.0, bundle.readout, detector.thresholds("stream"))
+    reporter = Reporter("month", 0.0, bundle.layout, detector.thresholds("stream"))
     state, done, first = bundle.new_state(), 0, None
     print("day  most memory, MB  µs a snippet  events a round  largest change in score or time")
     for day in range(1, options.days + 1):

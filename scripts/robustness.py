@@ -16,15 +16,15 @@ import numpy as np
 
 import ssn_tf
 from ssn_tf.cli.command import run_command
-from ssn_tf.cli.data_options import Annotations
-from ssn_tf.labels.labels import VALIDATION, Action, LabelledVideo
-from ssn_tf.labels.locate import locate
-from ssn_tf.labels.read import read_labels
+from ssn_tf.labels.formats import read_labels
+from ssn_tf.labels.options import Annotations
+from ssn_tf.labels.review import locate
+from ssn_tf.labels.schema import VALIDATION, Action, LabelledVideo
 from ssn_tf.labels.split import select_subset
 from ssn_tf.scoring.metrics import score
-from ssn_tf.scoring.selection import WHOLE_CURVE_SCORE
+from ssn_tf.scoring.results import WHOLE_CURVE_SCORE
+from ssn_tf.video.discovery import find_videos
 from ssn_tf.video.encode import write_video
-from ssn_tf.video.library import find_videos
 
 Footage = dict[Path, Sequence[Action]]
 
@@ -66,9 +66,9 @@ def _join(footage: Footage, output: Path, width: int, height: int, fps: int) -> 
 
     def pictures() -> Iterator[np.ndarray]:
         nonlocal frames
-        for path, own in footage.items():
+        for path, labelled in footage.items():
             at_s = frames / fps
-            actions.extend(Action(a.label, a.start_s + at_s, a.end_s + at_s) for a in own)
+            actions.extend(Action(a.label, a.start_s + at_s, a.end_s + at_s) for a in labelled)
             for picture in resampled(path, width, height, fps):
                 frames += 1
                 yield picture

@@ -13,13 +13,13 @@ import numpy as np
 from benchmarks.measure import command
 
 from ssn_tf.cli.command import run_command
-from ssn_tf.cli.data_options import Annotations
-from ssn_tf.core.files import write_json
+from ssn_tf.core.errors import progress
 from ssn_tf.core.grid import Grid
-from ssn_tf.core.progress import progress
-from ssn_tf.labels.activitynet import to_activitynet
-from ssn_tf.labels.labels import TRAINING, VALIDATION, LabelledVideo, class_names
-from ssn_tf.labels.read import read_labels
+from ssn_tf.core.io import write_json
+from ssn_tf.labels.formats import read_labels
+from ssn_tf.labels.formats.activitynet import to_activitynet
+from ssn_tf.labels.options import Annotations
+from ssn_tf.labels.schema import TRAINING, VALIDATION, LabelledVideo, class_names
 
 _GRID, _FEATURES = Grid(1.0), 256
 _RECIPE = "--training=sparse,dense", "--sparse_steps=100", "--steps=600", "--longest_s=240"
@@ -38,12 +38,12 @@ def main(options: Options) -> None:
     for every in options.parts:
         folder, videos = options.work / str(every), list[LabelledVideo]()
         for subset in (TRAINING, VALIDATION):
-            own = [video for video in labels if video.is_in(subset) and video.actions]
-            own = sorted(own, key=lambda video: video.actions[0].label)[
+            members = [video for video in labels if video.is_in(subset) and video.actions]
+            members = sorted(members, key=lambda video: video.actions[0].label)[
                 ::every
             ]  # Every class stays.
-            _generate(own, classes, folder / "features" / subset)
-            videos += own
+            _generate(members, classes, folder / "features" / subset)
+            videos += members
         write_json(folder / "labels.json", to_activitynet(videos))
         run, bundle, found = folder / "run", folder / "bundle", folder / "found.json"
         given = f"--annotations={folder / 'labels.json'}"
@@ -67,7 +67,9 @@ def _generate(videos: list[LabelledVideo], classes: list[str], folder: Path) -> 
         rng = np.random.default_rng(list(video.name.encode()))
         features = rng.standard_normal((_GRID.count(video.duration_s or 1), _FEATURES))
         for action in video.actions:
-            start, end = (round(_GRID.snippets(own)) for own in (action.start_s, action.end_s))
+            start, end = (
+                round(_GRID.snippets(time_s)) for time_s in (action.start_s, action.end_s)
+            )
             features[start:end] += patterns[action.label]
         np.save(folder / f"{video.name}.npy", features.astype(np.float16))
 

@@ -18,8 +18,7 @@ import numpy as np
 
 from ssn_tf import Camera, Detector
 from ssn_tf.cli.command import run_command
-from ssn_tf.video.addresses import is_url
-from ssn_tf.video.library import find_videos
+from ssn_tf.video.discovery import find_videos, is_url
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
@@ -45,13 +44,14 @@ def main(options: Options) -> None:
         cores = (time.process_time() - cpu_s) / (time.monotonic() - began_s)
 
     counts = watch.health.values()
-    lags_ms = 1000 * np.concatenate([own.lags_s for own in counts])
+    lags_ms = 1000 * np.concatenate([health.lags_s for health in counts])
     print(
         f"{options.streams} streams on {detector.backend.name}, using {cores:.2f} of "
         f"{os.cpu_count()} cores.\n"
-        f"Frames: {sum(own.frames for own in counts)} decoded, "
-        f"{sum(own.dropped_frames for own in counts)} dropped. "
-        f"Snippets: {len(lags_ms)} scored, {sum(own.dropped_snippets for own in counts)} dropped.\n"
+        f"Frames: {sum(health.frames for health in counts)} decoded, "
+        f"{sum(health.dropped_frames for health in counts)} dropped. "
+        f"Snippets: {len(lags_ms)} scored, "
+        f"{sum(health.dropped_snippets for health in counts)} dropped.\n"
         "From a frame's arrival to its score: "
         "p50 {:.0f} ms, p99 {:.0f} ms, most {:.0f} ms.".format(
             *np.percentile(lags_ms, [50, 99, 100])

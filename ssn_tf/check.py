@@ -1,6 +1,6 @@
 """Reads the labels, and says what it understood.
 
-python -m ssn_tf.check --annotations=labels.csv --videos=videos
+ssn_tf check --annotations=labels.csv --videos=videos
 """
 
 import collections
@@ -12,29 +12,24 @@ from typing import Annotated
 import numpy as np
 
 from ssn_tf.cli.command import run_command
-from ssn_tf.cli.data_options import Annotations, SkipMissing
-from ssn_tf.cli.writing import Overwrite
-from ssn_tf.core.errors import InputError, listing, require
-from ssn_tf.core.files import write_json
+from ssn_tf.cli.detect_options import Overwrite
+from ssn_tf.core.errors import InputError, listing, log, progress, require
 from ssn_tf.core.grid import choose_rate_hz
-from ssn_tf.core.log import log
-from ssn_tf.core.progress import progress
-from ssn_tf.labels.activitynet import to_activitynet
-from ssn_tf.labels.context import Context
-from ssn_tf.labels.hints import LabelHints
-from ssn_tf.labels.labels import TRAINING, LabelledVideo, action_lengths_s, class_names
-from ssn_tf.labels.locate import locate, name_unlabelled
-from ssn_tf.labels.read import read_labels
-from ssn_tf.labels.review import copies_across_subsets, oddities
+from ssn_tf.core.io import write_json
+from ssn_tf.labels.formats import read_labels
+from ssn_tf.labels.formats.activitynet import to_activitynet
+from ssn_tf.labels.options import Annotations, Context, LabelOptions, SkipMissing
+from ssn_tf.labels.review import copies_across_subsets, locate, name_unlabelled, oddities
+from ssn_tf.labels.schema import TRAINING, LabelledVideo, action_lengths_s, class_names
 from ssn_tf.labels.split import describe_split, split_videos
-from ssn_tf.outputs.names import check_place, check_replaceable
+from ssn_tf.outputs.files import check_place, check_replaceable
 from ssn_tf.scoring.summary import format_table
 from ssn_tf.video.decode import measure_duration_s
-from ssn_tf.video.library import find_videos
+from ssn_tf.video.discovery import find_videos
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
-class Options(LabelHints):
+class Options(LabelOptions):
     annotations: Annotations
     videos: Annotated[Path | None, "The folder of videos, to check that each one opens."] = None
     skip_missing: SkipMissing = False
@@ -59,7 +54,9 @@ def main(options: Options) -> None:
         videos = _with_durations(videos, files)
     print(_summary(videos))
     subsets, training, rate_hz = {video.subset for video in videos}, videos, options.snippet_rate
-    if subsets == {None} or (None not in subsets and any(own.is_in(TRAINING) for own in videos)):
+    if subsets == {None} or (
+        None not in subsets and any(video.is_in(TRAINING) for video in videos)
+    ):
         split = split_videos(videos)
         training = list(split.training)
         print(describe_split(videos, split))

@@ -1,6 +1,6 @@
 """Generates a few videos, and runs every step on them: check, train, export, detect, evaluate.
 
-python -m ssn_tf.demo
+ssn_tf demo
 """
 
 import dataclasses
@@ -11,10 +11,8 @@ from pathlib import Path
 from typing import Annotated
 
 from ssn_tf.cli.command import run_command
-from ssn_tf.core.errors import require
-from ssn_tf.core.files import write_text
-from ssn_tf.core.log import log
-from ssn_tf.core.progress import progress
+from ssn_tf.core.errors import log, progress, require
+from ssn_tf.core.io import write_text
 from ssn_tf.video.encode import write_video
 from ssn_tf.video.generated import Scene
 
@@ -43,7 +41,10 @@ def main(options: Options) -> None:
     _call("check", labels, f"--videos={videos}")
     _call("train", labels, f"--videos={videos}", f"--run={run}", "--overwrite")
     _call("export", f"--run={run}", f"--output={bundle}")
-    _call("detect", f"--model={bundle}", "--mode=stream", f"--output={found}", str(videos / "test"))
+    detect = "detect", f"--model={bundle}", "--mode=stream"
+    _call(*detect, str(min(videos.glob("test/*"))))
+    # Scoring wants the weak detections too, which would fill the screen.
+    _call(*detect, "--min_score=0.01", f"--output={found}", str(videos / "test"), is_shown=False)
     _call("evaluate", labels, f"--detections={found}", "--subset=test", f"--report={report}")
     print(f"\nFor your own videos, follow docs/guide.md. To see the results, open {report}")
 
@@ -58,10 +59,10 @@ def _generate(folder: Path) -> None:
     write_text(folder / "labels.csv", "\n".join(rows) + "\n")
 
 
-def _call(command: str, *arguments: str) -> None:
-    words = ["-m", f"ssn_tf.{command}", *arguments]
-    print(f"\n$ python {shlex.join(words)}", flush=True)
-    if status := subprocess.run([sys.executable, *words]).returncode:
+def _call(*words: str, is_shown: bool = True) -> None:
+    print(f"\n$ ssn_tf {shlex.join(words)}{'' if is_shown else ' > /dev/null'}", flush=True)
+    output = None if is_shown else subprocess.DEVNULL
+    if status := subprocess.run([sys.executable, "-m", "ssn_tf", *words], stdout=output).returncode:
         sys.exit(status)
 
 

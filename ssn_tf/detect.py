@@ -1,7 +1,7 @@
 """Finds actions in videos, folders of videos and live cameras. Prints one JSON object an event.
 
-python -m ssn_tf.detect --model=bundles/first video.mp4
-python -m ssn_tf.detect --model=bundles/first hall=rtsp://camera/live door=/dev/video0
+ssn_tf detect --model=bundles/first video.mp4
+ssn_tf detect --model=bundles/first hall=rtsp://camera/live door=/dev/video0
 """
 
 from typing import cast
@@ -9,16 +9,14 @@ from typing import cast
 from ssn_tf.cli.command import run_command
 from ssn_tf.cli.delivery import Delivery
 from ssn_tf.cli.detect_options import DetectOptions as Options
+from ssn_tf.cli.detect_options import expand_folders, read_inputs
 from ssn_tf.cli.detection import Detection
-from ssn_tf.cli.inputs import expand_folders, read_inputs
-from ssn_tf.core.errors import require
-from ssn_tf.core.log import log
+from ssn_tf.core.errors import log, require
+from ssn_tf.outputs.files import check_place, check_replaceable
 from ssn_tf.outputs.formats import SUFFIXES
-from ssn_tf.outputs.names import check_place, check_replaceable
 from ssn_tf.runtime.detector import Detector
-from ssn_tf.runtime.readout import Mode
+from ssn_tf.runtime.layout import Mode
 from ssn_tf.video.decode import Crop
-from ssn_tf.video.library import find_feature_files, find_videos
 
 
 def main(options: Options) -> None:
@@ -37,10 +35,8 @@ def main(options: Options) -> None:
     try:
         with Detector.load(options.model, options.backend, options.precision) as detector:
             log.info(f"Back end: {detector.backend.name}, {detector.backend.precision}.")
-            find = find_videos if detector.bundle.takes_video else find_feature_files
-            failures = Detection(options, detector, delivery, mode).run(
-                expand_folders(cameras, find)
-            )
+            cameras = expand_folders(cameras, detector.bundle.sampling.find)
+            failures = Detection(options, detector, delivery, mode).run(cameras)
     finally:
         for line in (undelivered := delivery.close()):
             log.warning(line)

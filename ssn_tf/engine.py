@@ -1,7 +1,7 @@
 """Builds a bundle's TensorRT engines, runs their self-check, and times them on this machine.
 
-python -m ssn_tf.engine --model=bundles/first
-python -m ssn_tf.engine --model=bundles/first --compute_capability=8.6 --output=encoder.engine
+ssn_tf engine --model=bundles/first
+ssn_tf engine --model=bundles/first --compute_capability=8.6 --output=encoder.engine
 """
 
 import contextlib
@@ -12,18 +12,17 @@ from typing import Annotated, Literal
 import numpy as np
 
 from ssn_tf.cli.command import run_command
-from ssn_tf.cli.writing import Overwrite
+from ssn_tf.cli.detect_options import Overwrite
 from ssn_tf.core.errors import listing, require
-from ssn_tf.core.files import appearing_whole, begins_with
-from ssn_tf.outputs.names import check_replaceable
+from ssn_tf.core.io import atomic_write, begins_with
+from ssn_tf.outputs.files import check_replaceable
 from ssn_tf.runtime.backends import Backend
 from ssn_tf.runtime.bundle import Bundle, Precision
-from ssn_tf.runtime.choice import open_backend
-from ssn_tf.runtime.gpu.backend import TensorRTBackend
-from ssn_tf.runtime.gpu.libraries import import_tensorrt
-from ssn_tf.runtime.gpu.store import EngineStore
-from ssn_tf.runtime.self_check import prove
-from ssn_tf.runtime.timing import time_calls
+from ssn_tf.runtime.detector import open_backend
+from ssn_tf.runtime.self_check import self_check, time_calls
+from ssn_tf.runtime.tensorrt.backend import TensorRTBackend
+from ssn_tf.runtime.tensorrt.cuda import import_tensorrt
+from ssn_tf.runtime.tensorrt.engines import EngineStore
 from ssn_tf.scoring.summary import format_table
 
 _MANY_CAMERAS = 16
@@ -59,7 +58,7 @@ def main(options: Options) -> None:
     bundle, output = Bundle.load(options.model), options.output
     if output:
         check_replaceable({output: _is_encoder_engine}, bundle.files, options.overwrite)
-        require(bundle.takes_video, "A model for features has no encoder. Leave --output out.")
+        require(bundle.image_shape, "A model for features has no encoder. Leave --output out.")
     if options.compute_capability:
         precision, trt = options.precision or bundle.precision_for_gpus, import_tensorrt(True)
         store = EngineStore(bundle, precision, trt, options.compute_capability)
@@ -70,7 +69,7 @@ def main(options: Options) -> None:
             print(f"Wrote {listing(map(store.path, store.graphs))}.")
         return
     with contextlib.closing(open_backend(bundle, options.backend, options.precision)) as backend:
-        figures = listing(prove(backend, bundle))
+        figures = listing(self_check(backend, bundle))
         print(f"Self-check passed on {backend.name} in {backend.precision}. Errors: {figures}.\n")
         print(_timings(backend, bundle, options.seconds))
         if output and isinstance(backend, TensorRTBackend):
@@ -79,13 +78,15 @@ def main(options: Options) -> None:
 
 def _timings(backend: Backend, bundle: Bundle, duration_s: float) -> str:
     rows = [["a call for", "snippets a second", "p50, ms", "p99, ms"]]
-    for name, streams, snippets in (
+    for name, sources, snippets in (
         ("one camera", 1, 1),
         (f"{_MANY_CAMERAS} cameras", _MANY_CAMERAS, 1),
         (f"a file, {backend.batch} snippets", 1, backend.batch),
     ):
-        timing = time_calls(backend, bundle, streams, snippets, duration_s)
-        latencies_ms = (f"{own:.2f}" for own in np.percentile(timing.calls_s * 1000, [50, 99]))
+        timing = time_calls(backend, bundle, sources, snippets, duration_s)
+        latencies_ms = (
+            f"{latency_ms:.2f}" for latency_ms in np.percentile(timing.calls_s * 1000, [50, 99])
+        )
         rows.append([name, f"{timing.snippets_per_s:.0f}", *latencies_ms])
     return format_table(rows)
 
@@ -97,7 +98,7 @@ def _is_encoder_engine(path: Path) -> bool:
 
 
 def _write(path: Path, engine: bytes) -> None:
-    with appearing_whole(path) as draft:
+    with atomic_write(path) as draft:
         draft.write_bytes(engine)
     print(f"Wrote {path} ({len(engine) / 1e6:.1f} MB).")
 

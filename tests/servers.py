@@ -110,7 +110,7 @@ class MediaMtx(Server):
             with contextlib.suppress(av.FFmpegError), output:  # The server may be stopped under it.
                 for _ in itertools.islice(itertools.count(), loops):
                     with av.open(str(video)) as source:
-                        for packet in (own for own in source.demux(video=0) if own.size):
+                        for packet in (packet for packet in source.demux(video=0) if packet.size):
                             packet.pts, packet.dts = packet.pts + offset, packet.dts + offset
                             due = began + packet.dts * packet.time_base / speed
                             if stop.wait(due - time.monotonic()):
@@ -138,8 +138,8 @@ class SeaweedFs(Server):
         identity = {"name": "user", "credentials": [keys], "actions": ["Admin"]}
         self.config.write_text(json.dumps({"identities": [identity]}))
         ports = {
-            f"{own}.port{kind}": free_port()
-            for own in ("master", "volume", "filer", "s3")
+            f"{part}.port{kind}": free_port()
+            for part in ("master", "volume", "filer", "s3")
             for kind in ("", ".grpc")
         }
         self._ports = ports | {"s3.port": self.port, "s3.port.iceberg": 0}
@@ -199,4 +199,4 @@ class Mosquitto(Server):
         lines = subprocess.run(
             words, capture_output=True, text=True, check=True
         ).stdout.splitlines()
-        return [(topic, json.loads(text)) for topic, text in (own.split(" ", 1) for own in lines)]
+        return [(topic, json.loads(text)) for topic, text in (line.split(" ", 1) for line in lines)]

@@ -56,6 +56,11 @@ def write_stamped(path, pictures, stamps_s, fps):
         pytest.param(shifted(10, 25, 65.5), 1, id="a cluster ahead"),
         pytest.param(shifted(10, 40, -900), 1, id="a clock that starts again"),
         pytest.param(shifted(0, 1, 500), 1, id="the first ahead"),
+        pytest.param(shifted(0, 1, -500), 1, id="the first behind"),
+        pytest.param(shifted(39, 40, 500), 1, id="the last ahead"),
+        pytest.param(shifted(10, 12, np.array([1000, 3000])), 2, id="two ahead"),
+        pytest.param(shifted(10, 12, np.array([-2000, -1000])), 2, id="two behind"),
+        pytest.param(shifted(10, 12, np.array([3000, -2000])), 2, id="ahead and behind"),
         pytest.param(shifted(0, 0, 0), 0, id="steady"),
     ],
 )
@@ -69,7 +74,16 @@ def test_false_timestamps_move_no_frame(stamps, repairs, is_live, caplog):
             (clock.arrive if is_live else clock.time_s)(stamp_s, *arrival, stamps[number + 1 :])
         )
     assert times_s == pytest.approx(STEADY)
-    assert clock.repairs.total() == caplog.text.count("camera has a timestamp") == repairs
+    assert clock.repairs.total() == repairs and ("has a timestamp" in caplog.text) == bool(repairs)
+
+
+@pytest.mark.parametrize("fault", [slice(20, 21), slice(20, 40)], ids=["one", "the rest"])
+def test_a_fault_soon_after_a_real_gap_does_not_erase_it(fault):
+    clock, stamps = Clock("camera", 0.1), shifted(10, 40, 3600)
+    expected = stamps - 1000
+    stamps[fault] -= 1491.3
+    times_s = [clock.time_s(stamp_s, stamps[number + 1 :]) for number, stamp_s in enumerate(stamps)]
+    assert times_s == pytest.approx(expected)
 
 
 @pytest.mark.parametrize(
@@ -150,6 +164,7 @@ def test_a_file_played_live_does_not_wait_for_a_false_timestamp(bundle, tmp_path
     assert watch.health["a"].time_s == pytest.approx(5, abs=0.2)
 
 
+@pytest.mark.slow
 def test_a_real_gap_stays_a_gap_and_costs_nothing(tmp_path, caplog):
     """A recorder that is triggered by motion has left out ten hours of each video."""
     (videos := tmp_path / "videos").mkdir()

@@ -5,30 +5,21 @@ import pytest
 from helpers import ssn
 
 import ssn_tf
-from ssn_tf.model.encoders import find_weights
+from ssn_tf.__main__ import COMMANDS
+from ssn_tf.model.backbones import find_weights
 
-COMMANDS = ["check", "prepare", "train", "export", "engine", "detect", "evaluate", "demo"]
-FOLDERS = [
-    "core",
-    "video",
-    "labels",
-    "scoring",
-    "outputs",
-    "runtime",
-    "data",
-    "model",
-    "deploy",
-    "training",
-    "cli",
-]
+LAYERS = "core video labels scoring outputs runtime data model run deploy training cli"
+APART = {("model", "data"), ("training", "deploy")}
 CONFIGS = Path(__file__).parents[1] / "configs"
 TRAIN = ["train", "--annotations=a.csv", "--run=r", "--videos=v"]
 
 
 @pytest.mark.parametrize("command", COMMANDS)
-def test_help_shows_an_example(command, capsys):
+def test_help_shows_an_example_and_then_the_common_flags(command, capsys):
     assert ssn(command, "--help") == 0
-    assert f"python -m ssn_tf.{command}" in capsys.readouterr().out
+    example, common, *_ = capsys.readouterr().out.split("\n\n")[1:]
+    assert example.startswith(f"ssn_tf {command}") and common.startswith("Flags:")
+    assert "--flagfile" in common and "--sheet" not in common and "--channels" not in common
 
 
 @pytest.mark.parametrize(
@@ -85,12 +76,15 @@ def test_a_mistake_gets_one_message(arguments, message, tmp_path, monkeypatch, c
 def test_a_folder_imports_only_from_those_above_it():
     package = Path(ssn_tf.__file__).parent
     for path in package.glob("*/**/*.py"):
-        allowed = FOLDERS[: FOLDERS.index(path.relative_to(package).parts[0]) + 1]
+        folder, layers = path.relative_to(package).parts[0], LAYERS.split()
         for node in ast.walk(ast.parse(path.read_text(encoding="utf-8"))):
             modules = [node.module] if isinstance(node, ast.ImportFrom) else []
             modules += [alias.name for alias in node.names] if isinstance(node, ast.Import) else []
-            for module in (own for own in modules if own.startswith("ssn_tf")):
-                assert module.partition(".")[2].split(".")[0] in allowed, f"{path} imports {module}"
+            for module in (name for name in modules if name.startswith("ssn_tf")):
+                other, fault = module.partition(".")[2].split(".")[0], f"{path} imports {module}"
+                assert other in layers[: layers.index(folder) + 1], fault
+                assert (folder, other) not in APART, fault
+                assert folder != "outputs" or "labels.formats" not in module, fault
 
 
 @pytest.mark.parametrize("encoding", ["latin-1", "utf-8-sig", "utf-16"])

@@ -1,12 +1,12 @@
 import numpy as np
 import pytest
 
-from ssn_tf.core.files import appearing_whole
-from ssn_tf.core.geometry import LONGEST_CANDIDATE, Geometry
+from ssn_tf.core.anchors import LONGEST_CANDIDATE, AnchorGrid
 from ssn_tf.core.grid import Grid, choose_rate_hz
+from ssn_tf.core.io import atomic_write
 from ssn_tf.core.pyramid import Pyramid
-from ssn_tf.core.running_sum import RunningSum
 from ssn_tf.core.segments import iou, regress, regression_targets
+from ssn_tf.runtime.pooling import PrefixSum
 
 
 @pytest.mark.parametrize("seed", range(5))
@@ -25,7 +25,7 @@ def test_regression_undoes_its_targets():
 @pytest.mark.parametrize("seed", range(10))
 def test_running_sum_equals_averaging_rows(seed):
     rng = np.random.default_rng(seed)
-    rows, sums = rng.normal(size=(60, 3)), RunningSum(1, 3, history=20)
+    rows, sums = rng.normal(size=(60, 3)), PrefixSum(1, 3, history=20)
     seen = 0
     for chunk in np.split(rows, np.sort(rng.integers(0, 60, 6))):
         earliest = seen - 20
@@ -47,13 +47,13 @@ def test_the_pyramid_is_the_papers_until_the_look_ahead_cuts_it():
 def test_every_action_has_a_close_candidate():
     rng = np.random.default_rng(0)
     starts, lengths = np.append(rng.uniform(0, 100, 199), 0), rng.uniform(5, 150, 200)
-    candidates = Geometry.for_actions(lengths).candidates(1, 260)
+    candidates = AnchorGrid.for_actions(lengths).candidates(1, 260)
     actions = np.stack([starts, starts + lengths], -1)
     assert iou(actions[:, None], candidates).max(axis=1).min() > 0.7
 
 
 def test_a_mistyped_end_does_not_make_candidates_huge():
-    assert Geometry.for_actions(np.array([10, 10, 1e7])).longest == LONGEST_CANDIDATE
+    assert AnchorGrid.for_actions(np.array([10, 10, 1e7])).longest == LONGEST_CANDIDATE
 
 
 @pytest.mark.parametrize(
@@ -72,7 +72,7 @@ def test_a_partial_snippet_counts(duration_s, count):
 def test_an_interrupted_write_leaves_the_old_file_and_nothing_else(tmp_path):
     path = tmp_path / "kept.txt"
     path.write_text("old")
-    with pytest.raises(KeyboardInterrupt), appearing_whole(path) as draft:
+    with pytest.raises(KeyboardInterrupt), atomic_write(path) as draft:
         draft.write_text("new")
         raise KeyboardInterrupt
     assert path.read_text() == "old"

@@ -12,14 +12,13 @@ import pytest
 from helpers import assert_same_events, ssn
 
 import ssn_tf
-from ssn_tf.labels.read import read_labels
-from ssn_tf.runtime.events import Chunk, find_events, respond
+from ssn_tf.labels.formats import read_labels
+from ssn_tf.runtime.postprocess import Chunk, find_events, respond
 from ssn_tf.scoring.metrics import score
 from ssn_tf.video.decode import read_frames
 from ssn_tf.video.encode import write_video
 from ssn_tf.video.generated import Scene
-from ssn_tf.video.sampling import sample_frames, sample_video
-from ssn_tf.video.snippets import make_snippets
+from ssn_tf.video.sampling import make_snippets, sample_frames, sample_video
 
 
 @pytest.fixture(scope="module")
@@ -34,17 +33,17 @@ def video(footage):
 
 
 def follow(detector, samples, chunk):
-    snippets = list(make_snippets(samples, detector.bundle.sampling, detector.bundle.streams))
+    snippets = list(make_snippets(samples, detector.bundle.sampling, detector.bundle.modalities))
     batches = [snippets[start : start + chunk] for start in range(0, len(snippets), chunk)]
     features = (
         Chunk(
-            detector.backend.encode(np.stack([own.pixels for own in batch])),
-            np.array([own.known_s for own in batch]),
+            detector.backend.encode(np.stack([snippet.pixels for snippet in batch])),
+            np.array([snippet.known_s for snippet in batch]),
         )
         for batch in batches
     )
     responses = respond(features, detector.backend.respond, detector.bundle.state_shape)
-    return list(find_events(responses, detector.bundle.readout, "stream", 0.1))
+    return list(find_events(responses, detector.bundle.layout, "stream", 0.1))
 
 
 @pytest.mark.parametrize("mode", ["stream", "offline"])
@@ -81,7 +80,7 @@ def test_an_event_depends_only_on_frames_up_to_its_emitted_time(detector, video)
     assert [event.emitted_s for event in whole] == sorted(event.emitted_s for event in whole)
     for cut_s in (event.emitted_s for event in whole[:4]):
         actual, expected = (
-            [e for e in own if e.emitted_s <= cut_s] for own in (events(cut_s), whole)
+            [e for e in found if e.emitted_s <= cut_s] for found in (events(cut_s), whole)
         )
         assert_same_events(actual, expected)
 

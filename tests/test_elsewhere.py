@@ -13,8 +13,10 @@ from servers import SeaweedFs
 
 from ssn_tf import Detector
 from ssn_tf.data.shards import ShardSet
-from ssn_tf.model.encoders import find_weights
+from ssn_tf.model.backbones import find_weights
 from ssn_tf.runtime.bundle import Bundle
+
+pytestmark = pytest.mark.slow
 
 ROOT = Path(__file__).parents[1]
 QUICK = {"steps": 4, "views": 1, "streams": "difference", "checkpoint_steps": 2}
@@ -37,7 +39,7 @@ def test_beam_writes_the_same_records_and_names_a_bad_video(data, tmp_path, capl
     beam = {"runner": "FnApiRunner", "shards": tmp_path / "beam"}
     assert ssn("prepare", **data, shards=tmp_path / "pool") == 0
     assert ssn("prepare", "--", "--direct_num_workers=2", **data, **beam) == 0
-    pool, beamed = (ShardSet.load(tmp_path / own) for own in ("pool", "beam"))
+    pool, beamed = (ShardSet.load(tmp_path / name) for name in ("pool", "beam"))
     assert contents(tmp_path / "pool").keys() == contents(tmp_path / "beam").keys()
     for name, shard in pool.videos.items():
         np.testing.assert_equal(
@@ -56,7 +58,7 @@ def test_a_remote_run_goes_on_from_another_machine(data, tmp_path, monkeypatch, 
     flags = {**data, **QUICK, "videos": f"file://{data['videos']}", "run": f"file://{tmp_path}/run"}
     with monkeypatch.context() as patched:
         patched.setenv("XDG_CACHE_HOME", str(tmp_path / "first"))
-        patched.setattr("ssn_tf.training.calibration.calibrate", interrupt)
+        patched.setattr("ssn_tf.training.validate.calibrate", interrupt)
         assert ssn("train", **flags) == 130
     monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path / "second"))
     assert ssn("train", **flags) == 0
@@ -71,7 +73,6 @@ def test_s3_on_this_tensorflow_says_what_it_needs(data, caplog):
     assert "TensorFlow 2.17.1" in caplog.text and '".[s3]"' in caplog.text
 
 
-@pytest.mark.slow
 @pytest.mark.skipif(
     sys.version_info >= (3, 13), reason="tensorflow-io has no build for this Python"
 )
@@ -83,10 +84,12 @@ def test_the_s3_extra_prepares_and_trains_and_its_run_exports_here(data, tmp_pat
         assert done.returncode == 0, done.stdout + done.stderr
 
     def command(name, **flags):
-        call(python, "-m", f"ssn_tf.{name}", *(f"--{key}={own}" for key, own in flags.items()))
+        call(python, "-m", f"ssn_tf.{name}", *(f"--{key}={value}" for key, value in flags.items()))
 
     with SeaweedFs(tmp_path) as server:
-        environment = {name: own for name, own in os.environ.items() if not name.startswith("AWS_")}
+        environment = {
+            name: value for name, value in os.environ.items() if not name.startswith("AWS_")
+        }
         environment |= server.environment | {"XDG_CACHE_HOME": str(tmp_path / "cache")}
         call(sys.executable, "-m", "venv", "--without-pip", tmp_path / "venv")
         uv = sys.executable, "-m", "uv", "pip", "install", f"--python={python}"
@@ -103,7 +106,7 @@ def test_the_s3_extra_prepares_and_trains_and_its_run_exports_here(data, tmp_pat
         command("train", **labels, **QUICK, **weights, **sparse, run="s3://bucket/run")
         copy = (
             "import pathlib, sys; from ssn_tf.core.remote import place; run = place(sys.argv[1]);"
-            "[(run / own).download(pathlib.Path(sys.argv[2], own)) for own in run.files()];"
+            "[(run / name).download(pathlib.Path(sys.argv[2], name)) for name in run.files()];"
             "import os; os._exit(0)"
         )
         call(python, "-c", copy, "s3://bucket/run", tmp_path / "run")

@@ -8,7 +8,7 @@ from helpers import assert_engines_build, needs_rtx, ssn
 
 from ssn_tf import Detector
 from ssn_tf.runtime.bundle import PRECISIONS
-from ssn_tf.runtime.gpu.driver import has_gpu
+from ssn_tf.runtime.tensorrt.cuda import has_gpu
 
 needs_gpu = pytest.mark.skipif(not has_gpu(), reason="needs an NVIDIA GPU and its driver")
 
@@ -45,15 +45,15 @@ def test_on_a_gpu_an_engine_passes_and_finds_the_same_events(bundle, footage, tm
     for backend in ("tensorrt", "onnxruntime"):
         with Detector.load(copy, backend, precision) as detector:
             found.append(detector.detect(video))
-    assert [own.label for own in found[0]] == [own.label for own in found[1]]
-    spans = ([(own.start_s, own.end_s) for own in events] for events in found)
+    assert [event.label for event in found[0]] == [event.label for event in found[1]]
+    spans = ([(event.start_s, event.end_s) for event in events] for events in found)
     np.testing.assert_allclose(*spans, atol=0.1)
 
 
 @pytest.mark.gpu
 @needs_gpu
 def test_on_a_gpu_closing_gives_the_memory_back(bundle, tmp_path):
-    from ssn_tf.runtime.gpu.libraries import open_gpu
+    from ssn_tf.runtime.tensorrt.cuda import open_gpu
 
     copy, gpu, free = shutil.copytree(bundle, tmp_path / "bundle"), open_gpu(), []
     for _ in range(6):

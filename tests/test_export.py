@@ -7,16 +7,18 @@ import pytest
 from helpers import assert_same_events, ssn
 
 import ssn_tf
-from ssn_tf.deploy.bundling import export_bundle
-from ssn_tf.model.run import Run
+from ssn_tf.api import Run
+from ssn_tf.deploy.bundle import export_bundle
 from ssn_tf.runtime.detector import Detector
-from ssn_tf.runtime.self_check import prove
+from ssn_tf.runtime.self_check import self_check
+
+pytestmark = pytest.mark.slow
 
 
 def with_fusion(run, fusion):
-    model, old = run.model.fused(fusion), run.readout
-    readout = model.readout(old.classes, old.grid, old.geometry, old.candidates)
-    return dataclasses.replace(run, model=model, readout=readout)
+    model, old = run.model.fused(fusion), run.layout
+    layout = model.layout(old.classes, old.grid, old.anchors, old.candidates)
+    return dataclasses.replace(run, model=model, layout=layout)
 
 
 @pytest.fixture(scope="module")
@@ -63,7 +65,7 @@ def test_the_encoder_is_a_graph_that_runtimes_can_fuse(two_streams):
 
 def test_a_stream_without_weight_is_left_out(fused, tmp_path):
     export_bundle(with_fusion(fused, (0, 1)), tmp_path, ["fp32"], 1)
-    assert Detector.load(tmp_path).bundle.streams == ("difference",)
+    assert Detector.load(tmp_path).bundle.modalities == ("difference",)
 
 
 def test_a_graph_that_differs_fails_and_keeps_the_old_bundle(
@@ -73,7 +75,7 @@ def test_a_graph_that_differs_fails_and_keeps_the_old_bundle(
         for node in model.graph.node:
             node.op_type = "Tanh" if node.op_type == "Sigmoid" else node.op_type
 
-    monkeypatch.setattr("ssn_tf.deploy.rewrite.fuse_hard_sigmoids", spoil)
+    monkeypatch.setattr("ssn_tf.deploy.graphs.fuse_hard_sigmoids", spoil)
     output = shutil.copytree(bundle, tmp_path / "bundle")
     assert ssn("export", run=run, output=output) == 1
     assert "On onnxruntime the exported model differs from Keras" in caplog.text
@@ -125,7 +127,7 @@ def test_the_self_check_notices_a_small_fault(two_streams, spoil):
     encode = detector.backend.encode
     detector.backend.encode = lambda pixels: encode(np.ascontiguousarray(spoil(pixels)))
     with pytest.raises(ssn_tf.InputError, match="self-check"):
-        prove(detector.backend, detector.bundle)
+        self_check(detector.backend, detector.bundle)
 
 
 def test_a_run_that_keras_cannot_load_is_not_called_damaged(run, monkeypatch):

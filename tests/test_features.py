@@ -7,7 +7,9 @@ import pytest
 from helpers import ssn
 
 from ssn_tf import Detector, InputError
-from ssn_tf.video.feature_files import FeatureFile, FeatureTiming
+from ssn_tf.video.features import FeatureFile, FeatureTiming
+
+pytestmark = pytest.mark.slow
 
 STRIDE, WINDOW = 4, 16
 TIMING = {"feature_stride": STRIDE, "feature_window": WINDOW}
@@ -29,7 +31,8 @@ def write_set(folder):
         rows = [frames[at : at + WINDOW].mean(0) for at in range(0, 60 * fps - WINDOW + 1, STRIDE)]
         np.save(folder / f"features/v_{number}.npy", np.float16(rows))
         actions = [
-            {"label": "ab"[k], "segment": list(own)} for k, own in zip(classes, spans, strict=True)
+            {"label": "ab"[k], "segment": list(span)}
+            for k, span in zip(classes, spans, strict=True)
         ]
         subset = "training" if number < 4 else "validation" if number < 5 else "test"
         database[number] = {"subset": subset, "fps": fps, "duration": 60, "annotations": actions}
@@ -56,9 +59,9 @@ def data(tmp_path):
     ],
     ids=["dense", "sparse"],
 )
-def test_features_go_the_whole_way_at_frame_rates_never_seen(data, tmp_path, recipe, caplog):
+def test_features_go_the_whole_way_at_frame_rates_never_seen(data, tmp_path, config, caplog):
     run, bundle, found, scores = (tmp_path / name for name in ("r", "b", "d.json", "s.json"))
-    assert ssn("train", **data, **TIMING, **recipe, run=run) == 0
+    assert ssn("train", **data, **TIMING, **config, run=run) == 0
     assert ssn("export", run=run, output=bundle) == 0
     assert not (bundle / "encoder.onnx").exists()
     labels = {"annotations": data["annotations"]}

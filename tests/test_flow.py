@@ -17,7 +17,7 @@ def write_pan(path, fps, mirrored=False):
     shifts = (128 * SIDES_PER_S * min(frame / fps, 1) - 64 for frame in range(2 * fps))
     moves = (np.array([[1, 0, x], [0, 1, y]]) for x, y in shifts)
     pictures = (cv2.warpAffine(texture, move, (128, 128)) for move in moves)
-    write_video(path, (cv2.flip(own, 1) if mirrored else own for own in pictures), fps)
+    write_video(path, (cv2.flip(picture, 1) if mirrored else picture for picture in pictures), fps)
     return path
 
 
@@ -34,7 +34,7 @@ def test_flow_measures_speed_at_any_frame_rate_and_size(tmp_path, fps, rate_hz, 
 def test_flow_changes_nothing_else_about_the_samples(tmp_path, fps, rate_hz):
     video = write_pan(tmp_path / "a.mp4", fps)
     plain, with_flow = (
-        sample_video(video, Sampling(rate_hz, 32, flow=own)) for own in (False, True)
+        sample_video(video, Sampling(rate_hz, 32, flow=flow)) for flow in (False, True)
     )
     for expected, actual in zip(plain, with_flow, strict=True):
         np.testing.assert_equal(vars(actual) | {"flow": None}, vars(expected))
@@ -42,9 +42,9 @@ def test_flow_changes_nothing_else_about_the_samples(tmp_path, fps, rate_hz):
 
 def test_mirrored_flow_is_the_flow_of_the_mirrored_video(tmp_path):
     flow, expected = (
-        list(sample_video(write_pan(tmp_path / "a.mp4", 25, own), Sampling(5, 112, flow=True)))[
-            3
-        ].flow
-        for own in (False, True)
+        list(
+            sample_video(write_pan(tmp_path / "a.mp4", 25, mirrored), Sampling(5, 112, flow=True))
+        )[3].flow
+        for mirrored in (False, True)
     )
     assert np.abs(mirror_flow(flow).astype(int) - expected).mean() < 1.5

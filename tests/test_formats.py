@@ -10,15 +10,17 @@ from helpers import assert_same_events, ssn
 
 from ssn_tf import Detector, InputError
 from ssn_tf.data import shards
-from ssn_tf.model import run
+from ssn_tf.run import saved
 from ssn_tf.runtime import bundle
-from ssn_tf.runtime.self_check import prove
+from ssn_tf.runtime.self_check import self_check
 from ssn_tf.scoring.results import read_results
+
+pytestmark = pytest.mark.slow
 
 FIXTURES = Path(__file__).parent / "fixtures"
 
 
-VERSIONS = range(1, 1 + max(module.FORMAT_VERSION for module in (shards, run, bundle)))
+VERSIONS = range(1, 1 + max(module.FORMAT_VERSION for module in (shards, saved, bundle)))
 
 
 @pytest.fixture(params=VERSIONS)
@@ -29,7 +31,7 @@ def stored(request, tmp_path):
 
 def test_a_stored_bundle_and_a_stored_run_find_what_they_did(stored):
     expected = read_results(stored / "found.json").events["training"]
-    best = max(expected, key=lambda own: own.score)
+    best = max(expected, key=lambda event: event.score)
     assert ssn("export", run=stored / "run", output=stored / "again") == 0
     for name, backend in [
         ("bundle", "onnxruntime"),
@@ -37,10 +39,10 @@ def test_a_stored_bundle_and_a_stored_run_find_what_they_did(stored):
         ("again", "onnxruntime"),
     ]:
         detector = Detector.load(stored / name, backend)
-        prove(detector.backend, detector.bundle)
+        self_check(detector.backend, detector.bundle)
         assert detector.bundle.variant("fp32").average_map
         events = detector.detect(stored / "videos/training.mp4", min_score=0.05)
-        assert_same_events([max(events, key=lambda own: own.score)], [best], tolerance=0.05)
+        assert_same_events([max(events, key=lambda event: event.score)], [best], tolerance=0.05)
 
 
 @pytest.mark.parametrize("version", VERSIONS)
@@ -65,14 +67,14 @@ def test_a_stored_run_gives_its_new_bundle_the_split(stored):
 
 def test_stored_shards_can_be_read(stored):
     videos = shards.ShardSet.load(stored / "run/shards").videos
-    assert [len(list(own.read())) for own in videos.values()] == [40, 40]
+    assert [len(list(shard.read())) for shard in videos.values()] == [40, 40]
     assert videos["training"].read_at([39])[0].picture.shape == (37, 37, 3)
 
 
 def test_a_newer_format_is_refused(stored):
     for manifest, load in {
         "run/shards/shards.json": shards.ShardSet.load,
-        "run/run.json": run.Run.load,
+        "run/run.json": saved.SavedRun.load,
         "bundle/bundle.json": bundle.Bundle.load,
     }.items():
         path = stored / manifest

@@ -10,6 +10,8 @@ from pathlib import Path
 import pytest
 from servers import installed
 
+pytestmark = pytest.mark.slow
+
 ROOT = Path(__file__).parents[1]
 
 # Runs a command as `python -m` does, but fails if Python code so much as looks up a host.
@@ -18,6 +20,10 @@ import os, runpy, sys
 forbidden = "socket.connect", "socket.getaddrinfo"
 sys.addaudithook(lambda event, _: event in forbidden and os._exit(99))
 runpy.run_module("ssn_tf." + sys.argv.pop(1), run_name="__main__", alter_sys=True)
+"""
+BEFORE_THE_EXAMPLE = """
+import av, numpy
+frames = numpy.stack([frame.to_ndarray(format="rgb24") for frame in av.open("new.mp4").decode()])
 """
 
 
@@ -109,10 +115,33 @@ def test_an_install_from_git_trains_without_the_network(source, run, footage, tm
     assert "Wrote bundle" in python(WITHOUT_NETWORK, "export", "--run=run", "--output=bundle")
 
 
+def test_the_python_reference_runs_from_a_wheel(source, footage, tmp_path):
+    """Its first example, with fewer steps, beside a copy of TensorFlow but not of the checkout."""
+    call(sys.executable, "-m", "build", "--wheel", "--no-isolation", "-o", tmp_path, cwd=source)
+    pip = sys.executable, "-m", "pip", "install", "--no-deps", "--target=site"
+    call(*pip, *tmp_path.glob("*.whl"), cwd=tmp_path)
+    shutil.copytree(footage / "videos", tmp_path / "videos")
+    (tmp_path / "videos/box_7.mp4").rename(tmp_path / "new.mp4")
+    labels = (footage / "labels.csv").read_text().replace("box_7", "new")
+    (tmp_path / "labels.csv").write_text(labels)
+    example = (ROOT / "docs/python.md").read_text().split("```python")[1].split("```")[0]
+    quick = "seed=1, image_size=48, views=1, steps=200, streams='difference'"
+    script = f"""{BEFORE_THE_EXAMPLE}{example.replace("seed=1", quick)}
+assert ssn_tf.__file__.startswith({str(tmp_path)!r}) and result.average_map > 0.4
+assert events and scores.shape == (len(times_s), 3)
+"""
+    call(sys.executable, "-c", script, cwd=tmp_path, PYTHONPATH=str(tmp_path / "site"))
+    checked = call(
+        "site/bin/ssn_tf", "check", "--annotations=labels.csv", cwd=tmp_path, PYTHONPATH="site"
+    )
+    assert "8 videos" in checked.stdout
+
+
 def test_importing_switches_telemetry_off_and_leaves_tensorflow_alone(tmp_path):
     script = (
         "import os, sys; names = 'ORT_DISABLE_TELEMETRY', 'HF_HUB_DISABLE_TELEMETRY';"
-        "[os.environ.pop(name, 0) for name in names]; import ssn_tf.detect;"
+        "[os.environ.pop(name, 0) for name in names]; import ssn_tf.detect, ssn_tf.train;"
+        "ssn_tf.fit, ssn_tf.score, ssn_tf.Run;"
         "print(*map(os.environ.get, names), {'tensorflow', 'onnxruntime'} & set(sys.modules))"
     )
     assert call(sys.executable, "-c", script, cwd=tmp_path).stdout == "1 1 set()\n"

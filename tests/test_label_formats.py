@@ -10,22 +10,21 @@ import pytest
 from helpers import ssn
 
 from ssn_tf import InputError
-from ssn_tf.labels.context import Context
-from ssn_tf.labels.hints import LabelHints
-from ssn_tf.labels.read import read_labels
+from ssn_tf.labels.formats import read_labels
+from ssn_tf.labels.options import Context, LabelOptions
 from ssn_tf.video.encode import write_video
 
 EXPECTED = {"a": [("fall", 1.2, 2.0), ("sit down", 62.0, 64.4)]}
 BORIS = "Observation id,Media file,Total length,Subject,Behavior,Behavior type,Start (s),Stop (s)\n"
 
 
-def read(path, content=None, videos=None, **hints):
+def read(path, content=None, videos=None, **options):
     if content is not None:
         path.parent.mkdir(exist_ok=True)
         path.write_text(content, encoding="utf-8")
     return {
-        video.name: [(own.label, own.start_s, own.end_s) for own in video.actions]
-        for video in read_labels(path, Context(LabelHints(**hints), videos))
+        video.name: [(action.label, action.start_s, action.end_s) for action in video.actions]
+        for video in read_labels(path, Context(LabelOptions(**options), videos))
     }
 
 
@@ -38,12 +37,12 @@ def studio(*annotations):
         {"value": {"ranges": [{"start": first, "end": last}], "timelinelabels": [label]}}
         for label, first, last in [("fall", 31, 50), ("sit down", 1551, 1610)]
     ]
-    done = [{"result": results, **own} for own in annotations]
+    done = [{"result": results, **annotation} for annotation in annotations]
     return json.dumps([{"data": {"video": "/data/upload/3/0a1b2c3d-a.mp4"}, "annotations": done}])
 
 
 @pytest.mark.parametrize(
-    ("name", "content", "hints"),
+    ("name", "content", "options"),
     [
         ("a.txt", "1.2\t2.0\tfall\n\\\t100\t900\n62\t64.4\tsit down\n5\t5\tblink\n", {}),
         ("a.mp4.txt", "1,2\t2,0\tfall\n62,0\t64,4\tsit down\n", {}),
@@ -102,8 +101,8 @@ def studio(*annotations):
         ),
     ],
 )
-def test_each_form_gives_the_same_labels(tmp_path, name, content, hints):
-    assert read(tmp_path / name, content, **hints) == EXPECTED
+def test_each_form_gives_the_same_labels(tmp_path, name, content, options):
+    assert read(tmp_path / name, content, **options) == EXPECTED
 
 
 @pytest.mark.parametrize(
@@ -131,7 +130,7 @@ def test_each_form_gives_the_same_labels(tmp_path, name, content, hints):
         ("x.xlsx", "video,start", "not a workbook"),
         ("x.xls", "", "Export it as CSV"),
     ],
-    ids=lambda own: own[:30],
+    ids=lambda text: text[:30],
 )
 def test_what_is_ambiguous_names_its_cause_and_its_flag(tmp_path, name, content, message):
     with pytest.raises(InputError, match=message):
@@ -185,12 +184,12 @@ def test_a_workbook_with_a_title_and_typed_cells(tmp_path):
     book.copy_worksheet(page)["C5"].number_format = "h:mm"
     book.save(path)
     assert read(path, sheet="ward") == EXPECTED
-    for hints, message in [
+    for options, message in [
         ({}, "Choose with --sheet"),
         ({"sheet": "Ward Copy"}, "minutes and seconds"),
     ]:
         with pytest.raises(InputError, match=message):
-            read(path, **hints)
+            read(path, **options)
     with zipfile.ZipFile(path, "a", zipfile.ZIP_DEFLATED, compresslevel=1) as archive:
         archive.writestr("xl/large.xml", bytes(201_000_000))
     with pytest.raises(InputError, match="unpacks to over"):
@@ -213,7 +212,7 @@ def test_check_flags_what_would_spoil_a_run(tmp_path, caplog):
 
 
 @pytest.mark.parametrize(
-    ("file", "hints", "counts"),
+    ("file", "options", "counts"),
     [
         ("boris_tabular/legacy_preamble.csv", {}, [4]),
         ("boris_tabular/flat_2023_first20rows.csv", {}, [10]),
@@ -230,8 +229,8 @@ def test_check_flags_what_would_spoil_a_run(tmp_path, caplog):
         ("audacity/canary.txt", {}, [61]),
     ],
 )
-def test_other_tools_real_files(shared, file, hints, counts):
-    assert list(map(len, read(shared / "formats" / file, **hints).values())) == counts
+def test_other_tools_real_files(shared, file, options, counts):
+    assert list(map(len, read(shared / "formats" / file, **options).values())) == counts
 
 
 def test_the_times_of_other_tools_real_files(shared):
@@ -242,6 +241,6 @@ def test_the_times_of_other_tools_real_files(shared):
     kitchens = read(
         folder / "epic_kitchens/EPIC_100_validation_first200.csv", label_column="verb_class"
     )
-    actions = [action for own in kitchens.values() for action in own]
-    assert (len(kitchens), len(actions), len({own[0] for own in actions})) == (2, 200, 20)
+    actions = [action for actions in kitchens.values() for action in actions]
+    assert (len(kitchens), len(actions), len({action[0] for action in actions})) == (2, 200, 20)
     assert actions[1] == ("1", 1.56, 2.45)

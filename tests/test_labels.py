@@ -4,8 +4,8 @@ import pytest
 from helpers import ssn
 
 from ssn_tf import InputError
-from ssn_tf.labels.labels import Action, LabelledVideo, class_names
-from ssn_tf.labels.read import read_labels
+from ssn_tf.labels.formats import read_labels
+from ssn_tf.labels.schema import Action, LabelledVideo, class_names
 from ssn_tf.labels.split import select_subset, split_videos
 
 HEADER = "video,start,end,label\n"
@@ -130,7 +130,9 @@ def test_without_subsets_whole_groups_are_held_out():
     videos = [video(f"v{index}", "x", group=f"person {index % 8}") for index in range(24)]
     split = split_videos(videos)
     assert len(split.validation) == 6
-    assert not {own.group for own in split.training} & {own.group for own in split.validation}
+    assert not {video.group for video in split.training} & {
+        video.group for video in split.validation
+    }
     assert set(split_videos(videos[::-1]).validation) == set(split.validation)
     assert select_subset(videos, "validation") == split.validation
 
@@ -141,3 +143,10 @@ def test_a_class_is_validated_if_it_can_be_and_always_trained():
     assert class_names(split.training) == ["common", "once", "twice"]
     assert class_names(split.validation) == ["common", "twice"]
     assert split_videos(videos[:1]).validation == []
+
+
+def test_json_takes_the_same_way_to_classes_as_a_table(tmp_path):
+    actions = [{"label": label, "segment": [1, 2]} for label in ("Fall", "fall", "fall")]
+    (tmp_path / "a.json").write_text(json.dumps({"database": {"a": {"annotations": actions}}}))
+    [video] = read_labels(tmp_path / "a.json")
+    assert {action.label for action in video.actions} == {"fall"}

@@ -8,7 +8,8 @@ import pytest
 from helpers import ssn
 
 from ssn_tf import Event
-from ssn_tf.labels.read import read_labels
+from ssn_tf.labels.formats import read_labels
+from ssn_tf.labels.split import SplitRecord
 from ssn_tf.scoring.results import Results, read_results, write_results
 from ssn_tf.video.encode import write_video
 from ssn_tf.video.generated import Scene
@@ -87,6 +88,12 @@ def test_a_video_is_known_by_its_content_or_its_labels_and_not_by_its_name(
     assert figures["actions"] == actions(videos[7:])
 
 
+def test_a_run_of_format_1_knows_a_renamed_video_by_its_labels(videos):
+    record = SplitRecord.of([(videos[0], None)], [(videos[1], None)])
+    renamed = [dataclasses.replace(video, name=f"new {video.name}") for video in videos]
+    assert record.subsets(renamed, {}) == {"new box_0": "training", "new box_1": "validation"}
+
+
 def test_without_a_record_only_what_the_labels_hold_out_is_scored(
     found, footage, videos, tmp_path, caplog
 ):
@@ -94,7 +101,8 @@ def test_without_a_record_only_what_the_labels_hold_out_is_scored(
         old := tmp_path / "old.json", dataclasses.replace(read_results(found), split=None)
     )
     labels = shutil.copy(footage / "labels.csv", tmp_path / "labels.csv")
-    assert evaluate(labels, old)["actions"] == actions(videos[5:])
+    figures = evaluate(labels, old)
+    assert figures["actions"] == actions(videos[5:]) and "do not say which" in figures["caveat"]
     assert evaluate(write_labels(labels, videos), old) is None
     assert "Export its run again" in caplog.text
     assert "only if the labels have not changed" in evaluate(labels, old, subset="val")["caveat"]

@@ -52,16 +52,16 @@ def feeding(timed_pictures):
 
 def test_sources_in_one_batch_give_what_each_gives_alone(detector, footage):
     videos = sorted((footage / "videos").iterdir())[4:]
-    reports = list(detector.watch(*(Camera(own, own.stem) for own in videos)))
-    for own in videos:
-        together = [report for report in reports if report.video == own.stem]
-        assert_same_events(together, list(detector.stream(own)))
+    reports = list(detector.watch(*(Camera(video, video.stem) for video in videos)))
+    for path in videos:
+        together = [report for report in reports if report.video == path.stem]
+        assert_same_events(together, list(detector.stream(path)))
     assert len({report.id for report in reports}) == len(reports)
 
 
 def test_pushed_frames_with_a_crop_give_the_events_of_the_file(detector, video):
-    wide = [np.hstack([0 * own, own]) for own in pictures_of(video)]
-    feed = feeding((100 + number / 20, own) for number, own in enumerate(wide))
+    wide = [np.hstack([0 * picture, picture]) for picture in pictures_of(video)]
+    feed = feeding((100 + number / 20, picture) for number, picture in enumerate(wide))
     events = list(detector.stream(Camera(feed, crop=(0.5, 0, 1, 1))))
     assert_same_events(events, list(detector.stream(video)), tolerance=0.1)
 
@@ -69,10 +69,12 @@ def test_pushed_frames_with_a_crop_give_the_events_of_the_file(detector, video):
 def test_no_event_spans_a_gap(detector, video):
     action = list(detector.stream(video))[1]
     cut_s = (action.start_s + action.end_s) / 2
-    timed = [(n / 20 + 60 * (n / 20 > cut_s), own) for n, own in enumerate(pictures_of(video))]
+    timed = [
+        (n / 20 + 60 * (n / 20 > cut_s), picture) for n, picture in enumerate(pictures_of(video))
+    ]
     events = list(detector.stream(feeding(timed), min_score=0.01))
-    assert all(own.end_s <= cut_s + 0.1 or own.start_s >= cut_s + 60 for own in events)
-    assert any(own.start_s > 60 and own.score > 0.5 for own in events)
+    assert all(event.end_s <= cut_s + 0.1 or event.start_s >= cut_s + 60 for event in events)
+    assert any(event.start_s > 60 and event.score > 0.5 for event in events)
 
 
 def test_a_live_feed_never_waits_and_counts_what_it_drops(detector):
@@ -81,7 +83,7 @@ def test_a_live_feed_never_waits_and_counts_what_it_drops(detector):
         feed.push(picture, number / 20)
     feed.close()
     watch = detector.watch(feed, blind_s=1, max_lag_s=60)
-    told = {own.status for own in watch if isinstance(own, Status)}
+    told = {message.status for message in watch if isinstance(message, Status)}
     assert told == {"connected", "overloaded", "black"}
     assert (watch.health["feed"].frames, watch.health["feed"].dropped_frames) == (32, 68)
     with pytest.raises(InputError, match="must be uint8"):
@@ -95,27 +97,31 @@ def test_a_picture_that_is_black_or_frozen_is_noticed_and_a_quiet_one_is_not():
     stirred[:4, :4] += 8
     dark[:4, :60] = 255  # The camera's name.
     pictures = [room, stirred] * 5 + [room] * 10 + [dark] * 10 + [room]
-    sights = [(check.see(own, second), check.sight)[1] for second, own in enumerate(pictures)]
-    assert "".join(own[0] for own in sights) == "v" * 15 + "f" * 5 + "v" * 4 + "b" * 6 + "v"
+    sights = [
+        (check.see(picture, second), check.sight)[1] for second, picture in enumerate(pictures)
+    ]
+    assert "".join(sight[0] for sight in sights) == "v" * 15 + "f" * 5 + "v" * 4 + "b" * 6 + "v"
 
 
 @pytest.mark.parametrize("start_score", [None, 0.05])
 def test_every_warning_is_settled_under_its_id(detector, video, start_score):
     reports = list(detector.watch(video, early_warning=True, start_score=start_score))
-    assert all(isinstance(own, Report) for own in reports)
-    assert [own.emitted_s for own in reports] == pytest.approx(
-        sorted(own.emitted_s for own in reports)
+    assert all(isinstance(report, Report) for report in reports)
+    assert [report.emitted_s for report in reports] == pytest.approx(
+        sorted(report.emitted_s for report in reports)
     )
-    ended = [own for own in reports if own.state == "ended"]
+    ended = [report for report in reports if report.state == "ended"]
     assert_same_events(ended, list(detector.stream(video)))
     stories = {}
     for report in reports:
         stories.setdefault(report.id, []).append(report)
-    kinds = {tuple(own.state for own in story) for story in stories.values()}
+    kinds = {tuple(report.state for report in story) for story in stories.values()}
     assert kinds <= {("started", "ended"), ("started", "cancelled"), ("ended",)}
     assert ("started", "cancelled") in kinds or not start_score
     early = [
-        own for own in stories.values() if own[0].emitted_s < own[-1].end_s and own[-1] in ended
+        story
+        for story in stories.values()
+        if story[0].emitted_s < story[-1].end_s and story[-1] in ended
     ]
     assert len(early) > len(ended) / 2
 
@@ -132,7 +138,11 @@ def test_evaluate_measures_the_warnings(bundle, footage, video, tmp_path):
 
 def test_cameras_come_from_a_file_with_names_and_crops(bundle, tmp_path, capsys, caplog):
     scene = Scene.random(7, 5)
-    write_video(tmp_path / "a.mp4", (np.hstack([0 * own, own]) for own in scene.pictures(20)), 20)
+    write_video(
+        tmp_path / "a.mp4",
+        (np.hstack([0 * picture, picture]) for picture in scene.pictures(20)),
+        20,
+    )
     cameras = tmp_path / "cameras.json"
     entries = {"right": {"source": "a.mp4", "crop": [0.5, 0, 1, 1]}, "unplugged": "/dev/video99"}
     cameras.write_text(json.dumps(entries))
@@ -174,7 +184,9 @@ def test_motion_jpeg_over_http_is_timed_by_arrival_and_tried_again(detector):
     with http.server.ThreadingHTTPServer(("127.0.0.1", 0), Handler) as server:
         threading.Thread(target=server.serve_forever, daemon=True).start()
         watch = detector.watch(f"http://127.0.0.1:{server.server_port}/video", max_lag_s=30)
-        gap = next(own for own in watch if isinstance(own, Status) and own.status == "gap")
+        gap = next(
+            message for message in watch if isinstance(message, Status) and message.status == "gap"
+        )
         server.shutdown()
     assert gap.start_s > 2.2  # At 25 a second, the 40 frames would last 1.6 s.
 

@@ -8,13 +8,15 @@ import keras
 import numpy as np
 import pytest
 import tensorflow as tf
-from helpers import random_model
+from networks import random_model
 
 from ssn_tf import InputError
 from ssn_tf.training.dense import dense_batch_losses
+from ssn_tf.training.distribute import Cluster
 from ssn_tf.training.loop import Records, Task, fit
 from ssn_tf.training.sparse import mixed_precision, sparse_batch_losses, sparse_optimizer
-from ssn_tf.training.team import Team
+
+pytestmark = pytest.mark.slow
 
 
 def dense_example(index):
@@ -48,7 +50,7 @@ def sparse_example(index):
 
 def dense_task(steps):
     model = random_model()
-    variables = [own for branch in model.branches for own in branch.trainable_variables]
+    variables = [variable for branch in model.branches for variable in branch.trainable_variables]
     losses = functools.partial(dense_batch_losses, model, 0.3)
     return Task("Dense", variables, dense_example, losses, keras.optimizers.AdamW, steps, 4, "rate")
 
@@ -63,11 +65,11 @@ def sparse_task(steps, model=None, mixed=False):
     return Task("Sparse", variables, sparse_example, losses, optimizer, steps, 24, "rate", 0.1)
 
 
-def train(team, folder, make_task):
+def train(cluster, folder, make_task):
     """Returns the weights, and the optimiser's state, which alone shows the gradients' scale."""
-    with team.strategy.scope():
+    with cluster.strategy.scope():
         task = make_task()
-    fit(team, task, Records(folder, folder, 5))
+    fit(cluster, task, Records(folder, folder, 5))
     saved = tf.train.load_checkpoint(str(folder))
     names = sorted(name for name in saved.get_variable_to_shape_map() if name.startswith("state"))
     return np.concatenate([np.ravel(saved.get_tensor(name)) for name in names])
@@ -90,10 +92,10 @@ def test_a_resumed_run_equals_an_unbroken_one(tmp_path, caplog):
     def task(example=dense_example):
         return dataclasses.replace(dense_task(16), example=example)
 
-    unbroken = train(Team.alone(), tmp_path / "a", task)
+    unbroken = train(Cluster.alone(), tmp_path / "a", task)
     with pytest.raises(InputError, match=r"^a\.tfrecord is damaged\.$"):
-        train(Team.alone(), tmp_path / "b", lambda: task(failing))
-    resumed = train(Team.alone(), tmp_path / "b", task)
+        train(Cluster.alone(), tmp_path / "b", lambda: task(failing))
+    resumed = train(Cluster.alone(), tmp_path / "b", task)
     assert "going on from step 10" in caplog.text
     np.testing.assert_allclose(resumed, unbroken, atol=1e-5)
 
@@ -108,20 +110,24 @@ def test_a_loss_that_is_not_finite_keeps_the_last_good_checkpoint(tmp_path):
     with pytest.raises(
         InputError, match=r"not finite at step 8\. The checkpoint of step 5 is kept"
     ):
-        train(Team.alone(), tmp_path, lambda: dataclasses.replace(dense_task(16), example=spoilt))
-    assert np.isfinite(train(Team.alone(), tmp_path, lambda: dense_task(5))).all()
+        train(
+            Cluster.alone(), tmp_path, lambda: dataclasses.replace(dense_task(16), example=spoilt)
+        )
+    assert np.isfinite(train(Cluster.alone(), tmp_path, lambda: dense_task(5))).all()
 
 
 def test_mixed_precision_makes_nearly_the_same_updates(tmp_path):
-    team = Team.alone()
-    with team.strategy.scope():
+    cluster = Cluster.alone()
+    with cluster.strategy.scope():
         first, exact, mixed = (random_model(causal=False) for _ in range(3))
-    fit(team, sparse_task(3, exact), Records(tmp_path / "a", tmp_path, 5))
+    fit(cluster, sparse_task(3, exact), Records(tmp_path / "a", tmp_path, 5))
     with mixed_precision(mixed.encoders[0]):
         assert mixed.encoders[0](np.zeros((1, 8, 8, 3))).dtype == "float16"
-        fit(team, sparse_task(3, mixed, mixed=True), Records(tmp_path / "b", tmp_path, 5))
+        fit(cluster, sparse_task(3, mixed, mixed=True), Records(tmp_path / "b", tmp_path, 5))
     assert mixed.encoders[0](np.zeros((1, 8, 8, 3))).dtype == "float32"
-    first, exact, mixed = (np.concatenate(own.get_weights(), None) for own in (first, exact, mixed))
+    first, exact, mixed = (
+        np.concatenate(model.get_weights(), None) for model in (first, exact, mixed)
+    )
     assert np.abs(mixed - exact).max() < 0.02 * np.abs(exact - first).max()
 
 
@@ -134,7 +140,7 @@ if __name__ == "__main__":
         "mixed": lambda: sparse_task(3, mixed=True),  # Its loss scaling.
     }
     for devices in (["CPU:0"], ["CPU:0", "CPU:1"]):
-        replicated = Team(tf.distribute.MirroredStrategy(devices))
+        replicated = Cluster(tf.distribute.MirroredStrategy(devices))
         for name, make in tasks.items():
             folder = output / f"{name}{len(devices)}"
             np.save(folder.with_suffix(".npy"), train(replicated, folder, make))

@@ -1,25 +1,27 @@
 import keras
 import numpy as np
 import pytest
-from helpers import random_model
+from networks import random_model
 
 from ssn_tf import InputError
-from ssn_tf.core.geometry import Geometry
+from ssn_tf.core.anchors import AnchorGrid
 from ssn_tf.core.grid import Grid
 from ssn_tf.core.pyramid import Pyramid
-from ssn_tf.model.causal import CausalBlock
-from ssn_tf.model.encoders import find_weights, load_encoder
+from ssn_tf.model.backbones import find_weights
 from ssn_tf.model.heads import Heads
-from ssn_tf.model.pretrained import Convolution
+from ssn_tf.model.pretrained import Convolution, load_encoder
 from ssn_tf.model.stpp import STPP
+from ssn_tf.model.temporal import CausalTCN
 from ssn_tf.runtime.pooling import ReorderedPooling
+
+pytestmark = pytest.mark.slow
 
 
 @pytest.mark.parametrize("policy", ["float32", "mixed_float16"])
 @pytest.mark.parametrize(
     ("layer_class", "options", "shapes"),
     [
-        (CausalBlock, {"channels": 5, "dilations": (1, 3)}, [(9, 4)]),
+        (CausalTCN, {"channels": 5, "dilations": (1, 3)}, [(9, 4)]),
         (STPP, {"pyramid": Pyramid((1, 3), False, 2), "look_ahead": 3}, [(9, 4), (6, 2)]),
         (STPP, {"pyramid": Pyramid(), "look_ahead": 3, "pooling": "max"}, [(9, 4), (6, 2)]),
         (Heads, {"classes": 2, "activity_parts": 2, "regresses": False}, [(6, 5, 4)]),
@@ -61,8 +63,8 @@ def test_pooling_then_projecting_equals_projecting_then_pooling(seed):
     spans = np.vstack([np.sort(rng.uniform(-2, length, (30, 2))), [0, length]])
     expected = model(features, spans[None].astype("float32"))
 
-    readout = model.readout(tuple("abc"[:classes]), Grid(1), Geometry(1, 40, look_ahead, 0), "grid")
-    pooling, state = ReorderedPooling(readout, 99), np.zeros((1, *model.state_shape), "float32")
+    layout = model.layout(tuple("abc"[:classes]), Grid(1), AnchorGrid(1, 40, look_ahead, 0), "grid")
+    pooling, state = ReorderedPooling(layout, 99), np.zeros((1, *model.state_shape), "float32")
     for chunk in np.array_split(features, min(3, length), axis=1):
         hidden, state = model.step(chunk, state)
         pooling.extend(np.asarray(hidden[0]) @ model.response_kernel())

@@ -10,12 +10,12 @@ import pytest
 from helpers import ssn
 
 from ssn_tf import Event
-from ssn_tf.labels.labels import Action
-from ssn_tf.labels.read import read_labels
+from ssn_tf.labels.formats import read_labels
+from ssn_tf.labels.schema import Action
+from ssn_tf.outputs.files import safe_name
 from ssn_tf.outputs.formats import write_output
-from ssn_tf.outputs.names import safe_name
-from ssn_tf.outputs.videos import cut_clips
-from ssn_tf.scoring.errors import outcomes
+from ssn_tf.outputs.render import cut_clips
+from ssn_tf.scoring.matching import outcomes
 from ssn_tf.scoring.results import Results
 
 LABELS = ["=SUM(A1)", '<b>a & "b"</b> --> c', "../跌倒", "-1"]
@@ -30,8 +30,10 @@ def test_detections_read_back_as_labels(tmp_path, output, written):
     events = {"@cam 1/0001": EVENTS, "cam2/0001": [], "broken": EVENTS}
     files = {name: tmp_path / f"{name}.mp4" for name in events}
     write_output(tmp_path / output, Results(events, files=files, failures={"broken": "damaged"}))
-    busy, quiet = sorted(read_labels(tmp_path / written), key=lambda own: -len(own.actions))
-    assert set(busy.actions) == {Action(own.label, own.start_s, own.end_s) for own in EVENTS}
+    busy, quiet = sorted(read_labels(tmp_path / written), key=lambda video: -len(video.actions))
+    assert set(busy.actions) == {
+        Action(event.label, event.start_s, event.end_s) for event in EVENTS
+    }
     assert (busy.name, quiet.name, quiet.actions) == ("@cam 1/0001", "cam2/0001", ())
 
 
@@ -42,7 +44,7 @@ def test_text_stays_text_in_a_spreadsheet_and_in_subtitles(tmp_path):
         assert not [cell for row in csv.reader(file) for cell in row if cell[0] in "=+-@"]
     with av.open(str(tmp_path / "a.vtt")) as container:
         cues = [
-            (own.pts, own.duration, bytes(own).decode()) for own in container.demux() if own.size
+            (cue.pts, cue.duration, bytes(cue).decode()) for cue in container.demux() if cue.size
         ]
     assert len(cues) == len(EVENTS) and cues[0] == (1500, 2750, "=SUM(A1) 0.90")
     assert cues[2][2] == '&lt;b&gt;a &amp; "b"&lt;/b&gt; --&gt; c 0.90'
@@ -53,7 +55,7 @@ def test_a_name_is_safe_and_stays_apart():
     names = list(map(safe_name, texts))
     assert names[:2] == texts[:2] and len(set(names)) == len(names) and "NUL" not in names
     assert all(
-        own[0] not in ".-" and not set(own) & set("/\\\n") and len(own) < 220 for own in names
+        name[0] not in ".-" and not set(name) & set("/\\\n") and len(name) < 220 for name in names
     )
 
 
@@ -81,7 +83,9 @@ def test_detect_renders_and_never_replaces_work_unasked(bundle, footage, tmp_pat
     assert len(list(tmp_path.glob("clips/box_7/*.mp4"))) == len(events)
     pictures = pictures_of(tmp_path / "shown.mp4").astype(int)
     captioned = abs(pictures - pictures[0])[:, 12:32, 10:60].mean(axis=(1, 2, 3)) > 20
-    expected = [any(own["start"] <= n / 20 < own["end"] for own in events) for n in range(400)]
+    expected = [
+        any(event["start"] <= n / 20 < event["end"] for event in events) for n in range(400)
+    ]
     assert np.mean(captioned == expected) > 0.97
     assert ssn("detect", video, **flags) == 1
     assert "add --overwrite" in caplog.text
@@ -100,5 +104,5 @@ def test_each_error_gets_its_kind():
     }
     events = [Event("a", 1 - n / 10, *span) for n, span in enumerate(spans.values())]
     found = list(outcomes(actions, events))
-    assert [own.kind for own in found] == [*spans, "missed", "missed"]
-    assert [own.action for own in found[-2:]] == actions[1:]
+    assert [outcome.kind for outcome in found] == [*spans, "missed", "missed"]
+    assert [outcome.action for outcome in found[-2:]] == actions[1:]

@@ -8,8 +8,11 @@ import pytest
 from helpers import assert_engines_build, needs_rtx, ssn, write_scenes
 
 from ssn_tf import Detector
-from ssn_tf.model.encoders import find_weights, load_encoder
-from ssn_tf.model.run import Run
+from ssn_tf.api import Run
+from ssn_tf.model.backbones import find_weights
+from ssn_tf.model.pretrained import load_encoder
+
+pytestmark = pytest.mark.slow
 
 CONFIGS = Path(__file__).parents[1] / "configs"
 QUICK = {"training": "sparse", "streams": "difference", "sparse_steps": 2, "sparse_batch_size": 8}
@@ -41,8 +44,8 @@ def anet(data, tmp_path_factory):
     sizes = {"image_size": 75, "sparse_batch_size": 8, "sparse_steps": 2}
     assert ssn("train", flagfile=CONFIGS / "anet.flags", **data, run=run, **sizes) == 0
     with pytest.MonkeyPatch.context() as patched:  # After two steps, its mAP is mere chance.
-        patched.setattr("ssn_tf.deploy.variants._why_unfit", lambda *_: None)
-        patched.setattr("ssn_tf.deploy.variants._CALIBRATION_SNIPPETS", 8)
+        patched.setattr("ssn_tf.deploy.precision._why_unfit", lambda *_: None)
+        patched.setattr("ssn_tf.deploy.precision._CALIBRATION_SNIPPETS", 8)
         patched.setattr("ssn_tf.deploy.precision._SHARES_IN_INT8", [1])
         assert ssn("export", run=run, output=bundle) == 0
     return run, bundle
@@ -51,7 +54,7 @@ def anet(data, tmp_path_factory):
 def test_anet_flags_train_export_and_detect(anet, data, tmp_path):
     (run, bundle), found = anet, tmp_path / "found.json"
     encoders = Run.load(run).model.encoders
-    assert [own.input_shape[-1] for own in encoders] == [3, 10, 3, 10]  # SSN's, and actionness.
+    assert [encoder.input_shape[-1] for encoder in encoders] == [3, 10] * 2  # SSN, and actionness.
     assert was_tuned(encoders[1], "inception_v3")
     assert (
         ssn("evaluate", annotations=data["annotations"], detections=run / "tag_proposals.json") == 0
@@ -77,7 +80,7 @@ def test_end_to_end_and_then_dense_learns(footage, tmp_path):
     assert ssn("train", **data, **sparse, image_size=64, views=1, steps=200) == 0
     run = Run.load(tmp_path)
     assert was_tuned(run.model.encoders[0], "mobilenetv3_small")
-    assert run.model.branches[0].causal and run.readout.candidates == "grid"
+    assert run.model.branches[0].causal and run.layout.candidates == "grid"
     assert json.loads((tmp_path / "validation.json").read_bytes())["stream"]["average_map"] > 0.7
 
 
@@ -89,10 +92,10 @@ def test_what_is_finished_is_skipped_and_max_pooling_is_not_exported(
 
     flags = {**small, "run": tmp_path, "end_to_end": False, "views": 1}
     with monkeypatch.context() as patched:
-        patched.setattr("ssn_tf.training.calibration.calibrate", interrupt)
+        patched.setattr("ssn_tf.training.validate.calibrate", interrupt)
         assert ssn("train", **flags) == 130
     caplog.clear()
-    monkeypatch.setattr("ssn_tf.training.proposing.tag_proposals", interrupt)
+    monkeypatch.setattr("ssn_tf.training.sparse.tag_proposals", interrupt)
     assert ssn("train", **flags, pooling="max", pyramid=1, context=False, overwrite=True) == 0
     assert "actionness, difference: already finished" in caplog.text
     assert "ssn, difference: 2 steps" in caplog.text
@@ -105,7 +108,7 @@ def test_what_is_finished_is_skipped_and_max_pooling_is_not_exported(
 def test_proposals_from_a_file_with_one_classifier_and_no_regression(small, tmp_path, caplog):
     proposals, run, bundle = tmp_path / "proposals.json", tmp_path / "run", tmp_path / "bundle"
     spans = [[1.0, 2.5], [6.0, 7.0], [9.0, 99.0]]
-    entries = {f"box_{n}.mp4": [{"segment": own, "score": 1} for own in spans] for n in range(3)}
+    entries = {f"box_{n}.mp4": [{"segment": span, "score": 1} for span in spans] for n in range(3)}
     flags = {**small, "run": run, "proposal_file": proposals, "classifiers": 1, "regression": False}
     proposals.write_text(json.dumps({"results": {"box_0": []}}))
     assert ssn("train", **flags) == 1
@@ -118,7 +121,9 @@ def test_proposals_from_a_file_with_one_classifier_and_no_regression(small, tmp_
     assert (
         ssn("detect", video, model=bundle, proposal_file=proposals, min_score=0, output=found) == 0
     )
-    segments = {tuple(own["segment"]) for own in json.loads(found.read_bytes())["results"]["box_2"]}
+    segments = {
+        tuple(event["segment"]) for event in json.loads(found.read_bytes())["results"]["box_2"]
+    }
     assert segments == {(1, 2.5), (6, 7), (9, 10)}
     assert len(Detector.load(bundle).detect(video, min_score=0)) > 50  # From sliding windows.
     assert ssn("detect", video, model=bundle, output=tmp_path / "found.txt") == 1

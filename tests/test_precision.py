@@ -11,10 +11,12 @@ from onnx.numpy_helper import from_array, to_array
 from onnx.reference import ReferenceEvaluator
 
 from ssn_tf import Detector, InputError
+from ssn_tf.api import Run
 from ssn_tf.deploy import precision
-from ssn_tf.deploy.variants import add_variants
-from ssn_tf.model.run import Run
+from ssn_tf.deploy.precision import add_variants
 from ssn_tf.runtime.bundle import PRECISIONS, Bundle
+
+pytestmark = pytest.mark.slow
 
 
 @pytest.fixture
@@ -31,7 +33,9 @@ def test_each_precision_is_scored_passes_its_check_and_detects(bundle, footage, 
     assert ssn("engine", model=bundle, backend="onnxruntime", precision=name, seconds=0) == 0
     assert f"Self-check passed on onnxruntime in {name}" in capsys.readouterr().out
     video = footage / "videos/box_7.mp4"
-    found = (Detector.load(bundle, "onnxruntime", own).detect(video) for own in (name, "fp32"))
+    found = (
+        Detector.load(bundle, "onnxruntime", chosen).detect(video) for chosen in (name, "fp32")
+    )
     actual, expected = ([event.label for event in events] for events in found)
     assert actual == expected
 
@@ -39,12 +43,14 @@ def test_each_precision_is_scored_passes_its_check_and_detects(bundle, footage, 
 def test_the_precision_is_in_the_graph(bundle):
     for name in ("fp16", "int8"):
         graph = onnx.load(bundle / f"encoder.{name}.onnx").graph
-        constants = {own.name: to_array(own) for own in graph.initializer}
-        assert {own.dtype for own in constants.values() if own.ndim == 4} == {np.dtype("float16")}
+        constants = {constant.name: to_array(constant) for constant in graph.initializer}
+        assert {constant.dtype for constant in constants.values() if constant.ndim == 4} == {
+            np.dtype("float16")
+        }
         pairs = [node for node in graph.node if node.op_type == "QuantizeLinear"]
         assert bool(pairs) == (name == "int8")
         for node in pairs:
-            scale, zero = (constants[own] for own in node.input[1:])
+            scale, zero = (constants[key] for key in node.input[1:])
             assert scale.min() > 0 and zero.dtype == np.int8 and not zero.any()
 
 
@@ -63,16 +69,21 @@ def test_what_would_overflow_stays_in_float32():
         model.graph.initializer.append(from_array(np.full((1, 1, 1, 1), value, "f"), name))
     pixels = np.full((1, 1, 2, 2), 200, np.uint8)
     converted = precision.to_float16(model, precision.calibrate(model, pixels))
-    types = {own.name: to_array(own).dtype.name for own in converted.graph.initializer}
+    types = {
+        constant.name: to_array(constant).dtype.name for constant in converted.graph.initializer
+    }
     assert types == {"up": "float32", "down": "float32", "one": "float16"}
     [features] = ReferenceEvaluator(converted).run(None, {"snippets": pixels})
     np.testing.assert_allclose(features, 200, rtol=1e-3)
 
 
 def test_a_precision_that_loses_accuracy_is_not_offered(run, exact, monkeypatch):
-    monkeypatch.setattr(precision, "_LEVELS", 0.1)  # Rounds all that it quantises to zero.
+    quantised = precision._quantised  # Calibrated on flat grey, it clips all that moves.
+    monkeypatch.setattr(
+        precision, "_quantised", lambda *given: quantised(*given[:2], [0 * given[2][0] + 116])
+    )
     monkeypatch.setattr(precision, "_SHARES_IN_INT8", [1])
-    add_variants(exact, Run.load(run).footage, ["int8"], 1).save_manifest()
+    add_variants(exact, Run.load(run).dataset, ["int8"], 1).save_manifest()
     assert not (exact.path / "encoder.int8.onnx").exists()
     with pytest.raises(InputError, match=r"does not offer int8: its average mAP is \S+% against"):
         Detector.load(exact.path, precision="int8")
@@ -80,8 +91,8 @@ def test_a_precision_that_loses_accuracy_is_not_offered(run, exact, monkeypatch)
 
 def test_a_run_moves_with_its_shards_and_without_them_gives_fp32_alone(run, exact, tmp_path):
     moved = shutil.copytree(run, tmp_path / "run", ignore=shutil.ignore_patterns("features"))
-    footage = Run.load(moved).footage
-    assert not footage.missing
+    dataset = Run.load(moved).dataset
+    assert all(video.source.path.is_relative_to(moved) for video in dataset.videos)
     shutil.rmtree(moved / "shards")
-    bundle = add_variants(exact, footage, PRECISIONS, 1)
+    bundle = add_variants(exact, dataset, PRECISIONS, 1)
     assert list(bundle.variants) == ["fp32"] and "are gone" in bundle.not_offered["fp16"]

@@ -5,8 +5,8 @@ import numpy as np
 import pytest
 
 from ssn_tf.core.grid import Grid
-from ssn_tf.core.proposals import sliding_windows, tag_proposals
 from ssn_tf.core.segments import iou
+from ssn_tf.core.tag import sliding_windows, tag_proposals
 
 
 def logits_of(*chances):
@@ -58,7 +58,7 @@ def test_tag_on_small_cases(actionness, expected):
 
 
 def test_actionness_by_class_parts_actions_that_touch():
-    first, second = (np.repeat(own, 5) for own in ([0.01, 0.97, 0.01], [0.01, 0.01, 0.97]))
+    first, second = (np.repeat(chances, 5) for chances in ([0.01, 0.97, 0.01], [0.01, 0.01, 0.97]))
     assert tag_proposals(logits_of(first + second)).spans.tolist() == [[5, 15]]
     found = tag_proposals(logits_of(first, second)).spans.tolist()
     assert sorted(found) == [[5, 10], [5, 15], [10, 15]]

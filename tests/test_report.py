@@ -31,8 +31,10 @@ def page(browser):
 def plays_until(card, start_s, end_s):
     """Whether the card's player has begun at the start, and stopped by itself at the end."""
     player = card.locator("video")
-    wait_until(lambda: player.evaluate("own => own.paused && own.played.length"))
-    played = player.evaluate("own => [own.played.start(0), own.currentTime, own.videoWidth]")
+    wait_until(lambda: player.evaluate("player => player.paused && player.played.length"))
+    played = player.evaluate(
+        "player => [player.played.start(0), player.currentTime, player.videoWidth]"
+    )
     return (
         played[0] == pytest.approx(start_s, abs=0.1)
         and 0 <= played[1] - end_s + 1e-3 < 2
@@ -46,8 +48,8 @@ def test_a_click_plays_a_segment(page, bundle, footage, tmp_path, capsys, minute
     report = tmp_path / "out/report.html"
     assert ssn("detect", video, model=bundle, report=report, report_minutes=minutes) == 0
     second = sorted(
-        (json.loads(own) for own in capsys.readouterr().out.splitlines()),
-        key=lambda own: own["start"],
+        (json.loads(line) for line in capsys.readouterr().out.splitlines()),
+        key=lambda event: event["start"],
     )[1]
     if minutes:
         video.unlink()

@@ -14,9 +14,11 @@ import pytest
 from helpers import ssn
 from servers import free_port, wait_until
 
-from ssn_tf.model.branch import Branch
-from ssn_tf.model.run import Run
-from ssn_tf.training.checkpoints import Checkpoints
+from ssn_tf.api import Run
+from ssn_tf.model.ssn import Branch
+from ssn_tf.training.loop import Checkpoints
+
+pytestmark = pytest.mark.slow
 
 
 @pytest.fixture(scope="module")
@@ -73,7 +75,7 @@ def test_killed_while_saving_it_goes_on_as_if_unbroken(flags, unbroken, tmp_path
     with training(flags, run, tmp_path / "log") as process:
         wait_for_a_checkpoint(run, process)
         [folder] = run.glob("checkpoints/dense-*")
-        while process.poll() is None and not any("_temp" in own.name for own in folder.iterdir()):
+        while process.poll() is None and not any("_temp" in path.name for path in folder.iterdir()):
             pass
     assert process.returncode < 0
 
@@ -132,7 +134,7 @@ def test_two_workers_equal_one_though_one_is_killed_and_restarted(flags, unbroke
         with worker(1):
             wait_for_a_checkpoint(runs[0], chief)
         with worker(1) as second:
-            statuses = [own.wait(200) for own in (chief, second)]
+            statuses = [process.wait(200) for process in (chief, second)]
     assert statuses == [0, 0], logs[0].read_text() + logs[1].read_text()
     assert "Dense step: going on from step" in logs[1].read_text() and not runs[1].exists()
     np.testing.assert_allclose(weights(runs[0]), unbroken, atol=1e-3)
@@ -145,7 +147,7 @@ def test_a_processor_that_rounds_differently_goes_on_from_the_checkpoints(
         raise KeyboardInterrupt
 
     with monkeypatch.context() as patched:
-        patched.setattr("ssn_tf.training.calibration.calibrate", interrupt)
+        patched.setattr("ssn_tf.training.validate.calibrate", interrupt)
         assert ssn("train", **flags | {"proposals": "tag"}, run=tmp_path) == 130
     before, adapt = set(tmp_path.glob("checkpoints/*")), Branch.adapt
     monkeypatch.setattr(
@@ -184,7 +186,7 @@ def test_a_second_training_in_one_run_is_refused(flags, tmp_path, monkeypatch, c
         raise KeyboardInterrupt
 
     monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path / "cache"))
-    monkeypatch.setattr("ssn_tf.training.calibration.calibrate", train_again)
+    monkeypatch.setattr("ssn_tf.training.validate.calibrate", train_again)
     assert ssn("train", **flags, run=run) == 130
     assert statuses == [1] and "Another training is writing into" in caplog.text
     assert ssn("train", **flags, run=run) == 0

@@ -42,24 +42,28 @@ def collecting(watch):
 
 
 def statuses(messages, video):
-    return [own for own in messages if isinstance(own, Status) and own.video == video]
+    return [
+        message for message in messages if isinstance(message, Status) and message.video == video
+    ]
 
 
 def test_rtsp_gives_the_events_of_the_file(bundle, video, tmp_path):
     detector = Detector.load(bundle)
     with MediaMtx(tmp_path) as server, server.publishing(video, speed=3, loops=1):
         watch = detector.watch(server.url, reconnect=False, max_lag_s=30)
-        live = [own for own in watch if isinstance(own, Report)]
+        live = [message for message in watch if isinstance(message, Report)]
     recorded = list(detector.stream(video))
-    assert len(live) >= 4 and [own.label for own in live] == [own.label for own in recorded]
-    spans = ([(own.start_s, own.end_s) for own in events] for events in (live, recorded))
-    np.testing.assert_allclose(*spans, atol=detector.bundle.readout.grid.seconds(1.0))
+    assert len(live) >= 4 and [event.label for event in live] == [event.label for event in recorded]
+    spans = ([(event.start_s, event.end_s) for event in events] for events in (live, recorded))
+    np.testing.assert_allclose(*spans, atol=detector.bundle.layout.grid.seconds(1.0))
 
 
 def test_a_server_stops_and_returns_at_another_size_while_a_second_runs_on(bundle, video, tmp_path):
     larger = tmp_path / "larger.mp4"
     write_video(
-        larger, (own.repeat(2, 0).repeat(2, 1) for own in Scene.random(7, 20).pictures(20)), 20
+        larger,
+        (picture.repeat(2, 0).repeat(2, 1) for picture in Scene.random(7, 20).pictures(20)),
+        20,
     )
     with MediaMtx(tmp_path) as first, MediaMtx(tmp_path) as second, second.publishing(video):
         cameras = Camera(first.url, "first"), Camera(second.url, "second")
@@ -73,35 +77,48 @@ def test_a_server_stops_and_returns_at_another_size_while_a_second_runs_on(bundl
             assert watch.health["second"].time_s > before_s + 5
             first.start()
             with first.publishing(larger):
-                wait_until(lambda: any(own.start_s > 15 for own in reports(messages, "first")))
+                wait_until(
+                    lambda: any(report.start_s > 15 for report in reports(messages, "first"))
+                )
     told = statuses(messages, "first")
-    told = told[[own.status for own in told].index("connected") :]
-    assert [own.status for own in told[:4]] == ["connected", "disconnected", "connected", "gap"]
+    told = told[[status.status for status in told].index("connected") :]
+    assert [status.status for status in told[:4]] == [
+        "connected",
+        "disconnected",
+        "connected",
+        "gap",
+    ]
     assert told[0].detail != told[2].detail and watch.health["first"].reconnects == 1
     gap = told[3]
     assert gap.end_s - gap.start_s >= 10
     for event in reports(messages, "first"):
         assert event.end_s <= gap.start_s + 0.1 or event.start_s >= gap.end_s
-    assert [own.status for own in statuses(messages, "second")] == ["connected"]
+    assert [status.status for status in statuses(messages, "second")] == ["connected"]
 
 
 def reports(messages, video):
-    return [own for own in messages if isinstance(own, Report) and own.video == video]
+    return [
+        message for message in messages if isinstance(message, Report) and message.video == video
+    ]
 
 
 def test_a_source_faster_than_the_model_keeps_its_lag_and_its_times(bundle, video, tmp_path):
     detector = Detector.load(bundle)
     recorded, encode = list(detector.stream(video)), detector.backend.encode
-    slowness_s = 1.5 * detector.bundle.readout.grid.seconds(1.0) / 2
-    detector.backend.encode = lambda own: time.sleep(slowness_s * len(own)) or encode(own)
+    slowness_s = 1.5 * detector.bundle.layout.grid.seconds(1.0) / 2
+    detector.backend.encode = lambda snippets: (
+        time.sleep(slowness_s * len(snippets)) or encode(snippets)
+    )
     with MediaMtx(tmp_path) as server, server.publishing(video, speed=2, loops=1):
         watch = detector.watch(Camera(server.url, "fast"), reconnect=False)
         messages = list(watch)
     health = watch.health["fast"]
     assert health.dropped_snippets > health.snippets / 5 and health.time_s > 19.5
     assert max(health.lags_s) < 2.5  # Without dropping, it would reach 5 s.
-    assert "overloaded" in [own.status for own in statuses(messages, "fast")]
-    middles = [(own.label, (own.start_s + own.end_s) / 2) for own in reports(messages, "fast")]
+    assert "overloaded" in [status.status for status in statuses(messages, "fast")]
+    middles = [
+        (report.label, (report.start_s + report.end_s) / 2) for report in reports(messages, "fast")
+    ]
     found = [
         e
         for e in recorded
@@ -122,7 +139,7 @@ def test_a_source_that_connects_and_sends_nothing_holds_up_no_other(bundle, vide
             wait_until(
                 lambda: (
                     reports(messages, "plays")
-                    and all(statuses(messages, own.name) for own in cameras)
+                    and all(statuses(messages, camera.name) for camera in cameras)
                 )
             )
     for name in ("never answers", "never sends"):
@@ -157,18 +174,18 @@ def test_the_service_serves_metrics_flushes_on_a_signal_and_keeps_its_password(
             finally:
                 service.kill()
     events, name = (
-        [json.loads(own) for own in [first, *rest.splitlines()]],
+        [json.loads(line) for line in [first, *rest.splitlines()]],
         server.url.replace(f"user:{PASSWORD}@", ""),
     )
     assert events[0]["state"] == "started" and events[0]["video"] == name
-    for _, own in itertools.groupby(
-        sorted(events, key=lambda own: own["id"]), lambda own: own["id"]
+    for _, story in itertools.groupby(
+        sorted(events, key=lambda event: event["id"]), lambda event: event["id"]
     ):
-        assert [each["state"] for each in own][-1] in ("ended", "cancelled")
+        assert [each["state"] for each in story][-1] in ("ended", "cancelled")
     emitted = datetime.datetime.strptime(events[0]["emitted_utc"], "%Y-%m-%dT%H:%M:%S.%f%z")
     assert 0 < time.time() - emitted.timestamp() < 60
     assert [
-        own for own in map(json.loads, log.read_text().splitlines()) if "label" in own
+        line for line in map(json.loads, log.read_text().splitlines()) if "label" in line
     ] == events
     assert f'ssn_tf_connected{{stream="{name}"}} 1.0' in metrics and 'state="started"' in metrics
     assert PASSWORD not in "".join(
@@ -181,8 +198,8 @@ def test_reconnecting_leaves_no_decoder_behind(bundle, video, tmp_path):
 
     def decoders():
         return sum(
-            type(own) is av.VideoCodecContext and own.is_decoder and own.is_open
-            for own in gc.get_objects()
+            type(item) is av.VideoCodecContext and item.is_decoder and item.is_open
+            for item in gc.get_objects()
         )
 
     gc.collect()

@@ -5,12 +5,10 @@ import pytest
 from helpers import ssn
 
 from ssn_tf import Event, InputError
-from ssn_tf.labels.labels import Action
+from ssn_tf.labels.schema import Action
 from ssn_tf.scoring.matching import Matches
-from ssn_tf.scoring.metrics import score
-from ssn_tf.scoring.results import Results, read_results, write_results
-from ssn_tf.scoring.thresholds import choose_thresholds
-from ssn_tf.scoring.video_scores import apply_video_scores
+from ssn_tf.scoring.metrics import choose_thresholds, score
+from ssn_tf.scoring.results import Results, apply_video_scores, read_results, write_results
 
 LABELS = "video,start,end,label,subset\na,0,10,x,val\na,20,30,x,val\nb,,,,val\nc,0,5,x,train\n"
 EVENTS = [
@@ -143,6 +141,7 @@ def test_thumos14_detections_are_written_as_they_are_read(tmp_path):
 @pytest.mark.parametrize(("file", "line"), [("x_val.txt", "a 1"), ("d.txt", "a 1 2 Diving 0.5")])
 def test_a_bad_thumos14_line_is_named(tmp_path, caplog, file, line):
     (tmp_path / "x_val.txt").write_text("a 1 2")
+    (tmp_path / "d.txt").touch()
     (tmp_path / file).write_text(f"\n{line}")
     assert ssn("evaluate", annotations=tmp_path, detections=tmp_path / "d.txt") == 1
     assert f"{file}, line 2" in caplog.text
@@ -156,7 +155,9 @@ def test_recall_on_a_case_worked_by_hand(tmp_path):
 
 
 def test_video_scores_name_or_filter_the_classes(tmp_path):
-    scores = [{"label": name, "score": own} for name, own in {"x": 0.5, "y": 0.1, "z": 0.2}.items()]
+    scores = [
+        {"label": name, "score": value} for name, value in {"x": 0.5, "y": 0.1, "z": 0.2}.items()
+    ]
     (tmp_path / "v.json").write_text(json.dumps({"results": {"a.mp4": scores}}))
     events = [Event("action", 0.8, 0, 1), Event("y", 1, 2, 3), Event("z", 1, 4, 5)]
     expected = [Event("x", 0.4, 0, 1), Event("z", 0.8 * 0.2, 0, 1), Event("z", 0.2, 4, 5)]

@@ -6,7 +6,7 @@ import pytest
 from helpers import ssn
 
 from ssn_tf import Camera, InputError
-from ssn_tf.cli.inputs import read_inputs
+from ssn_tf.cli.detect_options import read_inputs
 
 
 @pytest.mark.parametrize(
@@ -17,6 +17,7 @@ from ssn_tf.cli.inputs import read_inputs
         ("http://camera:80/live?user=a&pwd=se@cret", "http://camera:80/live"),
         ("rtsp://user:se?c=ret@camera/live", "rtsp://camera/live"),
         ("rtsp://user:two words@[::1]:554/live", "rtsp://[::1]:554/live"),
+        ("rtsp://user:p@ss?x=1@camera/live", "rtsp://camera/live"),
         ("rtsp://user:forgot-the-host", "rtsp://user"),
     ],
 )
@@ -43,7 +44,10 @@ def test_an_ordinary_path_stays_in_the_name(path):
 @pytest.mark.parametrize(
     "path", ["{}", "live/{}/index.m3u8", "app/{}.ts", "token/plain/{}", "a_key={}"]
 )
-@pytest.mark.parametrize("token", ["5nPr7RCmueGTKMP7", "hunter2", "9f86d081-884c", "QWERTYUIOP"])
+@pytest.mark.parametrize(
+    "token",
+    ["5nPr7RCmueGTKMP7", "hunter2", "9f86d081-884c", "QWERTYUIOP", "qhzkvbwpxjtrmdlc", "48151623"],
+)
 def test_a_token_in_the_path_is_hidden(path, token):
     name = Camera(f"rtsps://camera:7441/{path.format(token)}").name
     assert token not in name and "plain" not in name and name.startswith("rtsps://camera:7441/")
@@ -67,6 +71,9 @@ def test_two_tokens_give_two_names():
         ["detect", "rtsp:/user:hunter2@camera/live"],
         ["detect", "//user:hunter2@camera/live"],
         ["detect", "camera/live?user=me&password=hunter2"],
+        ["detect", "rtsp//user:hunter2@camera/live"],
+        ["detect", "floor/hall= user:hunter2@camera/live"],
+        ["detect", "camera.local/live/hunter2"],
         ["detect", "10.0.0.1:7441/hunter2"],
         ["detect", "user:hunter2 hunter2@camera/live"],
         ["detect", "rtsp://user:hunter2", "and", "hunter2@camera/live"],

@@ -5,14 +5,15 @@ import pytest
 from helpers import ssn, write_scenes
 
 from ssn_tf import InputError
-from ssn_tf.data.corpus import join
-from ssn_tf.data.features import FeatureCache
+from ssn_tf.data.augment import augment_video
+from ssn_tf.data.cache import FeatureCache
+from ssn_tf.data.dataset import Dataset
 from ssn_tf.data.shards import ShardSet, update_shards
-from ssn_tf.data.views import random_view
-from ssn_tf.labels.labels import Action, LabelledVideo
+from ssn_tf.labels.schema import Action, LabelledVideo
 from ssn_tf.labels.split import Split
-from ssn_tf.video.sampling import Sampling, sample_video
-from ssn_tf.video.snippets import STREAM_CHANNELS, make_snippets
+from ssn_tf.video.sampling import MODALITY_CHANNELS, Sampling, make_snippets, sample_video
+
+pytestmark = pytest.mark.slow
 
 
 @pytest.fixture
@@ -48,7 +49,9 @@ def test_training_and_serving_see_the_same_snippets_but_for_jpeg(folder):
     sampling, video = Sampling(15, 112, flow=True), folder / "videos/box_0.mp4"
     shard = update_shards(folder / "shards", {"a": video}, sampling).videos["a"]
     stored, served = (
-        np.stack([snippet.pixels for snippet in make_snippets(samples, sampling, STREAM_CHANNELS)])
+        np.stack(
+            [snippet.pixels for snippet in make_snippets(samples, sampling, MODALITY_CHANNELS)]
+        )
         for samples in (shard.read(flow=True), sample_video(video, sampling))
     )
     error = np.abs(stored.astype(int) - served)
@@ -71,7 +74,7 @@ def test_every_view_keeps_the_videos_length(folder, rate_hz):
     samples = list(sample_video(folder / "videos/box_0.mp4", sampling))
     for number in range(1, 13):
         for count in (1, 2, 7, len(samples)):
-            view = random_view(
+            view = augment_video(
                 samples[:count], sampling.grid, number, np.random.default_rng(number)
             )
             assert len(list(view)) == count
@@ -148,7 +151,7 @@ def test_videos_of_one_length_get_different_views(folder):
     sampling, video = Sampling(4, 32), folder / "videos/box_0.mp4"
     shards = update_shards(folder / "shards", {"a": video, "b": video}, sampling).videos
     videos = [LabelledVideo(name, (Action("x", 0, 1),)) for name in shards]
-    clips = join(Split(videos, []), sampling, shards).training
+    clips = Dataset.join(Split(videos, []), sampling, shards).training
     cache = FeatureCache(folder, lambda pixels: pixels.mean(axis=(1, 2)), "", sampling, ("rgb",), 0)
     cache.fill([(clip, view) for clip in clips for view in (0, 1)])
     assert np.array_equal(*(cache.load(clip, 0) for clip in clips))

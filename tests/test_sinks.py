@@ -12,10 +12,8 @@ from helpers import ssn
 from servers import PASSWORD, Mosquitto, free_port, wait_until
 
 from ssn_tf import Event, InputError, Report, Status
-from ssn_tf.runtime.sinks.lines import LinesFile
-from ssn_tf.runtime.sinks.mqtt import Mqtt
-from ssn_tf.runtime.sinks.outbox import Outbox
-from ssn_tf.runtime.sinks.webhook import Webhook
+from ssn_tf.runtime.sinks.network import Mqtt, Webhook
+from ssn_tf.runtime.sinks.outbox import LinesFile, Outbox
 
 REPORTS = [Report.of("hall/#1", Event("fall", 0.9, n, n + 1, n + 2)) for n in range(6)]
 
@@ -148,5 +146,7 @@ def test_detect_delivers_a_files_events_and_counts_what_it_could_not(
     with receiver() as (url, requests):
         assert ssn("detect", footage / "videos/box_7.mp4", **flags, webhook=url) == 1
     printed = [json.loads(line) for line in capsys.readouterr().out.splitlines()]
-    assert printed and [own["start"] for own in printed] == [own[2]["start"] for own in requests]
+    assert printed and [event["start"] for event in printed] == [
+        request[2]["start"] for request in requests
+    ]
     assert f"did not get {len(printed)} messages" in caplog.text

@@ -7,35 +7,31 @@ import numpy as np
 import pytest
 from helpers import write_scenes
 
+from ssn_tf.core.grid import Grid
 from ssn_tf.core.pyramid import Pyramid
-from ssn_tf.core.segments import Segments, iou
+from ssn_tf.core.segments import iou
 from ssn_tf.data import records
-from ssn_tf.data.corpus import Clip
-from ssn_tf.data.readers import PixelReader
+from ssn_tf.data.dataset import VideoRecord
 from ssn_tf.data.shards import update_shards
-from ssn_tf.data.sparse import ProposalSampler, sort_proposals
-from ssn_tf.labels.labels import LabelledVideo
+from ssn_tf.data.sparse import PixelReader, ProposalSampler, sort_proposals
+from ssn_tf.labels.schema import Action, LabelledVideo
 from ssn_tf.model.heads import Heads
 from ssn_tf.model.losses import sparse_losses
 from ssn_tf.model.stpp import STPP
-from ssn_tf.training.sparse import hardest_of_batch
-from ssn_tf.training.team import Team
+from ssn_tf.training.distribute import Cluster
+from ssn_tf.training.sparse import ohem
 from ssn_tf.video.sampling import Sampling
+
+pytestmark = pytest.mark.slow
 
 MIX = ("positive", "background") + ("incomplete",) * 6
 NONE = np.zeros((0, 2))
 
 
-def clip(snippets, *actions, shard=None):
-    spans = np.reshape(actions, (-1, 2)).astype(float)
-    segments = Segments(spans, np.arange(len(spans)) % 2, np.ones(len(spans)))
-    return Clip(
-        LabelledVideo("a"),
-        shard or records.Shard(Path("a"), snippets, 1.0),
-        segments,
-        (0, snippets),
-        1.0,
-    )
+def clip(snippets, *spans, shard=None):
+    actions = tuple(Action("ab"[number % 2], *span) for number, span in enumerate(spans))
+    source = shard or records.Shard(Path("a"), snippets, snippets)
+    return VideoRecord.of(LabelledVideo("a", actions), source, Grid(10 if shard else 1), "ab")
 
 
 def sampler(clips, proposals=NONE):
@@ -60,7 +56,7 @@ def test_proposals_are_sorted_as_the_paper_says():
     }
     pools = sort_proposals(clip(300, (100, 200)), np.array(list(kinds), float))
     found = {tuple(span): kind for kind, pool in pools.items() for span in pool.spans}
-    assert found == {(100, 200): "positive"} | {span: own for span, own in kinds.items() if own}
+    assert found == {(100, 200): "positive"} | {span: kind for span, kind in kinds.items() if kind}
 
 
 def test_a_long_busy_video_yields_every_kind_even_without_proposals():
@@ -71,9 +67,11 @@ def test_a_long_busy_video_yields_every_kind_even_without_proposals():
 
 
 def test_every_eight_examples_are_one_to_one_to_six():
-    own = sampler([clip(300, (100, 200)), clip(50)])
-    examples = [own.example(positions, 1, 0, index) for index in range(16)]
-    kinds = collections.Counter((int(own["label"]), int(own["complete"])) for own in examples)
+    drawn = sampler([clip(300, (100, 200)), clip(50)])
+    examples = [drawn.example(positions, 1, 0, index) for index in range(16)]
+    kinds = collections.Counter(
+        (int(example["label"]), int(example["complete"])) for example in examples
+    )
     assert kinds == {(1, 1): 2, (0, 0): 2, (1, 0): 12}
 
 
@@ -84,8 +82,8 @@ def test_a_set_without_background_is_named_and_still_sampled(caplog):
 
 @pytest.mark.parametrize("action", [(100, 190), (9, 99), (160, 280)])
 def test_nine_snippets_pool_to_what_all_of_them_do(action):
-    own, stpp = sampler([clip(300, action)]), STPP(Pyramid(), 99)
-    examples = [own.example(positions, 1, 0.2, 8 * index) for index in range(400)]
+    drawn, stpp = sampler([clip(300, action)]), STPP(Pyramid(), 99)
+    examples = [drawn.example(positions, 1, 0.2, 8 * index) for index in range(400)]
     batch = {name: np.stack([example[name] for example in examples]) for name in examples[0]}
     sparse = stpp(batch["inputs"] * batch["keep"], batch["spans"], batch["borders"])
     dense = stpp(np.arange(300.0).reshape(1, -1, 1) + 0.5, np.array([[action]]))
@@ -98,9 +96,11 @@ def test_only_the_drawn_snippets_are_decoded(tmp_path, monkeypatch, stream, deco
     sampling, videos = Sampling(20, 32, flow=True), {"a": tmp_path / "videos/box_0.mp4"}
     shard, seen = update_shards(tmp_path / "s", videos, sampling).videos["a"], []
     decode = records._decode
-    monkeypatch.setattr(records, "_decode", lambda *own: seen.append(own) or decode(*own))
-    own = sampler([clip(0, (55, 145), shard=shard)])
-    pixels = own.example(PixelReader(sampling, stream, True), 1, 0, 0)["inputs"]
+    monkeypatch.setattr(
+        records, "_decode", lambda *examples: seen.append(examples) or decode(*examples)
+    )
+    examples = sampler([clip(0, (55, 145), shard=shard)])
+    pixels = examples.example(PixelReader(sampling, stream, True), 1, 0, 0)["inputs"]
     assert pixels.shape == (9, 32, 32, 10 if stream == "flow" else 3)
     assert len(seen) == decoded
 
@@ -117,8 +117,8 @@ def test_the_losses_on_a_batch_worked_by_hand(classifiers):
         "regression": np.zeros((8, 2, 2), "float32"),
     }
     targets, heads = np.full((8, 2), [0.1, 0.6], "float32"), Heads(2, 3, classifiers == 2)
-    losses = Team.alone().strategy.run(
-        lambda: sparse_losses(outputs, labels, complete, targets, heads, hardest_of_batch)
+    losses = Cluster.alone().strategy.run(
+        lambda: sparse_losses(outputs, labels, complete, targets, heads, ohem)
     )
     expected = {"regression": [0.5**2 / 2 + 3 - 0.5] + [0] * 7}
     if classifiers == 2:

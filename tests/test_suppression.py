@@ -4,13 +4,13 @@ import pickle
 import numpy as np
 import pytest
 
-from ssn_tf.core.geometry import Geometry
+from ssn_tf.core.anchors import AnchorGrid
 from ssn_tf.core.grid import Grid
+from ssn_tf.core.nms import LOWEST_SCORE, StreamingSoftNMS
 from ssn_tf.core.pyramid import Pyramid
 from ssn_tf.core.segments import Segments
-from ssn_tf.core.suppression import LOWEST_SCORE, Suppressor
-from ssn_tf.runtime.events import EventFinder
-from ssn_tf.runtime.readout import Readout
+from ssn_tf.runtime.layout import HeadLayout
+from ssn_tf.runtime.postprocess import EventFinder
 
 
 def overlap(a, b):
@@ -21,15 +21,21 @@ def overlap(a, b):
 def brute_force(candidates, delay):
     """The rule of `suppression`'s docstring, for (span, class, score, seen), forgetting nothing."""
     events, claims = [], []
-    timed = [(max(own[3], round(own[0][1]) + delay), own) for own in candidates]
+    timed = [
+        (max(candidate[3], round(candidate[0][1]) + delay), candidate) for candidate in candidates
+    ]
     for due, (span, label, score, _) in sorted(timed, key=lambda item: item[0]):
-        rivals = [own for own in candidates if own[1] == label and own[3] <= due]
-        largest = max((overlap(own[0], span) for own in rivals if own[2] > score), default=0)
+        rivals = [
+            candidate for candidate in candidates if candidate[1] == label and candidate[3] <= due
+        ]
+        largest = max((overlap(rival[0], span) for rival in rivals if rival[2] > score), default=0)
         if largest > 0.9:
             continue
         claim = score * math.exp(-(largest**2) / 0.5)
-        voters = [own for own in rivals if overlap(own[0], span) >= 0.8 and own[2] >= score / 2]
-        voted = np.average([own[0] for own in voters], 0, [own[2] ** 4 for own in voters])
+        voters = [
+            rival for rival in rivals if overlap(rival[0], span) >= 0.8 and rival[2] >= score / 2
+        ]
+        voted = np.average([voter[0] for voter in voters], 0, [voter[2] ** 4 for voter in voters])
         losses = [
             max(0, 2 * their_claim / score - 1)
             * (1 - math.exp(-(overlap(span, theirs) ** 2) / 0.25))
@@ -44,7 +50,7 @@ def brute_force(candidates, delay):
 
 def suppress(candidates, delay, stops=()):
     spans, classes, scores, seen = map(np.array, zip(*candidates, strict=True))
-    pool, suppressor, events = Segments(spans, classes, scores), Suppressor(delay, 15), []
+    pool, suppressor, events = Segments(spans, classes, scores), StreamingSoftNMS(delay, 15), []
     for after, now in zip([-1, *stops], [*stops, math.inf], strict=True):
         new = (seen > after) & (seen <= now)
         kept, due = suppressor.push(pool[new], seen[new], now)
@@ -86,7 +92,7 @@ def test_of_equal_candidates_one_stays():
 @pytest.mark.parametrize("mode", ["stream", "offline"])
 def test_a_long_stream_takes_no_more_memory_and_scores_the_same(mode):
     finder = EventFinder(
-        Readout(("a",), Grid(1), Geometry(4, 16, 4, 2), Pyramid(), 3, np.zeros(5)), mode
+        HeadLayout(("a",), Grid(1), AnchorGrid(4, 16, 4, 2), Pyramid(), 3, np.zeros(5)), mode
     )
     pattern = np.random.default_rng(0).normal(0, 0.5, (100, 3 * 2 + 5 * 3))
     sizes, scores = [], []

@@ -12,12 +12,12 @@ from doubles import cuda, tensorrt
 from helpers import assert_same_events, ssn
 
 from ssn_tf import Detector, InputError
-from ssn_tf.runtime.gpu import driver, libraries
+from ssn_tf.runtime.tensorrt.cuda import import_tensorrt, open_gpu
 
 
 def forget_libraries():
-    libraries.import_tensorrt.cache_clear()
-    libraries.open_gpu.cache_clear()
+    import_tensorrt.cache_clear()
+    open_gpu.cache_clear()
 
 
 @pytest.fixture
@@ -26,7 +26,7 @@ def machine(monkeypatch):
     monkeypatch.setitem(sys.modules, "pycuda", types.ModuleType("pycuda"))
     monkeypatch.setitem(sys.modules, "pycuda.driver", cuda.pycuda_driver(machine))
     monkeypatch.setitem(sys.modules, "tensorrt", tensorrt.tensorrt(machine))
-    monkeypatch.setattr(driver, "library", lambda: cuda.DriverLibrary(machine))
+    monkeypatch.setattr("ssn_tf.runtime.tensorrt.cuda.library", lambda: cuda.DriverLibrary(machine))
     forget_libraries()
     yield machine
     forget_libraries()
@@ -48,7 +48,7 @@ def builds(machine, model, precision="fp32"):
 
 
 def random_snippets(detector, count):
-    shape = count, *detector.bundle.snippet_shape
+    shape = count, *detector.bundle.image_shape
     return np.random.default_rng(count).integers(0, 256, shape, np.uint8)
 
 
@@ -65,7 +65,9 @@ def test_any_batch_gives_what_the_cpu_does_without_allocating(machine, model):
         for streams, time in [(1, 1), (3, 1), (1, 70), (33, 33)]:
             features = rng.random((streams, time, detector.bundle.feature_size), "f")
             state = rng.random((streams, *detector.bundle.state_shape), "f")
-            actual, expected = (own.respond(features, state) for own in (detector.backend, cpu))
+            actual, expected = (
+                backend.respond(features, state) for backend in (detector.backend, cpu)
+            )
             for pair in zip(actual, expected, strict=True):
                 np.testing.assert_allclose(*pair, rtol=1e-3, atol=1e-2)
         assert not {"mem_alloc", "pagelocked_empty", "Stream", "Event"} & set(machine.calls)
@@ -76,7 +78,7 @@ def test_a_piece_is_uploaded_before_the_last_is_waited_for(machine, model):
         machine.calls.clear()
         detector.backend.encode(random_snippets(detector, detector.backend.batch))
         steps = ["memcpy_htod_async", "execute_async_v3", "memcpy_dtoh_async"]
-        noted = [own for own in machine.calls if own in (*steps, "Event.synchronize")]
+        noted = [call for call in machine.calls if call in (*steps, "Event.synchronize")]
         assert noted == steps * 2 + ["Event.synchronize"] * 2
 
 
@@ -104,7 +106,7 @@ def test_tensorrt_rtx_records_its_own_graphs(machine, model, monkeypatch):
 def test_other_threads_can_use_and_close_it(machine, model):
     detector = Detector.load(model, "tensorrt", "fp32")
     batches = [random_snippets(detector, count) for count in (1, 2, 3, 34) * 2]
-    expected = [detector.backend.encode(own) for own in batches]
+    expected = [detector.backend.encode(batch) for batch in batches]
     with concurrent.futures.ThreadPoolExecutor(4) as pool:
         for pair in zip(pool.map(detector.backend.encode, batches), expected, strict=True):
             np.testing.assert_array_equal(*pair)
@@ -113,7 +115,11 @@ def test_other_threads_can_use_and_close_it(machine, model):
 
 
 def test_engines_are_kept_by_graph_version_and_gpu(machine, model):
-    assert [builds(machine, model, own) for own in ("fp32", "fp32", "fp16")] == [2, 0, 1]
+    assert [builds(machine, model, precision) for precision in ("fp32", "fp32", "fp16")] == [
+        2,
+        0,
+        1,
+    ]
     [cache] = model.glob("engines/*/timing.cache")
     assert cache.read_bytes() == b"+++"  # The double adds one for each build.
     cache.write_bytes(b"damaged")
@@ -201,7 +207,7 @@ def test_the_engine_command_checks_and_times(machine, model, tmp_path, capsys):
 
 def test_the_double_has_no_method_that_the_real_bindings_lack():
     real = pytest.importorskip("tensorrt_rtx", reason="needs tensorrt-rtx (Linux on x86-64)")
-    kinds = [own for own in vars(tensorrt).values() if isinstance(own, type)]
-    methods = [(kind.__name__, own) for kind in kinds for own in vars(kind) if own[0] != "_"]
+    kinds = [member for member in vars(tensorrt).values() if isinstance(member, type)]
+    methods = [(kind.__name__, name) for kind in kinds for name in vars(kind) if name[0] != "_"]
     assert len(methods) > 20
     assert [pair for pair in methods if not hasattr(getattr(real, pair[0]), pair[1])] == []

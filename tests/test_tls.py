@@ -81,6 +81,14 @@ def test_a_playlists_parts_are_verified_too(bundle, site, keys):
             )
 
 
+def test_a_missing_part_of_a_playlist_is_passed_over(bundle, site, keys):
+    text = (site / "list.m3u8").read_text().replace("#EXTINF", "#EXTINF:1,\ngone.ts\n#EXTINF")
+    (site / "holed.m3u8").write_text(text)
+    with serving(site, keys / "ours") as trusted:
+        camera = Camera(f"{trusted}/holed.m3u8", ca_file=keys / "ours.pem")
+        assert Detector.load(bundle).detect(camera).duration_s == pytest.approx(20, abs=0.1)
+
+
 def test_rtsps_is_verified(bundle, footage, keys, tmp_path):
     detector = Detector.load(bundle)
     with MediaMtx(tmp_path, keys / "camera") as server:

@@ -10,10 +10,13 @@ from tensorboard.backend.event_processing.event_accumulator import EventAccumula
 
 import ssn_tf
 from ssn_tf import train
-from ssn_tf.cli.flags import parse_flags
-from ssn_tf.training.recipe import Recipe
+from ssn_tf.core.flags import parse_flags
+from ssn_tf.training.config import TrainConfig
+from ssn_tf.training.validate import best_fusion
 from ssn_tf.video.encode import write_video
 from ssn_tf.video.generated import Scene
+
+pytestmark = pytest.mark.slow
 
 QUICK = {"image_size": 32, "steps": 3, "views": 2, "streams": "difference"}
 
@@ -44,8 +47,35 @@ def test_a_recipe_needs_only_paths(path):
         "--features=f" if "signals" in path.name else "--videos=v",
         "--run=r",
     ]
-    recipe = parse_flags(train.Options, [f"--flagfile={path}", *paths])
-    assert any(getattr(recipe, name) != value for name, value in vars(Recipe()).items())
+    config = parse_flags(train.Options, [f"--flagfile={path}", *paths])
+    assert any(getattr(config, name) != value for name, value in vars(TrainConfig()).items())
+
+
+def test_the_motion_recipe_encodes_and_exports_the_difference_alone(footage, tmp_path):
+    recipe = Path(__file__).parents[1] / "configs/motion.flags"
+    flags = {"flagfile": recipe, "image_size": 32, "views": 1, "steps": 3, "snippet_rate": 4}
+    run = ssn_tf.fit(footage / "labels.csv", videos=footage / "videos", run=tmp_path / "r", **flags)
+    assert [branch.modality for branch in run.model.branches] == ["difference"]
+    assert run.export(tmp_path / "bundle", precisions=["fp32"]).bundle.image_shape == (32, 32, 3)
+
+
+@pytest.mark.parametrize(
+    ("modalities", "maps", "expected"),
+    [
+        pytest.param(("rgb", "difference"), [60, 66, 70, 68, 50, 40], (0.35, 0.65), id="both help"),
+        pytest.param(
+            ("rgb", "difference"), [70, 70.3, 70.2, 70, 60, 50], (0, 1), id="not worth it"
+        ),
+        pytest.param(("difference", "rgb"), [40, 40, 75, 40, 70, 70], (0, 1), id="a lone peak"),
+        pytest.param(
+            ("rgb", "flow", "difference"), [1, 2, 6, 9, 6, 1], (0.5, 0.25, 0.25), id="three"
+        ),
+    ],
+)
+def test_the_fusion_is_judged_with_its_neighbours_and_by_its_cost(modalities, maps, expected):
+    by_share = dict(zip((0, 0.2, 0.35, 0.5, 0.75, 1), maps, strict=True))
+    chosen = best_fusion(lambda fusion: by_share[fusion[modalities.index("rgb")]] / 100, modalities)
+    assert chosen == expected
 
 
 def test_a_finished_run_is_replaced_only_on_request(run, footage, tmp_path, caplog, capsys):
@@ -72,7 +102,7 @@ def test_an_interrupted_run_cannot_be_exported(footage, tmp_path, monkeypatch, c
     def interrupt(*_):
         raise KeyboardInterrupt
 
-    monkeypatch.setattr("ssn_tf.training.calibration.calibrate", interrupt)
+    monkeypatch.setattr("ssn_tf.training.validate.calibrate", interrupt)
     data = {"annotations": footage / "labels.csv", "videos": footage / "videos"}
     assert ssn("train", **data, run=tmp_path, snippet_rate=2, **QUICK) == 130
     assert ssn("export", run=tmp_path, output=tmp_path / "bundle") == 1

@@ -6,12 +6,11 @@ import numpy as np
 import pytest
 
 from ssn_tf import InputError
-from ssn_tf.runtime.prefetch import prefetched
+from ssn_tf.core.iterators import prefetched
 from ssn_tf.video.decode import read_frames, upright_frames
+from ssn_tf.video.discovery import find_videos, match_names, video_id
 from ssn_tf.video.encode import write_video
-from ssn_tf.video.library import find_videos, match_names, video_id
-from ssn_tf.video.sampling import Sampling, sample_frames, sample_video
-from ssn_tf.video.snippets import make_snippets
+from ssn_tf.video.sampling import Sampling, make_snippets, sample_frames, sample_video
 
 
 def write_flash(path, times_s, offset_s=0, turns=0):
@@ -193,10 +192,14 @@ def test_skipping_a_large_videos_frames_changes_no_picture(tmp_path, rate_hz, mo
             container.mux(stream.encode(av.VideoFrame.from_ndarray(picture, "rgb24")))
         container.mux(stream.encode())
     sampling = Sampling(rate_hz, 32)
-    some, every = (list(read_frames(path, 32, sampling.crop, own)) for own in (sampling.grid, None))
+    some, every = (
+        list(read_frames(path, 32, sampling.crop, grid)) for grid in (sampling.grid, None)
+    )
     assert len(some) <= most
     samples = (sample_frames(frames, sampling.grid) for frames in (some, every))
-    np.testing.assert_equal(*([(own.time_s, own.picture) for own in each] for each in samples))
+    np.testing.assert_equal(
+        *([(sample.time_s, sample.picture) for sample in each] for each in samples)
+    )
 
 
 @pytest.mark.parametrize("matrix", [8, 10, 14], ids=["YCgCo", "BT.2020 constant", "ICtCp"])

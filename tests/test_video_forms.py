@@ -7,7 +7,7 @@ import av
 import numpy as np
 import pytest
 
-from ssn_tf.video.library import find_videos
+from ssn_tf.video.discovery import find_videos
 from ssn_tf.video.sampling import Sampling, sample_video
 
 STEADY_S = np.arange(14 * 25) / 25
@@ -38,7 +38,11 @@ def write_flash(
 
 
 def flash_s(path):
-    lit = [own.time_s for own in sample_video(path, Sampling(10, 32)) if own.picture.mean() > 128]
+    lit = [
+        sample.time_s
+        for sample in sample_video(path, Sampling(10, 32))
+        if sample.picture.mean() > 128
+    ]
     return lit[0], lit[-1]
 
 

@@ -7,10 +7,10 @@ from pathlib import Path
 from typing import Any
 
 from benchmarks.measure import Row, race, share
-from ssn_tf.cli.training_options import TrainingOptions
-from ssn_tf.labels.read import read_labels
+from ssn_tf.labels.formats import read_labels
 from ssn_tf.labels.split import Split
-from ssn_tf.training.folder import RunFolder
+from ssn_tf.run.folder import RunFolder
+from ssn_tf.training.fit import Experiment
 
 _VIDEOS, _BATCH, _STEPS, _WANTED_IMAGES_PER_S = 4, 16, 6, 5000
 
@@ -19,21 +19,19 @@ def feeding(annotations: Path, videos: Path, work: Path, rounds: int) -> Iterato
     """With the default encoder and size, which is the quickest step, and so the hardest to feed."""
     import tensorflow as tf
 
-    from ssn_tf.data.batches import batches
-    from ssn_tf.training.loop import Task, step_function
+    from ssn_tf.training.loop import Task, batches, step_function
     from ssn_tf.training.plan import Plan
-    from ssn_tf.training.proposing import make_proposals
-    from ssn_tf.training.sparse import Lesson, train_sparse
-    from ssn_tf.training.workshop import Workshop
+    from ssn_tf.training.sparse import SparseConfig, make_proposals, train_sparse
+    from ssn_tf.training.trainer import Trainer
 
     tasks: list[Task] = []
 
-    class Collecting(Workshop):
+    class Collecting(Trainer):
         def fit(self, name: str, task: Task, *settings: object) -> str:
             tasks.append(task)
             return name
 
-    options = TrainingOptions(
+    options = Experiment(
         annotations=annotations,
         videos=videos,
         training=("sparse",),
@@ -42,15 +40,15 @@ def feeding(annotations: Path, videos: Path, work: Path, rounds: int) -> Iterato
         standardise=False,
     )
     labels, folder = read_labels(annotations), RunFolder(work / "feeding")
-    corpus = options.join(labels, Split(labels[:_VIDEOS], []), folder)
-    shop = Collecting(Plan.make(options, corpus), folder)
-    lesson = Lesson.ssn(shop.plan)
-    train_sparse(shop, lesson, make_proposals(shop).of, None)
+    dataset = options.dataset(folder, Split(labels[:_VIDEOS], []))
+    trainer = Collecting(Plan.make(options, dataset), folder)
+    sparse = SparseConfig.ssn(trainer.plan)
+    train_sparse(trainer, sparse, make_proposals(trainer))
     for stream, task in zip(options.streams, tasks, strict=True):
-        with shop.strategy.scope():
+        with trainer.strategy.scope():
             optimizer = task.optimizer()
             optimizer.build(task.variables)
-        step = step_function(shop.strategy, task, optimizer, _BATCH)
+        step = step_function(trainer.strategy, task, optimizer, _BATCH)
         dataset = batches(
             task.example, range(_STEPS), _BATCH, task.decodes, tf.distribute.InputContext()
         )
@@ -59,7 +57,7 @@ def feeding(annotations: Path, videos: Path, work: Path, rounds: int) -> Iterato
             "model": functools.partial(_each, step, list(dataset)),
         }
         reading, learning = race(ways, rounds)
-        images = _STEPS * _BATCH * lesson.segments
+        images = _STEPS * _BATCH * sparse.segments
         cores = _WANTED_IMAGES_PER_S * reading.cpu_s / images
         yield share(
             f"training input, an image of {stream}; the model's step",

@@ -9,8 +9,8 @@ from pathlib import Path
 import av
 
 from benchmarks.measure import Row, command, duration
-from ssn_tf.core.files import write_text
-from ssn_tf.video.library import find_videos
+from ssn_tf.core.io import write_text
+from ssn_tf.video.discovery import find_videos
 
 _FEW_VIDEOS = 15
 
@@ -27,7 +27,9 @@ def start(model: Path, short_video: Path, rounds: int) -> Iterator[Row]:
 
 def growth(model: Path, video: Path, videos: Path, work: Path) -> Iterator[Row]:
     longer = _repeated(video, work / "longer.mp4", 10)
-    costs = [command("detect", f"--model={model}", "--mode=stream", own) for own in (longer, video)]
+    costs = [
+        command("detect", f"--model={model}", "--mode=stream", path) for path in (longer, video)
+    ]
     yield from _rows("detect, a video ten times as long", *costs)
     costs = [_prepare(videos, work / f"{times}-fold", times * _FEW_VIDEOS) for times in (10, 1)]
     yield from _rows("prepare, ten times the videos", *costs)

@@ -25,8 +25,8 @@ def race(ways: Mapping[str, Callable[[], object]], rounds: int, warm: bool = Tru
         way()
         costs[name].append(Cost(time.perf_counter() - wall_s, time.process_time() - cpu_s))
     return [
-        Cost(*map(statistics.median, zip(*map(dataclasses.astuple, own[warm:]), strict=True)))
-        for own in costs.values()
+        Cost(*map(statistics.median, zip(*map(dataclasses.astuple, timings[warm:]), strict=True)))
+        for timings in costs.values()
     ]
 
 

@@ -11,14 +11,13 @@ import numpy as np
 from benchmarks import video as video_benchmarks
 from benchmarks.measure import Row, faster, race, share
 from ssn_tf import Detector
-from ssn_tf.core.geometry import Geometry
+from ssn_tf.core.anchors import AnchorGrid
 from ssn_tf.core.grid import Grid
 from ssn_tf.core.pyramid import Pyramid
-from ssn_tf.runtime.events import Chunk, find_events, respond
+from ssn_tf.runtime.layout import HeadLayout
 from ssn_tf.runtime.pooling import ReorderedPooling
-from ssn_tf.runtime.readout import Readout
-from ssn_tf.video.sampling import Sampling, sample_video
-from ssn_tf.video.snippets import make_snippets
+from ssn_tf.runtime.postprocess import Chunk, find_events, respond
+from ssn_tf.video.sampling import Sampling, make_snippets, sample_video
 
 _PROPOSALS, _CLASSES, _SNIPPETS, _FEATURES = 1000, 20, 1200, 1024
 _SILENT_LOGIT = -10.0
@@ -33,12 +32,12 @@ def proposals(rounds: int) -> Iterator[Row]:
     features = rng.random((_SNIPPETS, _FEATURES), np.float32)
     activity = rng.normal(0, 0.01, (pyramid.course_parts, _FEATURES, _CLASSES + 1)).astype("f")
     structure = rng.normal(0, 0.01, (len(pyramid), _FEATURES, 3 * _CLASSES)).astype("f")
-    geometry, bias = Geometry(10, 300, _SNIPPETS, 0), np.zeros(4 * _CLASSES + 1)
-    readout = Readout(classes, Grid(1), geometry, pyramid, pyramid.course_parts, bias)
+    anchors, bias = AnchorGrid(10, 300, _SNIPPETS, 0), np.zeros(4 * _CLASSES + 1)
+    layout = HeadLayout(classes, Grid(1), anchors, pyramid, pyramid.course_parts, bias)
     kernel = np.hstack([*activity, *structure])
 
     def from_responses(responses: np.ndarray) -> np.ndarray:
-        pooling = ReorderedPooling(readout, history=0)
+        pooling = ReorderedPooling(layout, history=0)
         pooling.extend(responses)
         completeness, regression = pooling.structure(spans)
         flat = regression.reshape(len(spans), -1)
@@ -46,7 +45,7 @@ def proposals(rounds: int) -> Iterator[Row]:
 
     def plain() -> np.ndarray:
         rows = []
-        for parts in pyramid.parts(spans, geometry.look_ahead).astype(int):
+        for parts in pyramid.parts(spans, anchors.look_ahead).astype(int):
             pooled = np.concatenate([features[start:end].mean(axis=0) for start, end in parts])
             course = pooled[: pyramid.course_parts * _FEATURES]
             heads = (
@@ -71,8 +70,8 @@ def proposals(rounds: int) -> Iterator[Row]:
 def after_the_network(detector: Detector, video: Path, rounds: int) -> Iterator[Row]:
     """Real responses, dealt out among more classes: as many actions, of more kinds."""
     bundle, sampling = detector.bundle, cast(Sampling, detector.bundle.sampling)
-    snippets = list(make_snippets(sample_video(video, sampling), sampling, bundle.streams))
-    pixels, count = np.stack([own.pixels for own in snippets]), len(snippets)
+    snippets = list(make_snippets(sample_video(video, sampling), sampling, bundle.modalities))
+    pixels, count = np.stack([snippet.pixels for snippet in snippets]), len(snippets)
     chunks = respond(
         video_benchmarks.encode(detector, snippets), detector.backend.respond, bundle.state_shape
     )
@@ -83,37 +82,39 @@ def after_the_network(detector: Detector, video: Path, rounds: int) -> Iterator[
         batches = [slice(first, first + batch) for first in range(0, count, batch)]
 
         def encode(batches: list[slice] = batches) -> object:
-            return [detector.backend.encode(pixels[own]) for own in batches]
+            return [detector.backend.encode(pixels[batch]) for batch in batches]
 
         ways = {"encoder": encode}
         for classes in (20, 200):
-            readout, widened = _widened(bundle.readout, responses, classes)
-            pushes = [Chunk(widened[own], known_s[own]) for own in batches]
-            ways[f"{classes} classes"] = functools.partial(_events, pushes, readout, lowest)
+            layout, widened = _widened(bundle.layout, responses, classes)
+            pushes = [Chunk(widened[batch], known_s[batch]) for batch in batches]
+            ways[f"{classes} classes"] = functools.partial(_events, pushes, layout, lowest)
         encoder, *costs = race(ways, rounds)
         for name, cost in zip(list(ways)[1:], costs, strict=True):
             work = f"after the network, a snippet of {kind}, {name}; the encoder"
             yield share(work, cost.cpu_s / count, encoder.cpu_s / count)
 
 
-def _events(chunks: list[Chunk], readout: Readout, lowest: float) -> object:
-    return list(find_events(chunks, readout, "stream", lowest))
+def _events(chunks: list[Chunk], layout: HeadLayout, lowest: float) -> object:
+    return list(find_events(chunks, layout, "stream", lowest))
 
 
-def _widened(readout: Readout, responses: np.ndarray, classes: int) -> tuple[Readout, np.ndarray]:
+def _widened(
+    layout: HeadLayout, responses: np.ndarray, classes: int
+) -> tuple[HeadLayout, np.ndarray]:
     """Each new class copies a real one, and is silent but for its turn of 100 snippets."""
-    real, wanted = len(readout.classes), np.arange(classes)
+    real, wanted = len(layout.classes), np.arange(classes)
     copied = wanted % real
     of_activity = np.append(0, 1 + copied)
     of_structure = np.append(copied, real + 2 * copied[:, None] + np.arange(2))
     turns = np.arange(len(responses))[:, None] // 100 % (classes // real)
     silent = np.pad(turns != wanted // real, [(0, 0), (1, 0)])
-    activity, structure, _ = readout.split(responses)
+    activity, structure, _ = layout.split(responses)
     activity = np.where(
         silent[:, None], activity[..., :1] + _SILENT_LOGIT, activity[..., of_activity]
     )
-    bias = np.append(readout.bias[of_activity], readout.bias[real + 1 + of_structure])
-    widened = dataclasses.replace(readout, classes=tuple(map(str, wanted)), bias=bias)
+    bias = np.append(layout.bias[of_activity], layout.bias[real + 1 + of_structure])
+    widened = dataclasses.replace(layout, classes=tuple(map(str, wanted)), bias=bias)
     return widened, np.hstack(
-        [own.reshape(len(own), -1) for own in (activity, structure[..., of_structure])]
+        [head.reshape(len(head), -1) for head in (activity, structure[..., of_structure])]
     )

@@ -8,7 +8,7 @@ import numpy as np
 
 from benchmarks.measure import Row, faster, race
 from ssn_tf.core.errors import require
-from ssn_tf.core.proposals import tag_proposals
+from ssn_tf.core.tag import tag_proposals
 
 Span = tuple[int, int]
 
@@ -33,14 +33,14 @@ def _race(logits: np.ndarray, actionness: list[float], file: Path) -> list[float
     }
     costs = race(ways, rounds=1, warm=False)
     require(found[0] == found[1], f"The two ways differ on {file}.")
-    return [own.wall_s for own in costs]
+    return [cost.wall_s for cost in costs]
 
 
 def _plain_tag(actionness: list[float]) -> list[Span]:
     spans = set()
     for level in range(1, 20):
         basins, at = [], 0
-        for flooded, run in itertools.groupby(1 - own < level / 20 for own in actionness):
+        for flooded, run in itertools.groupby(1 - chance < level / 20 for chance in actionness):
             start, at = at, at + len(list(run))
             basins += [(start, at)] * flooded
         for tolerance, seed in itertools.product(range(1, 20), range(len(basins))):

@@ -14,12 +14,11 @@ from robustness import resampled
 
 from benchmarks.measure import Row, duration, faster, race, share
 from ssn_tf import Detector
-from ssn_tf.runtime.events import Chunk, EventFinder, find_events, respond
+from ssn_tf.runtime.postprocess import Chunk, EventFinder, find_events, respond
 from ssn_tf.video.decode import read_frames
+from ssn_tf.video.discovery import find_videos
 from ssn_tf.video.encode import write_video
-from ssn_tf.video.library import find_videos
-from ssn_tf.video.sampling import Sample, Sampling, sample_video
-from ssn_tf.video.snippets import Snippet, make_snippets, snippet_shape
+from ssn_tf.video.sampling import Sample, Sampling, Snippet, make_snippets, sample_video
 
 FPS = 30
 
@@ -28,7 +27,9 @@ def scaled_footage(videos: Path, work: Path, height: int, seconds: int) -> Path:
     """A folder's videos, joined as H.264. Made once."""
     if not (path := work / f"{height}p-{seconds}s.mp4").exists():
         files = itertools.cycle(find_videos(videos).values())
-        pictures = (own for file in files for own in resampled(file, height * 16 // 9, height, FPS))
+        pictures = (
+            picture for file in files for picture in resampled(file, height * 16 // 9, height, FPS)
+        )
         write_video(path, itertools.islice(pictures, seconds * FPS), FPS)
     return path
 
@@ -53,7 +54,7 @@ def profile(detector: Detector, video: Path, rounds: int) -> Iterator[Row]:
     bundle, sampling = detector.bundle, cast(Sampling, detector.bundle.sampling)
     reading = video, sampling.picture_size, sampling.crop, sampling.frame_grid
     samples = list(sample_video(video, sampling))
-    snippets = list(make_snippets(samples, sampling, bundle.streams))
+    snippets = list(make_snippets(samples, sampling, bundle.modalities))
     features = encode(detector, snippets)
     responses, lowest = (
         list(respond(features, detector.backend.respond, bundle.state_shape)),
@@ -62,17 +63,17 @@ def profile(detector: Detector, video: Path, rounds: int) -> Iterator[Row]:
     frames = list(itertools.islice(read_frames(*reading), 50))
     steps: dict[str, Callable[[], object]] = {
         "decoding": lambda: collections.deque(read_frames(*reading), 0),
-        "scaling and colour": lambda: [own.picture.__wrapped__() for own in frames],  # type: ignore[attr-defined]
-        "frame difference": lambda: list(make_snippets(samples, sampling, bundle.streams)),
+        "scaling and colour": lambda: [frame.picture.__wrapped__() for frame in frames],  # type: ignore[attr-defined]
+        "frame difference": lambda: list(make_snippets(samples, sampling, bundle.modalities)),
         "encoder": lambda: encode(detector, snippets),
         "temporal graph": lambda: list(
             respond(features, detector.backend.respond, bundle.state_shape)
         ),
         "pooling and suppression": lambda: list(
-            find_events(responses, bundle.readout, "offline", lowest)
+            find_events(responses, bundle.layout, "offline", lowest)
         ),
     }
-    times_s = dict(zip(steps, (own.cpu_s for own in race(steps, rounds)), strict=True))
+    times_s = dict(zip(steps, (cost.cpu_s for cost in race(steps, rounds)), strict=True))
     times_s["scaling and colour"] *= len(samples) / len(frames)
     for name, cpu_s in times_s.items():
         yield (
@@ -106,13 +107,13 @@ def _plain_way(folder: Path) -> Callable[[Path], int]:
     """It runs the causal block once at the end, and shares our pooling: both are in its favour."""
     import keras
 
+    from ssn_tf.api import Run
     from ssn_tf.deploy.graphs import temporal_function
-    from ssn_tf.model.run import Run
 
     run = Run.load(folder)
     model, sampling = run.model.pruned(), cast(Sampling, run.sampling)
     size = sampling.picture_size
-    snippet = keras.Input(snippet_shape(sampling.image_size, model.streams), dtype="uint8")
+    snippet = keras.Input(sampling.image_shape(model.modalities), dtype="uint8")
     encoder, temporal = keras.Model(snippet, model.encode(snippet)), temporal_function(model)
 
     def detect(video: Path) -> int:
@@ -124,13 +125,13 @@ def _plain_way(folder: Path) -> Callable[[Path], int]:
             if sampling.grid.snippets(index / FPS) > len(samples) + 0.999:
                 picture = cv2.resize(frame, (size, size), interpolation=cv2.INTER_AREA)
                 samples.append(Sample(cv2.cvtColor(picture, cv2.COLOR_BGR2RGB), index / FPS, 0))
-        snippets = make_snippets(samples, sampling, model.streams)
+        snippets = make_snippets(samples, sampling, model.modalities)
         features = np.stack(
-            [encoder.predict_on_batch(own.pixels[None]) for own in snippets], axis=1
+            [encoder.predict_on_batch(snippet.pixels[None]) for snippet in snippets], axis=1
         )
         responses = temporal(features, np.zeros((1, *model.state_shape), np.float32))["responses"]
-        finder = EventFinder(run.readout, "offline", min(run.thresholds["offline"].values()))
-        events = finder.push(responses.numpy()[0], np.array([own.time_s for own in samples]))
+        finder = EventFinder(run.layout, "offline", min(run.thresholds["offline"].values()))
+        events = finder.push(responses.numpy()[0], np.array([sample.time_s for sample in samples]))
         return sum(e.score >= run.thresholds["offline"][e.label] for e in events + finder.finish())
 
     return detect

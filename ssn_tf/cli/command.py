@@ -1,23 +1,28 @@
 """Runs a command: its help, its messages, and its exit status."""
 
+import atexit
 import contextlib
 import inspect
 import io
 import logging
 import os
+import queue
 import signal
 import sys
+import threading
+import time
 from collections.abc import Callable, Iterator, Sequence
 from typing import NoReturn, cast
 
-from ssn_tf.cli.flags import Options, describe_flags, parse_flags
-from ssn_tf.cli.standard_error import StandardError
-from ssn_tf.core.errors import InputError
-from ssn_tf.core.log import log
-from ssn_tf.core.progress import print_line
+from ssn_tf.core.errors import InputError, log, print_line
+from ssn_tf.core.flags import Options, describe_flags, parse_flags
+from ssn_tf.core.secrets import masked
 
 _TRAINING = "tensorflow", "keras", "onnx", "tf2onnx", "huggingface_hub", "safetensors", "filelock"
 _EXTRAS = {"apache_beam": "beam", **dict.fromkeys(_TRAINING, "train")}
+_FILE = 2
+_MOST_WAITING = 1000
+_LAST_WAIT_S = 1.0
 
 
 class _AboveProgressBars(logging.Handler):
@@ -26,10 +31,10 @@ class _AboveProgressBars(logging.Handler):
         print_line(prefix + record.getMessage(), sys.stderr)
 
 
-def run_command(main: Callable[[Options], None], options: type[Options]) -> NoReturn:
-    """The entry point of `python -m ssn_tf.<command>`."""
-    os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "3")
-    os.environ["KERAS_BACKEND"] = "tensorflow"  # Whatever the user's other projects prefer.
+def run_command(
+    main: Callable[[Options], None], options: type[Options], arguments: Sequence[str] | None = None
+) -> NoReturn:
+    """The entry point of every command."""
     for number in _stop_signals():  # So that finished work is kept, and drafts are cleared away.
         signal.signal(number, signal.default_int_handler)
     sys.stderr = StandardError()
@@ -37,7 +42,7 @@ def run_command(main: Callable[[Options], None], options: type[Options]) -> NoRe
     log.addHandler(_AboveProgressBars())
     log.setLevel(logging.INFO)
     log.propagate = False
-    status = exit_status(main, options, sys.argv[1:])
+    status = exit_status(main, options, sys.argv[1:] if arguments is None else arguments)
     if "tensorflow_io" in sys.modules:  # Its S3 client aborts the process as it is destroyed.
         sys.stdout.flush()
         os._exit(status)
@@ -49,7 +54,7 @@ def exit_status(
 ) -> int:
     """Runs `main`. What a user can mend becomes one message, without a traceback."""
     if {"-h", "--help", "--helpfull"}.intersection(arguments):
-        print(f"{inspect.getdoc(inspect.getmodule(main))}\n\nFlags:\n{describe_flags(options)}")
+        print(f"{inspect.getdoc(inspect.getmodule(main))}\n\n{describe_flags(options)}")
         return 0
     try:
         main(parse_flags(options, arguments))
@@ -93,3 +98,56 @@ def _stop_signals() -> list[signal.Signals]:
     hang_up = getattr(signal, "SIGHUP", None)  # Windows has none.
     heeds_hang_up = hang_up and signal.getsignal(hang_up) != signal.SIG_IGN
     return [signal.SIGINT, signal.SIGTERM, *([signal.SIGHUP] if heeds_hang_up else [])]
+
+
+class StandardError(io.TextIOBase):
+    """Text that cannot be written is dropped: there is nowhere left to say so."""
+
+    encoding = sys.getfilesystemencoding()
+
+    def __init__(self) -> None:
+        self.waiting: queue.Queue[str] | None = None
+        if sys.stderr is None:  # Or the next file to be opened would get the libraries' messages.
+            os.dup2(os.open(os.devnull, os.O_WRONLY), _FILE)
+
+    def write(self, text: str) -> int:
+        if waiting := self.waiting:
+            with contextlib.suppress(queue.Full):
+                waiting.put_nowait(text)
+        else:
+            _write(text)
+        return len(text)
+
+    def fileno(self) -> int:
+        return _FILE
+
+    def isatty(self) -> bool:
+        return os.isatty(_FILE)
+
+
+def stop_blocking() -> None:
+    """From here on a thread does the writing, so that a pipe that nobody reads stops no camera."""
+    if not isinstance(sys.stderr, StandardError):
+        return
+    waiting = sys.stderr.waiting = queue.Queue(_MOST_WAITING)
+
+    def write() -> None:
+        while True:
+            _write(waiting.get())
+            waiting.task_done()
+
+    threading.Thread(target=write, name="ssn_tf standard error", daemon=True).start()
+    atexit.register(_drain, waiting)
+
+
+def _drain(waiting: queue.Queue[str]) -> None:
+    deadline_s = time.monotonic() + _LAST_WAIT_S
+    while waiting.unfinished_tasks and time.monotonic() < deadline_s:
+        time.sleep(0.01)
+
+
+def _write(text: str) -> None:
+    data = masked(text).encode(StandardError.encoding, "backslashreplace")
+    with contextlib.suppress(OSError):
+        while data:
+            data = data[os.write(_FILE, data) :]

@@ -9,23 +9,25 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Annotated
 
-from ssn_tf.cli.standard_error import stop_blocking
-from ssn_tf.core.errors import require
-from ssn_tf.core.progress import print_line
+from ssn_tf.cli.command import stop_blocking
+from ssn_tf.core.errors import print_line, require
 from ssn_tf.runtime.live.watch import Watch
-from ssn_tf.runtime.messages import Message, Report
-from ssn_tf.runtime.sinks.lines import LinesFile, StandardOutput
-from ssn_tf.runtime.sinks.outbox import Outbox, Sink
+from ssn_tf.runtime.reporter import Message, Report
+from ssn_tf.runtime.sinks.outbox import LinesFile, Outbox, Sink, StandardOutput
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
 class DeliveryOptions:
-    jsonl: Annotated[Path | None, "Appends every event and status to this JSON Lines file."] = None
-    mqtt: Annotated[
-        str | None, "Publishes them to mqtt://user:password@host:port/prefix, or mqtts://."
+    jsonl: Annotated[
+        Path | None, "Sinks: appends every event and status to this JSON Lines file."
     ] = None
-    webhook: Annotated[str | None, "POSTs each of them to this URL."] = None
-    flush_s: Annotated[float, "How long waiting messages are still tried, at the end."] = 10.0
+    mqtt: Annotated[
+        str | None, "Sinks: publishes them to mqtt://user:password@host:port/prefix, or mqtts://."
+    ] = None
+    webhook: Annotated[str | None, "Sinks: POSTs each of them to this URL."] = None
+    flush_s: Annotated[float, "Sinks: how long waiting messages are still tried, at the end."] = (
+        10.0
+    )
     metrics_port: Annotated[int | None, "Live: serves Prometheus metrics on this port."] = None
     metrics_host: Annotated[str, "Live: the address that they are served on."] = "127.0.0.1"
 
@@ -35,16 +37,12 @@ class DeliveryOptions:
         require(port is None or 0 < port < 2**16, "--metrics_port must be from 1 to 65535.")
 
     def sinks(self) -> list[Sink]:
-        """Each library is imported only if it is wanted, for a quick start."""
         sinks: list[Sink] = []
-        if self.mqtt:
-            from ssn_tf.runtime.sinks.mqtt import Mqtt
+        if self.mqtt or self.webhook:
+            from ssn_tf.runtime.sinks.network import Mqtt, Webhook  # Only then, for a quick start.
 
-            sinks.append(Mqtt(self.mqtt))
-        if self.webhook:
-            from ssn_tf.runtime.sinks.webhook import Webhook
-
-            sinks.append(Webhook(self.webhook))
+            sinks += [Mqtt(self.mqtt)] if self.mqtt else []
+            sinks += [Webhook(self.webhook)] if self.webhook else []
         return [*sinks, LinesFile(self.jsonl)] if self.jsonl else sinks
 
 
@@ -56,16 +54,20 @@ class Delivery:
         self._standard_output: Outbox | None = None
 
     def send(self, message: Message, brief: bool = False) -> None:
-        """`brief` prints no id and no state, where neither would say anything."""
         for outbox in self._outboxes:
             outbox.put(message)
-        if isinstance(message, Report) and self._standard_output:
-            self._standard_output.put(message)
-        elif isinstance(message, Report):  # A file can wait for its reader.
-            fields = message.to_json()
-            for name in ("id", "state") if brief else ():
-                del fields[name]
-            print_line(json.dumps(fields), sys.stdout)
+        if isinstance(message, Report):
+            self.print(message, brief)
+
+    def print(self, report: Report, brief: bool) -> None:
+        """`brief` prints no id and no state, where neither would say anything."""
+        if self._standard_output:
+            self._standard_output.put(report)
+            return
+        fields = report.to_json()  # A file can wait for its reader.
+        for name in ("id", "state") if brief else ():
+            del fields[name]
+        print_line(json.dumps(fields), sys.stdout)
 
     @contextlib.contextmanager
     def live(self, watch: Watch) -> Iterator[None]:
@@ -86,7 +88,9 @@ class Delivery:
         for outbox in self._all:
             outbox.close(deadline_s)
         return [
-            f"{own.name} did not get {own.dropped} messages." for own in self._all if own.dropped
+            f"{outbox.name} did not get {outbox.dropped} messages."
+            for outbox in self._all
+            if outbox.dropped
         ]
 
     @property

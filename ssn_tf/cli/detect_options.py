@@ -1,17 +1,127 @@
-"""The flags of `detect`."""
+"""The flags of `detect`, and the sources that they name."""
 
 import dataclasses
+import functools
+import itertools
+import json
+import os
+import re
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
-from ssn_tf.cli.data_options import Fps
 from ssn_tf.cli.delivery import DeliveryOptions
-from ssn_tf.cli.writing import WritingOptions
-from ssn_tf.core.errors import require
+from ssn_tf.core.errors import InputError, log, require
+from ssn_tf.core.secrets import is_address, remember
+from ssn_tf.labels.schema import LabelledVideo
+from ssn_tf.outputs.files import below, check_place, check_replaceable, path_for
+from ssn_tf.outputs.formats import output_paths
+from ssn_tf.outputs.render import clips_in, colours, cut_clips, is_made_from, render
+from ssn_tf.outputs.report import is_report, write_report
 from ssn_tf.runtime.bundle import Precision
-from ssn_tf.runtime.choice import BackendName
-from ssn_tf.runtime.live.sources import Limits
-from ssn_tf.runtime.readout import Mode
+from ssn_tf.runtime.detector import BackendName
+from ssn_tf.runtime.layout import Mode
+from ssn_tf.runtime.live.sources import Camera, Limits
+from ssn_tf.scoring.evaluation import Selection
+from ssn_tf.scoring.results import Results, is_results_file
+from ssn_tf.video.discovery import is_device, is_url, video_id
+from ssn_tf.video.features import Fps
+
+Overwrite = Annotated[
+    bool, "Replaces any file but an input. Otherwise, only our own outputs that nobody would edit."
+]
+Finder = Callable[[Path], dict[str, Path]]
+_NAMED = re.compile(r"([^=:]+)=(.+)", re.DOTALL)
+_SHAPE = '{"hall": {"source": "rtsp://camera/live", "crop": [0, 0, 0.5, 1]}}'
+
+
+@dataclasses.dataclass(frozen=True, kw_only=True)
+class ReportOptions:
+    report: Annotated[Path | None, "Writes an .html page that plays and shows the results."] = None
+    report_minutes: Annotated[
+        float, "The page holds small copies of this much video, and links to the other files."
+    ] = 60.0
+    overwrite: Overwrite = False
+
+    def check_report(self) -> None:
+        if self.report:
+            check_place("report", self.report, (".html", ".htm"))
+            check_replaceable({self.report: is_report}, (), self.overwrite)
+
+
+@dataclasses.dataclass(frozen=True, kw_only=True)
+class WritingOptions(ReportOptions):
+    output: Annotated[
+        Path | None,
+        "Also writes the events here: ActivityNet's .json, .csv, WebVTT's .vtt, ELAN's .eaf, or "
+        "THUMOS14's .txt.",
+    ] = None
+    render: Annotated[
+        Path | None, "Writes each video with its events drawn on it: a folder, or one .mp4."
+    ] = None
+    clips: Annotated[Path | None, "Cuts each event out, into this folder."] = None
+
+    @property
+    def first_output(self) -> Path | None:
+        return self.output or self.report or self.render or self.clips
+
+    def check_outputs(
+        self,
+        videos: Collection[str],
+        files: Mapping[str, Path],
+        inputs: Iterable[Path | None],
+        is_partial: Callable[[Path], bool],
+    ) -> None:
+        """Before any work. `files` are the videos that are files."""
+        require(
+            len(files) == len(videos) or not (self.render or self.clips),
+            "--render and --clips need video files. Record a live source first.",
+        )
+        outputs = dict.fromkeys(
+            output_paths(self.output, videos) if self.output else (), is_partial
+        )
+        if self.output and self.output.suffix.lower() in (".json", ".txt"):
+            outputs[self.output] = is_results_file
+        for video, file in files.items():
+            if path := self._rendering(video, len(videos)):
+                outputs[path] = functools.partial(is_made_from, "rendering", file)
+            if folder := self._clips(video):
+                require(not folder.is_file(), f"{folder} is a file, where clips would be written.")
+                for path in clips_in(folder):
+                    outputs[path] = functools.partial(is_made_from, "clip", file)
+        check_replaceable(outputs, [*inputs, *files.values()], self.overwrite)
+
+    def write_extras(self, results: Results, classes: Sequence[str]) -> list[str]:
+        """All but the --output. Returns the errors, so that one bad video stops no other."""
+        if self.report:
+            videos = [LabelledVideo(name) for name in results.events]
+            chosen = Selection(
+                videos,
+                results.events,
+                results.passing_scores,
+                results.durations_s,
+                None,
+                results.files,
+            )
+            write_report(self.report, chosen, None, self.report_minutes)
+            log.info(f"Wrote {self.report}. Open it in a browser.")
+        failures = []
+        for video in (file for file in results.files if file not in results.failures):
+            file, events = results.files[video], results.events[video]
+            try:
+                if path := self._rendering(video, len(results.events)):
+                    render(file, events, results.durations_s[video], colours(classes), path)
+                if folder := self._clips(video):
+                    cut_clips(file, events, folder)
+            except InputError as error:
+                failures.append(str(error))
+        return failures
+
+    def _rendering(self, video: str, count: int) -> Path | None:
+        return self.render and path_for(video, self.render, ".mp4", count)
+
+    def _clips(self, video: str) -> Path | None:
+        return self.clips and below(self.clips, video)
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
@@ -27,7 +137,7 @@ class DetectOptions(WritingOptions, DeliveryOptions, Limits):
         tuple[float, ...] | None, "In place of the bundle's: left,top,right,bottom, from 0 to 1."
     ] = None
     ca_file: Annotated[
-        Path | None, "A certificate to trust beside the system's, such as a camera's own, as PEM."
+        Path | None, "Live: a PEM certificate to trust too, such as a camera's own."
     ] = None
     realtime: Annotated[bool, "Plays files at their own speed, all at once, as cameras."] = False
     mode: Annotated[
@@ -37,10 +147,10 @@ class DetectOptions(WritingOptions, DeliveryOptions, Limits):
     ] = None
     backend: Annotated[
         BackendName,
-        "What runs the network. `auto` is tensorrt if there is a GPU, else onnxruntime.",
+        "Model: what runs the network. `auto` is tensorrt if there is a GPU, else onnxruntime.",
     ] = "auto"
     precision: Annotated[
-        Precision | None, "The encoder's. By default fp16 on a GPU, if the bundle offers it."
+        Precision | None, "Model: the encoder's. By default fp16 on a GPU, if the bundle offers it."
     ] = None
     min_score: Annotated[
         float | None, "One threshold for every class, in place of the calibrated ones."
@@ -52,10 +162,11 @@ class DetectOptions(WritingOptions, DeliveryOptions, Limits):
         float | None, "The threshold for `started`, in place of the calibrated one."
     ] = None
     proposal_file: Annotated[
-        Path | None, "Spans to score, as ActivityNet results, in place of the model's own. Offline."
+        Path | None,
+        "Model: spans to score, as ActivityNet results, in place of the model's own. Offline.",
     ] = None
     fps: Fps = None
-    annotations: Annotated[Path | None, "Labels, which are read only for each video's fps."] = None
+    annotations: Annotated[Path | None, "Features: labels, read only for each video's fps."] = None
 
     def __post_init__(self) -> None:
         DeliveryOptions.__post_init__(self)
@@ -69,3 +180,83 @@ class DetectOptions(WritingOptions, DeliveryOptions, Limits):
         require(
             self.early_warning or self.start_score is None, "--start_score needs --early_warning."
         )
+
+
+def read_inputs(
+    inputs: Sequence[str], cameras_file: Path | None, shared: Mapping[str, Any]
+) -> list[Camera]:
+    """Each is SOURCE or NAME=SOURCE. A folder is left as it is. `shared` are fields of `Camera`."""
+    cameras = []
+    for text in inputs:
+        named = _NAMED.fullmatch(text)
+        name, source = (
+            named.groups() if named and not (_exists(text) or is_address(text)) else ("", text)
+        )
+        cameras.append(_camera(source, name, shared))
+    return cameras + (list(_read_cameras(cameras_file, shared)) if cameras_file else [])
+
+
+def expand_folders(cameras: Sequence[Camera], find: Finder) -> list[Camera]:
+    """Gives each video of a folder its path from there, after the folder's name if it has one."""
+    found: dict[str, Camera] = {}
+    for camera in cameras:
+        inside = [camera]
+        if isinstance(folder := camera.source, Path) and folder.is_dir():
+            prefix = "" if camera.name == str(folder) else f"{camera.name}/"
+            inside = [
+                dataclasses.replace(camera, source=path, name=prefix + name)
+                for name, path in find(folder).items()
+            ]
+        for member in inside:
+            if (first := found.setdefault(member.name, member)) != member:
+                places = " and ".join(Camera(each.source).name for each in (first, member))
+                raise InputError(
+                    f"{places} would both be '{member.name}'. Give a folder that holds both, or "
+                    "name each: NAME=SOURCE."
+                )
+    return list(found.values())
+
+
+def _camera(source: str, name: str, shared: Mapping[str, Any]) -> Camera:
+    if is_url(source) or is_device(source):  # A device that is not there may yet be plugged in.
+        return Camera(source, name, **shared)
+    require(
+        _exists(source),
+        f"{source} does not exist. Give a video, a folder, or a URL such as rtsp://camera/live.",
+    )
+    path = Path(source)
+    return Camera(path, name or ("" if path.is_dir() else video_id(path.name)), **shared)
+
+
+def _exists(text: str) -> bool:
+    return os.path.exists(text)  # noqa: PTH110 - Path.exists raises on a name that is too long.
+
+
+def _read_cameras(path: Path, shared: Mapping[str, Any]) -> Iterator[Camera]:
+    def without_repeats(pairs: list[tuple[str, object]]) -> dict[str, object]:
+        for text in itertools.chain.from_iterable(pairs):
+            if isinstance(text, str) and not _exists(str(path.parent / text)):
+                remember(text)
+        names = [name for name, _ in pairs]
+        if twice := [name for name in names if names.count(name) > 1]:
+            raise ValueError(f"'{twice[0]}' is there twice")
+        return dict(pairs)
+
+    try:
+        entries = json.loads(path.read_bytes(), object_pairs_hook=without_repeats)
+        require(entries, f"{path} lists no camera. It must look like {_SHAPE}")
+        for name, entry in entries.items():
+            entry = {"source": entry} if isinstance(entry, str) else entry
+            if unknown := sorted(entry.keys() - {"source", "crop", "ca_file"}):
+                raise ValueError(f"'{name}' has the unknown key '{unknown[0]}'")
+            source = entry["source"]
+            if not is_address(source) or _exists(str(path.parent / source)):
+                source = str(path.parent / source)
+            settings = {**shared, "crop": entry.get("crop", shared.get("crop"))}
+            if "ca_file" in entry:
+                settings["ca_file"] = path.parent / entry["ca_file"]
+            yield _camera(source, name, settings)
+    except (ValueError, LookupError, TypeError, AttributeError, RecursionError) as error:
+        raise InputError(
+            f"{path}: {type(error).__name__}: {error}. It must look like {_SHAPE}"
+        ) from None

@@ -12,21 +12,18 @@ from tqdm import tqdm
 from ssn_tf.cli.command import stopping_on_signals
 from ssn_tf.cli.delivery import Delivery
 from ssn_tf.cli.detect_options import DetectOptions
-from ssn_tf.core.errors import InputError
-from ssn_tf.core.files import content_id, fingerprint
-from ssn_tf.core.log import log
-from ssn_tf.core.progress import progress
-from ssn_tf.labels.read import read_labels
+from ssn_tf.core.errors import InputError, log, progress
+from ssn_tf.core.io import content_id, fingerprint
+from ssn_tf.labels.formats import read_labels
+from ssn_tf.outputs.files import Journal
 from ssn_tf.outputs.formats import output_paths, write_output
-from ssn_tf.outputs.journal import Journal
 from ssn_tf.runtime.detector import Detector
+from ssn_tf.runtime.layout import Mode
 from ssn_tf.runtime.live.sources import Camera, Health, Limits
 from ssn_tf.runtime.live.watch import Watch
-from ssn_tf.runtime.messages import Message, Report
-from ssn_tf.runtime.readout import Mode
-from ssn_tf.scoring.results import Results, read_proposals
-from ssn_tf.scoring.thumos_text import is_thumos_text, require_thumos_classes
-from ssn_tf.video.library import match_names
+from ssn_tf.runtime.reporter import Report
+from ssn_tf.scoring.results import is_thumos_text, read_proposals, require_thumos_classes
+from ssn_tf.video.discovery import match_names
 
 
 class Detection:
@@ -38,13 +35,9 @@ class Detection:
         self._options, self._detector, self._delivery = options, detector, delivery
         self._mode, self._count = mode, 0
         self._journal = options.first_output and Journal(options.first_output)
-        self._results = Results(
-            {},
-            mode,
-            detector.thresholds(mode),
-            options.min_score,
+        self._results = dataclasses.replace(
+            detector.new_results(mode, options.min_score),
             started={} if options.early_warning else None,
-            split=detector.bundle.split,
         )
 
     def run(self, cameras: Sequence[Camera]) -> list[str]:
@@ -52,7 +45,7 @@ class Detection:
         options, results, journal = self._options, self._results, self._journal
         names = [camera.name for camera in cameras]
         files = {each.name: each.source for each in cameras if isinstance(each.source, Path)}
-        results.files.update(files if self._detector.bundle.takes_video else {})
+        results.files.update(files if self._detector.bundle.image_shape else {})
         if journal:
             read = options.proposal_file, options.annotations, options.cameras
             inputs = *read, *self._detector.bundle.files
@@ -108,8 +101,9 @@ class Detection:
         if self._journal and key and (entry := self._journal.get(key)):
             health = Health(time_s=entry["time_s"], gaps_s=entry["gaps_s"])
             reports = [Report(**fields) for fields in entry["reports"]]
-            for report in reports:
-                self._deliver(report, brief=not self._options.early_warning)
+            self._count += sum(report.state == "ended" for report in reports)
+            for report in reports:  # The sinks have had them.
+                self._delivery.print(report, brief=not self._options.early_warning)
         else:
             watch = self._watch([camera], fps=fps, proposals_s=proposals_s)
             health = watch.health[camera.name]
@@ -146,18 +140,15 @@ class Detection:
         try:
             with contextlib.closing(iter(watch)) as messages:
                 for message in messages:
-                    self._deliver(message, brief)
-                    if self._journal and isinstance(message, Report):
-                        reports.append(message)
+                    self._delivery.send(message, brief)
+                    if isinstance(message, Report):
+                        self._count += message.state == "ended"
+                        reports += [message] if self._journal else []
         except InputError as error:
             if not any(health.failure for health in watch.health.values()):  # The back end's.
                 for health in watch.health.values():
                     health.failure = str(error)
         return reports
-
-    def _deliver(self, message: Message, brief: bool) -> None:
-        self._count += isinstance(message, Report) and message.state == "ended"
-        self._delivery.send(message, brief)
 
     def _record(
         self, cameras: Sequence[Camera], healths: Mapping[str, Health], reports: Sequence[Report]
@@ -166,12 +157,9 @@ class Detection:
         for camera in cameras:
             name, health = camera.name, healths[camera.name]
             found = [report for report in reports if report.video == name]
-            if health.time_s:
-                results.durations_s[name] = health.time_s
-                if self._journal and isinstance(camera.source, Path):
-                    results.content_ids[name] = content_id(camera.source)
-            if health.gaps_s:
-                results.gaps_s[name] = health.gaps_s
+            file = camera.source if self._journal and health.time_s else None
+            identity = content_id(file) if isinstance(file, Path) and file.is_file() else None
+            results.add(name, health.time_s, health.gaps_s, identity)
             if health.failure:
                 results.failures[name] = health.failure
             if results.started is not None:

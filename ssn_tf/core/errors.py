@@ -1,8 +1,21 @@
-"""The one exception for mistakes that a user can mend."""
+"""What the user is told: errors that they can mend, the log, and progress."""
 
+import functools
+import importlib
+import logging
+import os
+import sys
+import threading
 from collections.abc import Iterable
+from pathlib import Path
+from typing import Any, TextIO
+
+from tqdm import tqdm
 
 from ssn_tf.core.secrets import masked
+
+log = logging.getLogger("ssn_tf")
+_importing = threading.Lock()
 
 
 class InputError(Exception):
@@ -22,3 +35,41 @@ def listing(names: Iterable[object], most: int = 8) -> str:
 def require(condition: object, message: str) -> None:
     if not condition:
         raise InputError(message)
+
+
+def _mask(record: logging.LogRecord) -> bool:
+    record.msg, record.args = masked(record.getMessage()), None
+    return True
+
+
+log.addFilter(_mask)
+
+
+def progress(title: str, total: int | None, unit: str, **options: Any) -> "tqdm[Any]":
+    """Vanishes when done. Where standard error is a log, it writes only every few seconds."""
+    if not sys.stderr.isatty():
+        options |= {"mininterval": 5.0, "delay": 5.0}
+    return tqdm(desc=title, total=total, unit=unit, leave=False, **options)
+
+
+def print_line(text: str, file: TextIO) -> None:
+    """Prints at once and, on a terminal, above any bar."""
+    if file.isatty():
+        tqdm.write(text, file)
+    else:
+        print(text, file=file, flush=True)
+
+
+@functools.cache
+def import_tensorflow() -> Any:
+    """Imports it without the notices that it prints before any log level can be set."""
+    os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "3")
+    os.environ["KERAS_BACKEND"] = "tensorflow"  # Whatever the user's other projects prefer.
+    with _importing, Path(os.devnull).open("wb") as nowhere:
+        standard_error = os.dup(2)
+        os.dup2(nowhere.fileno(), 2)
+        try:
+            return importlib.import_module("tensorflow")
+        finally:
+            os.dup2(standard_error, 2)
+            os.close(standard_error)

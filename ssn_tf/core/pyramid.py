@@ -20,7 +20,7 @@ CONTEXT = 0.5  # The starting and ending stages, as a share of the course.
 class Pyramid:
     """The defaults are the paper's (1,2)-1.
 
-    An edge is a part of fixed length just after a border. There, a causal block has seen both
+    An edge is a part of fixed length just after a border. There, a temporal model has seen both
     sides, and its verdict is not diluted by the length of the span.
     """
 

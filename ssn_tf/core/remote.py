@@ -12,7 +12,7 @@ from collections.abc import Iterator
 from pathlib import Path, PurePosixPath
 from typing import Any
 
-from ssn_tf.core.errors import require
+from ssn_tf.core.errors import import_tensorflow, require
 
 _S3 = (
     "s3:// comes from tensorflow-io, whose last release loads on TensorFlow 2.17.1 and on nothing "
@@ -23,8 +23,7 @@ _S3 = (
 
 @functools.cache
 def _gfile(scheme: str) -> Any:
-    import tensorflow as tf
-
+    tf = import_tensorflow()
     is_loadable = tf.__version__.startswith("2.17.") and importlib.util.find_spec("tensorflow_io")
     if scheme == "s3" and is_loadable:
         # In parts, a read that reaches past a file's end gives wrong bytes, and no error.

@@ -17,14 +17,14 @@ _LOGIN_BEFORE_QUERY = re.compile(
 )
 # With a scheme, or else with a login, a query, or a host that no folder would be named like.
 _ADDRESS = re.compile(
-    rf"[a-z][a-z\d+]+:/|//.*@|[^\s:/\\=]*:(?!\\).*@|{_HOST}(:\d+)?/.*(\?\w+=|(pass\w*|pwd|token)=)"
-    rf"|({_HOST}:\d+|\d+(\.\d+){{3}})/",
+    rf"[a-z][a-z\d+]+:/|//.*@|[^=:]*:.*@|{_HOST}(:\d+)?/.*(\?\w+=|(pass\w*|pwd|token)=)"
+    rf"|({_HOST}(:\d+|\.(local|lan|home|com|net|org|io))|\d+(\.\d+){{3}})/",
     re.IGNORECASE | re.DOTALL,
 )
 _URL_IN_TEXT = re.compile(r"\w+://\S*[^\s.,;:)'\"]")
 
 # A part of a path is shown if it is made of words, short numbers and names such as stream1.
-_WORDS = re.compile(r"(?:[A-Z]?[a-z]{2,12}){0,3}|[A-Za-z]{1,5}|\d{1,8}")
+_WORDS = re.compile(r"[A-Za-z][a-z]{1,11}([A-Z][a-z]{2,11}){0,2}|[A-Za-z]{1,5}|(19|20)?\d{1,6}")
 _NUMBERED = re.compile(
     r"([a-z]{1,3}|(sub|main|live)?(stream|chann?el|camera|video|media|profile|track|view)s?|live"
     r"|main|clip|room)\d{1,4}(preview|[a-z]\d?)?",
@@ -51,7 +51,8 @@ def public_name(address: str) -> str:
     scheme = match[0] if (match := re.match(f"{_SCHEME}|//", address, re.IGNORECASE)) else ""
     rest = address[len(scheme) :]
     # An @ that follows a query's = is inside that query, and what comes after it is secret too.
-    query = _LOGIN_BEFORE_QUERY.match(rest)
+    # But not if a host and a path follow it.
+    query = None if re.search(rf"@{_HOST}(:\d+)?/[^@]*$", rest) else _LOGIN_BEFORE_QUERY.match(rest)
     rest = rest[len(query[1] or "") :] if query else rest.rpartition("@")[2]
     host, *parts = _SECRETS_BEGIN.split(rest)[0].split("/")
     shown = [re.sub(r":(?!\d+$)[^\]]*$", "", host)]  # What is no port is the start of a password.

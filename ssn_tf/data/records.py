@@ -11,14 +11,12 @@ from typing import Any
 
 import cv2
 import numpy as np
-import tensorflow as tf
-from google.protobuf.message import DecodeError
 
-from ssn_tf.core.errors import InputError
-from ssn_tf.core.files import appearing_whole, write_json
+from ssn_tf.core.errors import InputError, import_tensorflow
 from ssn_tf.core.grid import Gaps
+from ssn_tf.core.io import atomic_write, write_json
 from ssn_tf.core.remote import Place
-from ssn_tf.video.sampling import Sample
+from ssn_tf.video.sampling import Sample, Sampling, make_snippets
 
 # A frame difference amplifies JPEG's errors, so the quality is high and colour is not subsampled.
 _JPEG = (
@@ -45,11 +43,21 @@ class Shard:
         gaps = tuple(map(tuple, saved.get("gaps", ())))
         return cls(path, saved["snippets"], saved["duration_s"], gaps, saved.get("content_id"))
 
+    def key(self, name: str) -> object:
+        return self.path.name  # It is named after what it was made from.
+
+    def known_s(self, ends_s: np.ndarray) -> np.ndarray:
+        return np.minimum(ends_s, self.duration_s)
+
+    def inputs(self, sampling: Sampling, modalities: Sequence[str]) -> Iterator[np.ndarray]:
+        snippets = make_snippets(self.read("flow" in modalities), sampling, modalities)
+        return (snippet.pixels for snippet in snippets)
+
     def read(self, flow: bool = False) -> Iterator[Sample]:
         """Yields the samples in order, with their flow if it is asked for."""
         if not self.path.exists():  # Which also loads the storage's plug-in.
             raise self._damaged()
-        count = 0
+        tf, count = import_tensorflow(), 0
         try:
             for records in tf.data.TFRecordDataset(str(self.path)).batch(32):
                 for record in records.numpy():
@@ -62,8 +70,10 @@ class Shard:
 
     def read_at(self, snippets: Sequence[int], flow: bool = False) -> list[Sample]:
         """Reads those records alone, by the index."""
+        from google.protobuf.message import DecodeError
+
         try:
-            offsets, samples = _offsets(self.path), []
+            offsets, samples = _offsets(self), []
             with self.path.open("rb") as file:
                 for index in snippets:
                     file.seek(offsets[index])
@@ -83,7 +93,7 @@ class Shard:
 def write_shard(path: Place, samples: Iterable[Sample]) -> None:
     """Writes the records, and then the index that marks them as finished."""
     offsets, duration_s, gaps, next_index = [0], 0.0, [], 0
-    with appearing_whole(path) as draft, _writer(draft) as writer:
+    with atomic_write(path) as draft, _writer(draft) as writer:
         for sample in samples:
             record = _encode(sample)
             writer.write(record)
@@ -95,7 +105,8 @@ def write_shard(path: Place, samples: Iterable[Sample]) -> None:
 
 
 @contextlib.contextmanager
-def _writer(path: Path) -> Iterator[tf.io.TFRecordWriter]:
+def _writer(path: Path) -> Iterator[Any]:
+    tf = import_tensorflow()
     try:
         with tf.io.TFRecordWriter(str(path)) as writer:
             yield writer
@@ -123,7 +134,7 @@ def index_path(shard: Place) -> Place:
 
 def _encode(sample: Sample) -> bytes:
     _, jpeg = cv2.imencode(".jpg", cv2.cvtColor(sample.picture, cv2.COLOR_RGB2BGR), _JPEG)
-    example = tf.train.Example()
+    example = import_tensorflow().train.Example()
     fields = example.features.feature
     fields["picture"].bytes_list.value.append(jpeg.tobytes())
     # Whole microseconds, because a record's floats have 32 bits: too few for a long video.
@@ -136,7 +147,7 @@ def _encode(sample: Sample) -> bytes:
 
 
 def _decode(record: bytes, with_flow: bool) -> Sample:
-    fields, flow = tf.train.Example.FromString(record).features.feature, None
+    fields, flow = import_tensorflow().train.Example.FromString(record).features.feature, None
     picture = _image(fields["picture"].bytes_list.value[0], cv2.IMREAD_COLOR_RGB)
     if with_flow:
         planes = _image(fields["flow"].bytes_list.value[0], cv2.IMREAD_GRAYSCALE)
@@ -152,5 +163,5 @@ def _image(jpeg: bytes, colours: int) -> np.ndarray:
 
 
 @functools.lru_cache(maxsize=1024)
-def _offsets(shard: Place) -> np.ndarray:
-    return np.array(json.loads(index_path(shard).read_bytes())["offsets"])
+def _offsets(shard: Shard) -> np.ndarray:
+    return np.array(json.loads(index_path(shard.path).read_bytes())["offsets"])

@@ -1,23 +1,81 @@
-"""A folder of shards: its manifest, and bringing it up to date with the videos."""
+"""A folder of shards: its manifest, and decoding videos into it, in threads or on Beam."""
 
+import concurrent.futures
 import dataclasses
 import functools
-from collections.abc import Mapping
+import os
+import threading
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
-from ssn_tf.core.errors import require
-from ssn_tf.core.files import content_id, fingerprint, reading_manifest, write_manifest
-from ssn_tf.core.log import log
-from ssn_tf.core.remote import Place
-from ssn_tf.data.decoding import Job, Runner, run_here
-from ssn_tf.data.records import Shard, finished_shard, index_path
-from ssn_tf.video.sampling import Sampling
+from ssn_tf.core.errors import InputError, import_tensorflow, log, progress, require
+from ssn_tf.core.io import content_id, fingerprint, reading_manifest, write_manifest, write_text
+from ssn_tf.core.remote import Place, local_copy
+from ssn_tf.data.records import Shard, finished_shard, index_path, write_shard
+from ssn_tf.video.sampling import Sample, Sampling, sample_video
 
 FORMAT_VERSION = 2
 MANIFEST = "shards.json"
+_REMEDY = "Make it with `ssn_tf prepare`, or give `train` the --videos."
 
-_REMEDY = "Make it with `python -m ssn_tf.prepare`, or give `train` the --videos."
+
+@dataclasses.dataclass(frozen=True)
+class Job:
+    video: Place
+    shard: Place
+    sampling: Sampling
+
+    @property
+    def error_file(self) -> Place:
+        return self.shard.with_suffix(".error")
+
+    def run(self, is_cancelled: Callable[[], bool] = bool) -> None:
+        """A bad video leaves a note in place of its shard, so that one run names them all."""
+
+        def samples() -> Iterator[Sample]:
+            with local_copy(self.video) as video:
+                for sample in sample_video(video, self.sampling):
+                    if is_cancelled():
+                        raise concurrent.futures.CancelledError
+                    yield sample
+
+        try:
+            write_shard(self.shard, samples())
+            self.error_file.unlink(missing_ok=True)
+        except InputError as error:
+            write_text(self.error_file, str(error))
+
+
+Runner = Callable[[Sequence[Job]], None]
+
+
+def run_here(jobs: Sequence[Job]) -> None:
+    """FFmpeg, OpenCV and TensorFlow release the GIL, so threads fill the cores."""
+    stop, pool = threading.Event(), concurrent.futures.ThreadPoolExecutor(os.cpu_count())
+    try:
+        finished = concurrent.futures.as_completed(
+            [pool.submit(job.run, stop.is_set) for job in jobs]
+        )
+        for future in progress("Decoding", len(jobs), "video", iterable=finished):
+            future.result()
+    finally:
+        stop.set()
+        pool.shutdown(cancel_futures=True)
+
+
+def run_on_beam(flags: Sequence[str], jobs: Sequence[Job]) -> None:
+    """The workers need ssn_tf installed, and must see the videos and the shards at these paths."""
+    import apache_beam as beam
+    from apache_beam.options.pipeline_options import PipelineOptions
+
+    try:
+        pipeline = beam.Pipeline(options=PipelineOptions(list(flags)))
+    except ValueError as error:
+        raise InputError(f"Beam refused its flags: {error}") from error
+    with pipeline:
+        # The shuffle keeps a runner from giving all the videos to the one worker that listed them.
+        pipeline | beam.Create(jobs) | beam.Reshuffle() | "Decode" >> beam.Map(Job.run)
 
 
 @dataclasses.dataclass(frozen=True)
@@ -109,6 +167,7 @@ def update_shards(
     }
     jobs = {name: Job(videos[name], paths[name], sampling) for name in paths if name not in shards}
     if jobs:
+        import_tensorflow()
         run(list(jobs.values()))
     shards |= _made(jobs)
     log.info(f"Decoded {len(jobs)} videos into {folder}; {len(videos) - len(jobs)} were ready.")

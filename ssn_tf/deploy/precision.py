@@ -1,26 +1,191 @@
-"""Writes a lower precision into the encoder's graph, which is the only place TensorRT 11 looks."""
+"""Adds the encoder's lower precisions to a bundle, if they keep its accuracy.
 
+The precision is written into the graph, which is the only place where TensorRT 11 looks.
+"""
+
+import contextlib
 import copy
 import dataclasses
-from collections.abc import Iterable, Mapping, Sequence
+import functools
+import itertools
+import tempfile
+import types
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from pathlib import Path
+from typing import cast
 
 import numpy as np
 import onnx
-from onnx.helper import make_graph, make_node
-from onnx.numpy_helper import from_array, to_array
+from onnx.numpy_helper import to_array
+from onnxruntime.quantization import quantize_static
 from onnxruntime.transformers.float16 import convert_float_to_float16
 from onnxruntime.transformers.onnx_model import OnnxModel
 
-from ssn_tf.runtime.backends import onnx_session
+from ssn_tf.core.errors import InputError, log, progress
+from ssn_tf.core.iterators import prefetched
+from ssn_tf.core.segments import Event
+from ssn_tf.data.dataset import Dataset, VideoRecord
+from ssn_tf.data.records import Shard
+from ssn_tf.data.validation import Validation
+from ssn_tf.runtime.backends import BATCH, OnnxRuntimeBackend, onnx_session
+from ssn_tf.runtime.bundle import ENCODERS, PRECISIONS, Bundle, Precision, Variant
+from ssn_tf.runtime.layout import MODES, Mode
+from ssn_tf.runtime.postprocess import find_events, respond
+from ssn_tf.runtime.reporter import Reporter
+from ssn_tf.runtime.self_check import Reference, encoder_errors
+from ssn_tf.scoring.metrics import score_starts
+from ssn_tf.scoring.results import WHOLE_CURVE_SCORE
+from ssn_tf.video.sampling import Sampling, make_snippets
 
+_LARGEST_LOSS = {"fp16": 0.01, "int8": 0.02}  # Of average mAP, in either mode.
+_CALIBRATION_SNIPPETS = 128
+_START_THRESHOLDS = (0.99, 0.97, 0.94, 0.9, 0.8, 0.65)  # Of equally good ones, the first.
+
+# A device rounds in other places than onnxruntime does, so it is allowed this many times the error.
+_DEVICE_ALLOWANCE = {"fp16": 4.0, "int8": 2.0}
+_LEAST_TOLERANCE = {"fp16": 0.1, "int8": 0.25}
+_LOOSEST_TOLERANCE = 0.7  # Much past this, an engine that mixed up its snippets would pass.
 _LARGEST_IN_FLOAT16 = 65504 / 16  # With room for footage that calibration has not seen.
 _SUMS = ("GlobalAveragePool", "ReduceMean")
-
 _LEVELS = 127
 _OPSET_OF_FLOAT16_SCALES = 19
 _SHARES_IN_INT8 = (1, 0.7, 0.5, 0.35, 0.2, 0.1)  # Of the convolutions. Tried in this order.
 _LARGEST_DRIFT = 0.1  # Of the features, against their spread between snippets.
 _SNIPPETS_FOR_DRIFT = 24
+_AS_TENSORRT_REQUIRES = {
+    "ActivationSymmetric": True,
+    "QuantizeBias": False,
+    "AddQDQPairToWeight": True,
+    "OpTypesToExcludeOutputQuantization": ["Conv"],
+    "MinimumRealRange": 1e-4,  # Or a dead channel's scale would be 0 in float16.
+}
+
+
+def add_variants(
+    bundle: Bundle, dataset: Dataset | None, precisions: Sequence[Precision], most_snippets: int
+) -> Bundle:
+    """Scores fp32 and each of `precisions` on the validation videos, through onnxruntime."""
+    lower = [name for name in PRECISIONS if name in precisions and name != "fp32"]
+    reason = _why_unscorable(dataset) if dataset else "a model for features has no encoder"
+    if reason or not dataset:
+        return dataclasses.replace(bundle, not_offered=dict.fromkeys(lower, reason))
+    validation = Validation(_within(dataset.validation, most_snippets), dataset.classes)
+    if not (is_whole := (count := len(validation.videos)) == len(dataset.validation)):
+        log.info(f"Scoring on {count} validation videos, with the thresholds from training.")
+    exact = _scored(bundle, "fp32", validation, calibrates=False)
+    bundle = dataclasses.replace(bundle, variants={"fp32": exact})
+    if lower:
+        _write_graphs(bundle, _calibration_snippets(bundle, dataset.training), lower)
+    trial = dataclasses.replace(bundle, variants=dict.fromkeys(PRECISIONS, exact)).sealed()
+    for precision in lower:
+        variant = _scored(trial, precision, validation, calibrates=is_whole)
+        if unfit := _why_unfit(precision, variant, exact):
+            (bundle.path / ENCODERS[precision]).unlink()
+            bundle.not_offered[precision] = unfit
+        else:
+            bundle.variants[precision] = variant
+    return bundle.sealed()
+
+
+def _within(videos: Sequence[VideoRecord], most_snippets: int) -> list[VideoRecord]:
+    """A fixed random choice of whole videos, which has an action if any video has."""
+    shuffled = [videos[index] for index in np.random.default_rng(0).permutation(len(videos))]
+    counts = np.cumsum([video.source.snippets for video in shuffled])
+    with_action = next((index for index, video in enumerate(shuffled) if video.labels.actions), 0)
+    return shuffled[: max(with_action + 1, int(np.sum(counts <= most_snippets)))]
+
+
+def _why_unscorable(dataset: Dataset) -> str:
+    if not any(video.labels.actions for video in dataset.validation):
+        return "no validation video has an action to score it on"
+    for path in (cast(Shard, video.source).path for video in dataset.videos):
+        with contextlib.suppress(InputError, OSError):
+            if path.is_file():
+                continue
+        return f"the run's shards, which it is scored on, are gone or out of reach ({path})"
+    return ""
+
+
+def _calibration_snippets(bundle: Bundle, videos: Sequence[VideoRecord]) -> list[np.ndarray]:
+    """Every other one is from an action, where the motion is largest."""
+    rng, snippets, sampling = np.random.default_rng(0), [], cast(Sampling, bundle.sampling)
+    actions = [(video, span) for video in videos for span in video.actions.spans]
+    for number in range(_CALIBRATION_SNIPPETS):
+        if number % 2:
+            video = videos[int(rng.integers(len(videos)))]
+            span = np.array([0, video.source.snippets])
+        else:
+            video, span = actions[rng.integers(len(actions))]
+        pair = np.clip(int(rng.uniform(*span)) - np.array([1, 0]), 0, video.source.snippets - 1)
+        samples = cast(Shard, video.source).read_at(pair.tolist(), sampling.flow)
+        _, last = make_snippets(samples, sampling, bundle.modalities)
+        snippets.append(last.pixels)
+    return snippets
+
+
+def _why_unfit(precision: Precision, variant: Variant, exact: Variant) -> str | None:
+    for mode, before in exact.average_map.items():
+        if not (after := variant.average_map[mode]) >= before - _LARGEST_LOSS[precision]:
+            return f"its average mAP is {after:.1%} against {before:.1%}, in {mode} mode"
+    if not variant.tolerance <= _LOOSEST_TOLERANCE:
+        return "it differs from Keras by too much for a self-check to tell a broken engine"
+    return None
+
+
+def _write_graphs(
+    bundle: Bundle, snippets: list[np.ndarray], precisions: Sequence[Precision]
+) -> None:
+    model = onnx.load(bundle.path / ENCODERS["fp32"])
+    seen = calibrate(model, progress("Calibrating", None, "snippet", iterable=snippets))
+    for precision in precisions:
+        if precision == "int8":
+            converted = to_int8(model, seen, snippets)
+        else:
+            converted = to_float16(model, seen)
+        onnx.checker.check_model(converted, full_check=True)
+        onnx.save(converted, bundle.path / ENCODERS[precision])
+
+
+def _scored(
+    bundle: Bundle, precision: Precision, validation: Validation, calibrates: bool
+) -> Variant:
+    layout, variant, videos, responses = (
+        bundle.layout,
+        bundle.variant(precision),
+        validation.videos,
+        {},
+    )
+    tolerance, thresholds, maps = variant.tolerance, {**variant.thresholds}, {}
+    with contextlib.closing(OnnxRuntimeBackend(bundle, precision)) as backend:
+        for video in progress(f"Scoring {precision}", len(videos), "video", iterable=videos):
+            batches = prefetched(video.source.inputs(bundle.sampling, bundle.modalities), BATCH)
+            features = video.chunks(backend.encode(np.stack(batch)) for batch in batches)
+            responses[video.name] = list(respond(features, backend.respond, bundle.state_shape))
+        if precision != "fp32":
+            error = np.max(list(encoder_errors(backend, bundle, Reference.load(bundle)).values()))
+            allowed = _DEVICE_ALLOWANCE[precision] * error
+            tolerance = float(np.maximum(_LEAST_TOLERANCE[precision], allowed))
+
+    def events(mode: Mode, video: VideoRecord) -> Iterator[Event]:
+        return find_events(responses[video.name], layout, mode, WHOLE_CURVE_SCORE)
+
+    def warnings(threshold: float, video: VideoRecord) -> Iterator[Event]:
+        for origin_s, chunks in itertools.groupby(responses[video.name], lambda c: c.origin_s):
+            reporter = Reporter(video.name, origin_s, layout, thresholds["stream"], threshold)
+            reports = (report for chunk in chunks for report in reporter.push(*chunk[:2]))
+            yield from (report for report in reports if report.state == "started")
+
+    def start_f1(threshold: float) -> float:
+        found = validation.found(functools.partial(warnings, threshold))
+        return score_starts(validation.truth, found).f1
+
+    for mode in MODES:
+        chosen, scores = validation.score(functools.partial(events, mode))
+        thresholds[mode], maps[mode] = (
+            chosen if calibrates else thresholds[mode],
+            scores.average_map or 0,
+        )
+    return Variant(thresholds, max(_START_THRESHOLDS, key=start_f1), tolerance, maps)
 
 
 @dataclasses.dataclass
@@ -42,7 +207,9 @@ class Activations:
 
 def calibrate(model: onnx.ModelProto, snippets: Iterable[np.ndarray]) -> dict[str, Activations]:
     """Runs a float32 encoder, and watches what goes into and out of each convolution."""
-    names = sorted({name for own in _convolutions(model) for name in (own.input[0], *own.output)})
+    names = sorted(
+        {name for node in _convolutions(model) for name in (node.input[0], *node.output)}
+    )
     probe = copy.deepcopy(model)
     probe.graph.output.extend(onnx.ValueInfoProto(name=name) for name in names)
     session, seen = onnx_session(probe.SerializeToString()), dict[str, Activations]()
@@ -50,15 +217,17 @@ def calibrate(model: onnx.ModelProto, snippets: Iterable[np.ndarray]) -> dict[st
         for name, values in zip(names, session.run(names, {"snippets": pixels[None]}), strict=True):
             rows = values.reshape(values.shape[1], -1)
             channels, positions = rows.shape
-            own = seen.setdefault(name, Activations(positions, np.zeros((3, channels))))
-            own.largest = max(own.largest, float(abs(rows).max()))
-            own.moments += np.full(channels, positions), rows.sum(1), (rows**2).sum(1)
+            activations = seen.setdefault(name, Activations(positions, np.zeros((3, channels))))
+            activations.largest = max(activations.largest, float(abs(rows).max()))
+            activations.moments += np.full(channels, positions), rows.sum(1), (rows**2).sum(1)
     return seen
 
 
 def to_float16(model: onnx.ModelProto, seen: Mapping[str, Activations]) -> onnx.ModelProto:
     """Keeps in float32 the output, the sums over a picture, and each step that could overflow."""
-    large = {name for name, own in seen.items() if own.largest > _LARGEST_IN_FLOAT16}
+    large = {
+        name for name, activations in seen.items() if activations.largest > _LARGEST_IN_FLOAT16
+    }
     kept = [node.name for node in model.graph.node if large & {*node.input, *node.output}]
     converted = OnnxModel(
         convert_float_to_float16(
@@ -78,7 +247,7 @@ def to_int8(
     The rest becomes float16. MobileNet's channels differ too much in range for most of its layers.
     """
     model = onnx.version_converter.convert_version(model, _OPSET_OF_FLOAT16_SCALES)
-    kernels = {own.name: to_array(own) for own in model.graph.initializer}
+    kernels = {constant.name: to_array(constant) for constant in model.graph.initializer}
     noises = {
         node.name: _noise(seen[node.input[0]], kernels[node.input[1]], seen[node.output[0]])
         for node in _convolutions(model)
@@ -88,7 +257,7 @@ def to_int8(
     batch = {"snippets": np.stack(snippets[:_SNIPPETS_FOR_DRIFT])}
     [expected] = onnx_session(model.SerializeToString()).run(None, batch)
     for share in _SHARES_IN_INT8:
-        quantised = _quantised(model, set(hardiest[: round(share * len(hardiest))]), seen)
+        quantised = _quantised(model, hardiest[: max(1, round(share * len(hardiest)))], snippets)
         [actual] = onnx_session(quantised.SerializeToString()).run(None, batch)
         if np.mean((actual - expected) ** 2) <= _LARGEST_DRIFT**2 * expected.var(axis=0).mean():
             break
@@ -103,30 +272,23 @@ def _noise(inputs: Activations, kernel: np.ndarray, outputs: Activations) -> flo
 
 
 def _quantised(
-    model: onnx.ModelProto, convolutions: set[str], seen: Mapping[str, Activations]
+    model: onnx.ModelProto, convolutions: list[str], snippets: Sequence[np.ndarray]
 ) -> onnx.ModelProto:
     """Puts Q/DQ pairs on their inputs and kernels: signed and symmetric, as TensorRT requires."""
-    model, nodes, paired = copy.deepcopy(model), [], set()
-    graph = model.graph
-    constants = {own.name: own for own in graph.initializer}
-    for node in graph.node:
-        for index, name in enumerate(node.input[:2] if node.name in convolutions else ()):
-            node.input[index] = f"{name}/rounded"
-            if name in paired:
-                continue
-            paired.add(name)
-            step = _steps(to_array(constants[name])) if index else seen[name].largest / _LEVELS
-            step = np.asarray(np.maximum(step, 1e-7), np.float32)
-            grid = {f"{name}/step": step, f"{name}/zero": np.zeros_like(step, np.int8)}
-            constants |= {key: from_array(value, key) for key, value in grid.items()}
-            for operator, source, result in (
-                ("QuantizeLinear", name, f"{name}/int8"),
-                ("DequantizeLinear", f"{name}/int8", f"{name}/rounded"),
-            ):
-                nodes.append(make_node(operator, [source, *grid], [result], result, axis=0))
-        nodes.append(node)
-    graph.CopyFrom(make_graph(nodes, graph.name, graph.input, graph.output, [*constants.values()]))
-    return model
+    # tf2onnx has folded what it can, so the quantiser need not advise that.
+    onnx.helper.set_model_props(model, {"onnx.quant.pre_process": "onnxruntime.quant"})
+    batches = ({"snippets": pixels[None]} for pixels in snippets)
+    with tempfile.TemporaryDirectory() as scratch:
+        quantize_static(
+            copy.deepcopy(model),
+            path := Path(scratch, "int8.onnx"),
+            types.SimpleNamespace(get_next=lambda: next(batches, None)),
+            op_types_to_quantize=["Conv"],
+            nodes_to_quantize=convolutions,
+            per_channel=True,
+            extra_options=_AS_TENSORRT_REQUIRES,
+        )
+        return onnx.load(path)
 
 
 def _steps(kernel: np.ndarray) -> np.ndarray:

@@ -1,17 +1,49 @@
-"""Finds what is odd in labels, before any training."""
+"""Checks labels before any training: against the videos that are there, and for oddities."""
 
 import collections
 import hashlib
 import math
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
 
-from ssn_tf.core.errors import listing
-from ssn_tf.labels.labels import LabelledVideo, class_names, subset_key
+from ssn_tf.core.errors import InputError, listing, log
+from ssn_tf.core.remote import Place
+from ssn_tf.labels.schema import LabelledVideo, class_names, subset_key
+from ssn_tf.video.discovery import match_names
 
 _FEWEST_SNIPPETS = 2
 _FEWEST_ACTIONS = 5
 _BYTES_COMPARED = 1_000_000
+
+
+def locate(
+    videos: Sequence[LabelledVideo], ids: Collection[str], folder: Place, skip_missing: bool = False
+) -> dict[str, str]:
+    """The id of each labelled video, by its name. Each must be among the `ids`, or be skipped."""
+    found = match_names([video.name for video in videos], ids)
+    missing = [video.name for video in videos if video.name not in found]
+    if missing and not (skip_missing and found):
+        raise InputError(
+            f"{len(missing)} labelled videos are not in {folder}: {listing(missing)}. Add them, or "
+            "correct their labels"
+            + (", or go on without them with --skip_missing." if found else ".")
+        )
+    if missing:
+        log.warning(
+            f"Skipping {len(missing)} of {len(videos)} labelled videos, which are not in {folder}: "
+            f"{', '.join(missing)}."
+        )
+    return found
+
+
+def name_unlabelled(videos: Sequence[LabelledVideo], ids: Collection[str]) -> None:
+    """Says which videos the labels do not mention. They are not taken for background."""
+    mentioned = match_names([video.name for video in videos], ids).values()
+    if skipped := sorted(set(ids) - set(mentioned)):
+        log.warning(
+            f"Skipping {len(skipped)} videos that the labels do not mention: {listing(skipped)}. "
+            "To use one as background, give it a row with no start, end or label."
+        )
 
 
 def oddities(
@@ -20,7 +52,7 @@ def oddities(
     alike = collections.defaultdict(list)
     for name in class_names(videos):
         alike["".join(name.casefold().replace("_", " ").replace("-", " ").split())].append(name)
-    for names in (own for own in alike.values() if len(own) > 1):
+    for names in (spellings for spellings in alike.values() if len(spellings) > 1):
         yield f"{listing(map(repr, names))} differ only in case or spacing, but are not one class."
 
     odd = collections.defaultdict[str, list[str]](list)
@@ -40,7 +72,7 @@ def oddities(
 
     counts = collections.Counter(action.label for video in training for action in video.actions)
     if rare := [
-        f"{own} ({counts[own]})" for own in class_names(videos) if counts[own] < _FEWEST_ACTIONS
+        f"{name} ({counts[name]})" for name in class_names(videos) if counts[name] < _FEWEST_ACTIONS
     ]:
         yield f"Too rare to learn, with under {_FEWEST_ACTIONS} training actions: {listing(rare)}."
 
@@ -61,7 +93,7 @@ def copies_across_subsets(
 ) -> Iterator[str]:
     """Files of one size that begin alike. A video that was trained on flatters any score."""
     by_size = collections.defaultdict(list)
-    for video in (own for own in videos if own.name in files):
+    for video in (video for video in videos if video.name in files):
         by_size[files[video.name].stat().st_size].append(video)
     copies = collections.defaultdict(list)
     for size, rivals in by_size.items():

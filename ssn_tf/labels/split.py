@@ -5,9 +5,11 @@ import dataclasses
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
+import numpy as np
+
 from ssn_tf.core.errors import InputError, listing
-from ssn_tf.core.files import fingerprint
-from ssn_tf.labels.labels import ALL, TRAINING, VALIDATION, LabelledVideo, class_names, subset_key
+from ssn_tf.core.io import fingerprint
+from ssn_tf.labels.schema import ALL, TRAINING, VALIDATION, LabelledVideo, class_names, subset_key
 
 _HELD_OUT_SHARE = 0.25
 _STARTS_RECORDED = 6
@@ -49,22 +51,25 @@ class SplitRecord:
         self, videos: Iterable[LabelledVideo], content_ids: Mapping[str, str]
     ) -> dict[str, str]:
         """Which of the two each video was in, by name. Those that are new are left out."""
-        by_content, by_file_name = {}, collections.defaultdict(list)
+        by_content, by_starts, by_file_name = {}, {}, collections.defaultdict(list)
         for subset in (VALIDATION, TRAINING):  # A video that was in both was learnt from.
             for name, entry in getattr(self, subset).items():
-                by_content[entry["content_id"]] = subset
+                if entry["content_id"]:
+                    by_content[entry["content_id"]] = subset
+                elif len(entry["starts_s"]) > 1:  # Format 1 knows a renamed file only by these.
+                    by_starts[tuple(entry["starts_s"])] = subset
                 by_file_name[_file_name(name)].append((name.casefold(), subset, entry))
 
         def subset_of(video: LabelledVideo) -> str | None:
             content_id, name = content_ids.get(video.name), video.name.casefold()
-            if content_id and content_id in by_content:
+            if content_id in by_content:
                 return by_content[content_id]
-            alike = by_file_name[_file_name(name)]
-            found, starts_s = None, set(_starts_s(video))
+            alike, starts_s = by_file_name[_file_name(name)], _starts_s(video)
+            found = by_starts.get(tuple(starts_s[:_STARTS_RECORDED]))
             for known, subset, entry in [each for each in alike if each[0] == name] or alike:
-                recorded_s = set(entry["starts_s"])
-                has_same_labels = len(recorded_s & starts_s) > len(recorded_s) // 3
-                is_unproven = not (content_id and entry["content_id"] and recorded_s and starts_s)
+                distances_s = abs(np.subtract.outer(entry["starts_s"], starts_s))
+                has_same_labels = (distances_s < 0.1).any(axis=1).sum() > len(distances_s) // 3
+                is_unproven = not (content_id and entry["content_id"] and distances_s.size)
                 is_same_path = f"/{name}".endswith(f"/{known}") or f"/{known}".endswith(f"/{name}")
                 if has_same_labels or (is_same_path and is_unproven):
                     found = subset

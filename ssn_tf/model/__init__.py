@@ -1,1 +1,6 @@
-"""The network, in Keras: encoder, causal block, STPP, heads and losses."""
+"""The network, in Keras: backbones, the temporal model, STPP, heads and losses."""
+
+from typing import Any
+
+Tensor = Any  # A tensor of whichever library Keras runs on.
+Shape = tuple[Any, ...]

@@ -6,7 +6,7 @@ import keras
 import numpy as np
 from keras import ops
 
-from ssn_tf.model.types import Shape, Tensor
+from ssn_tf.model import Shape, Tensor
 
 REGRESSION_UNIT = 0.2  # About the spread of the targets, so that the head learns numbers near 1.
 
@@ -51,7 +51,7 @@ class Heads(keras.layers.Layer):
         """[batch, N, parts, C] to float32 logits [batch, N, K + 1] and [.., K], and [.., K, 2]."""
         parts = ops.unstack(pooled, axis=2)
         course, pyramid = (
-            ops.concatenate(own, -1) for own in (parts[: self.activity_parts], parts)
+            ops.concatenate(seen, -1) for seen in (parts[: self.activity_parts], parts)
         )
         regression = ops.stack(ops.split(self.regression(pyramid), self.classes, axis=-1), axis=-2)
         return {
@@ -63,7 +63,7 @@ class Heads(keras.layers.Layer):
     def folded(self) -> tuple[np.ndarray, np.ndarray]:
         """The heads as one per-snippet matrix [C, R] (Eq. 4), and the biases to add after pooling.
 
-        `Readout` describes the order of both.
+        `HeadLayout` describes the order of both.
         """
         activity, activity_bias = self.activity.get_weights()
         completeness, completeness_bias = self.completeness.get_weights()

@@ -4,9 +4,9 @@ from collections.abc import Callable, Mapping
 
 from keras import ops
 
-from ssn_tf.data.windows import POSITIVE_IOU
+from ssn_tf.core.anchors import POSITIVE_IOU
+from ssn_tf.model import Tensor
 from ssn_tf.model.heads import REGRESSION_UNIT, Heads
-from ssn_tf.model.types import Tensor
 
 _BACKGROUND_IOU = 0.05
 _COMPLETE_IOU = 0.9
@@ -30,7 +30,7 @@ def sparse_losses(
         complete: [batch], true for the positives. The other actions are incomplete.
         regression_targets: [batch, 2].
         heads: Says which of them are switched on.
-        hardest: Marks, among some examples, the one in so many with the highest loss.
+        hardest: OHEM. Marks, among some examples, the one in so many with the highest loss.
         incomplete_is_active: Whether incomplete proposals enter the activity loss.
     """
     incomplete = ops.logical_and(labels > 0, ops.logical_not(complete))

@@ -2,13 +2,17 @@
 
 import dataclasses
 from collections.abc import Mapping, Sequence
+from pathlib import Path
 from typing import Any
 
 import keras
 import numpy as np
+import safetensors.numpy
 from keras import ops
 
-from ssn_tf.model.types import Shape, Tensor
+from ssn_tf.core.errors import InputError
+from ssn_tf.model import Shape, Tensor
+from ssn_tf.model.backbones import BACKBONES
 
 Weights = Mapping[str, np.ndarray]
 
@@ -67,13 +71,18 @@ class Pretrained:
     epsilon: float = 1e-5
     folded: bool = False  # Moves each norm's scale into its kernel, which changes only training.
 
+    @property
+    def layers(self) -> Any:
+        """Keras's, for the backbones, whose table must import without it."""
+        return keras.layers
+
     def stem(self, images: Tensor, name: str, norm: str, activation: str, pad: bool) -> Tensor:
         """The first convolution, of stride 2, on pixels from 0 to 255.
 
         For other than three channels, each gets the mean of the colours' kernels, as in temporal
         segment networks (Wang et al., 2016), and 128 stands for nothing.
         """
-        mean, deviation = (255 * np.array(own) for own in (self.mean, self.deviation))
+        mean, deviation = (255 * np.array(values) for values in (self.mean, self.deviation))
         kernel = self.weights[f"{name}.weight"] * (deviation.mean() / deviation)[:, None, None]
         _, _, width, channels = images.shape
         if channels != 3:
@@ -126,3 +135,18 @@ class Pretrained:
         layer.scale.assign(gain * (np.ones_like(scale) if self.folded else scale))
         layer.bias.assign(bias)
         return x
+
+
+def load_encoder(encoder: str, weights: Path, shape: Shape, name: str) -> keras.Model:
+    """Images [N, *shape] from 0 to 255, to features [N, D]."""
+    backbone, images = BACKBONES[encoder], keras.Input(shape, name="images")
+    try:
+        features = backbone.build(
+            images, Pretrained(safetensors.numpy.load_file(weights), **backbone.settings)
+        )
+    except (safetensors.SafetensorError, KeyError, ValueError) as error:
+        raise InputError(
+            f"{weights} does not hold timm's weights for {encoder} ({error!r}). "
+            "Check --encoder and --encoder_weights."
+        ) from error
+    return keras.Model(images, features, name=name)

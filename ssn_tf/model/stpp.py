@@ -8,7 +8,7 @@ import keras
 from keras import ops
 
 from ssn_tf.core.pyramid import Pyramid
-from ssn_tf.model.types import Tensor
+from ssn_tf.model import Tensor
 
 _SLIVER = 1e-3  # Of a snippet. Rounding must not bring a neighbour into a maximum.
 
@@ -55,5 +55,5 @@ class STPP(keras.layers.Layer):
         return highest * ops.cast(ops.any(touched, axis=3), self.compute_dtype)
 
     def get_config(self) -> dict[str, Any]:
-        own = {"look_ahead": self.look_ahead, "pooling": self.pooling}
-        return {**super().get_config(), "pyramid": dataclasses.asdict(self.pyramid), **own}
+        settings = {"look_ahead": self.look_ahead, "pooling": self.pooling}
+        return {**super().get_config(), "pyramid": dataclasses.asdict(self.pyramid), **settings}

@@ -3,13 +3,16 @@
 import csv
 import html
 import io
+import itertools
+import mimetypes
+import os
+import urllib.parse
 from collections.abc import Collection, Sequence
 from pathlib import Path
 
-from ssn_tf.core.files import write_text
+from ssn_tf.core.io import atomic_write, write_text
 from ssn_tf.core.segments import Event
-from ssn_tf.labels.elan import printable, write_eaf
-from ssn_tf.outputs.names import path_for
+from ssn_tf.outputs.files import path_for
 from ssn_tf.scoring.results import Results, write_results
 from ssn_tf.video.decode import first_frame_s
 
@@ -30,7 +33,9 @@ def write_output(output: Path, results: Results) -> None:
     would be learnt as background.
     """
     suffix, count = output.suffix.lower(), len(results.events) + len(results.unfinished)
-    whole = {name: own for name, own in results.events.items() if name not in results.failures}
+    whole = {
+        name: events for name, events in results.events.items() if name not in results.failures
+    }
     if suffix == ".csv":
         write_text(output, _csv(whole, results))
     elif suffix == ".vtt":
@@ -55,12 +60,12 @@ def _csv(found: dict[str, list[Event]], results: Results) -> str:
         writer.writerows(
             [
                 video,
-                round(own.start_s, 3),
-                round(own.end_s, 3),
-                _as_text(own.label),
-                round(own.score, 4),
+                round(event.start_s, 3),
+                round(event.end_s, 3),
+                _as_text(event.label),
+                round(event.score, 4),
             ]
-            for own in sorted(events, key=lambda own: own.start_s)
+            for event in sorted(events, key=lambda event: event.start_s)
         )
         if not events:
             writer.writerow([video, "", "", "", ""])
@@ -88,3 +93,28 @@ def _vtt(events: Sequence[Event], video: Path | None) -> str:
 def _clock(seconds: float) -> str:
     minutes, ms = divmod(round(seconds * 1000), 60_000)
     return f"{minutes // 60:02}:{minutes % 60:02}:{ms / 1000:06.3f}"
+
+
+def write_eaf(path: Path, events: Sequence[Event], video: Path | None) -> None:
+    """A tier for each class, and more where its events overlap, which one tier does not allow."""
+    from pympi.Elan import Eaf
+
+    document, free_from_ms = Eaf(author="ssn_tf"), dict[str, int]()
+    if video:
+        relative = urllib.parse.quote(Path(os.path.relpath(video, path.parent)).as_posix())
+        kind = mimetypes.guess_type(video.name)[0] or "video/*"
+        document.add_linked_file(video.absolute().as_uri(), f"./{relative}", kind)
+    for event in sorted(events, key=lambda event: event.start_s):
+        label, start_ms = " ".join(printable(event.label).split()), round(event.start_s * 1000)
+        names = (label + f" ({number})" * (number > 1) for number in itertools.count(1))
+        tier = next(name for name in names if free_from_ms.get(name, 0) <= start_ms)
+        if tier not in document.tiers:
+            document.add_tier(tier)
+        free_from_ms[tier] = max(start_ms + 1, round(event.end_s * 1000))
+        document.add_annotation(tier, start_ms, free_from_ms[tier], label)
+    with atomic_write(path) as draft:
+        document.to_file(str(draft))
+
+
+def printable(text: str) -> str:
+    return "".join(character if character.isprintable() else " " for character in text)

@@ -7,6 +7,7 @@ import heapq
 import importlib.resources
 import json
 import os
+import tempfile
 import urllib.parse
 from collections.abc import Mapping, Sequence
 from pathlib import Path
@@ -14,35 +15,38 @@ from typing import Any
 
 import numpy as np
 
-from ssn_tf.core.files import begins_with, write_text
-from ssn_tf.core.log import log
-from ssn_tf.labels.labels import LabelledVideo
-from ssn_tf.outputs.palette import colours
-from ssn_tf.outputs.previews import make_previews
-from ssn_tf.scoring.errors import KINDS, Outcome, outcomes
-from ssn_tf.scoring.matching import Matches, match
-from ssn_tf.scoring.metrics import OPERATING_TIOU, Scores
-from ssn_tf.scoring.selection import Selection
+from ssn_tf.core.errors import InputError, log, progress
+from ssn_tf.core.grid import Grid
+from ssn_tf.core.io import begins_with, write_text
+from ssn_tf.labels.schema import LabelledVideo
+from ssn_tf.outputs.render import colours
+from ssn_tf.scoring.evaluation import Selection
+from ssn_tf.scoring.matching import KINDS, OPERATING_TIOU, Matches, Outcome, match, outcomes
+from ssn_tf.scoring.metrics import Scores
 from ssn_tf.scoring.summary import scores_json
+from ssn_tf.video.decode import measure_duration_s, upright_frames
+from ssn_tf.video.encode import video_writer
 
 _MOST_WEAK_EVENTS, _MOST_EVENTS = 200, 2000  # In one video's timeline.
 _WORST_OF_A_KIND = 8
 _CURVE_POINTS = 200
 
 Json = dict[str, Any]
+_SIDE, _FPS = 320, 15
+_MOST_BYTES = 100_000_000
 
 
 def write_report(path: Path, chosen: Selection, scores: Scores | None, minutes: float) -> None:
     """Without `scores` there are no labels to judge by. `minutes` of video go into the page."""
     passing = {
-        name: [own for own in events if own.score >= chosen.thresholds.get(own.label, 0)]
+        name: [event for event in events if event.score >= chosen.thresholds.get(event.label, 0)]
         for name, events in chosen.found.items()
     }
     judged = {
         video.name: list(outcomes(video.actions, passing.get(video.name, ())))
         for video in (chosen.videos if scores else ())
     }
-    interest = {name: sum(own.kind != "correct" for own in judged[name]) for name in judged}
+    interest = {name: sum(outcome.kind != "correct" for outcome in judged[name]) for name in judged}
     interest = interest or {name: len(events) for name, events in passing.items()}
     files = {name: file for name, file in chosen.files.items() if file.is_file()}
     order = sorted(files, key=lambda name: -interest.get(name, 0))
@@ -53,10 +57,10 @@ def write_report(path: Path, chosen: Selection, scores: Scores | None, minutes: 
         )
 
     videos = [_video(video, chosen, judged.get(video.name, [])) for video in chosen.videos]
-    for video in (own for own in videos if own["name"] in files.keys() - previews.keys()):
+    for video in (video for video in videos if video["name"] in files.keys() - previews.keys()):
         link = Path(os.path.relpath(files[video["name"]], path.parent)).as_posix()
         video["link"] = "./" + urllib.parse.quote(link, errors="surrogateescape")
-    labels = [own[0] for video in videos for own in (*video["actions"], *video["events"])]
+    labels = [row[0] for video in videos for row in (*video["actions"], *video["events"])]
     data = {
         "videos": videos,
         "colours": list(colours([*chosen.thresholds, *labels]).items()),
@@ -100,27 +104,27 @@ def _page(data: Json, previews: Sequence[str | None]) -> str:
 
 def _video(video: LabelledVideo, chosen: Selection, judged: Sequence[Outcome]) -> Json:
     events = chosen.found.get(video.name, ())
-    strong = sum(own.score >= chosen.thresholds.get(own.label, 0) for own in events)
+    strong = sum(event.score >= chosen.thresholds.get(event.label, 0) for event in events)
     shown = heapq.nlargest(
         min(strong + _MOST_WEAK_EVENTS, _MOST_EVENTS),
         events,
-        key=lambda own: (own.score >= chosen.thresholds.get(own.label, 0), own.score),
+        key=lambda event: (event.score >= chosen.thresholds.get(event.label, 0), event.score),
     )
-    kinds = {own.event or own.action: own.kind for own in judged}
-    ends_s = [own.end_s for own in video.actions] + [own.end_s for own in events]
+    kinds = {outcome.event or outcome.action: outcome.kind for outcome in judged}
+    ends_s = [action.end_s for action in video.actions] + [event.end_s for event in events]
     return {
         "name": video.name,
         "duration": chosen.durations_s.get(video.name) or max(ends_s, default=0) or 1,
         "labelled": video.labelled,
         "hidden": len(events) - len(shown),
-        "mistakes": sum(own.kind != "correct" for own in judged),
-        "actions": [[*_span(own), kinds.get(own)] for own in video.actions],
-        "events": [[*_span(own), kinds.get(own), round(own.score, 6)] for own in shown],
+        "mistakes": sum(outcome.kind != "correct" for outcome in judged),
+        "actions": [[*_span(action), kinds.get(action)] for action in video.actions],
+        "events": [[*_span(event), kinds.get(event), round(event.score, 6)] for event in shown],
     }
 
 
-def _span(own: Any) -> tuple[str, float, float]:
-    return own.label, round(own.start_s, 3), round(own.end_s, 3)
+def _span(timed: Any) -> tuple[str, float, float]:
+    return timed.label, round(timed.start_s, 3), round(timed.end_s, 3)
 
 
 def _accuracy(chosen: Selection, scores: Scores, judged: Mapping[str, Sequence[Outcome]]) -> Json:
@@ -128,12 +132,13 @@ def _accuracy(chosen: Selection, scores: Scores, judged: Mapping[str, Sequence[O
     borders_s = (
         np.unique(np.percentile(lengths_s, [33.3, 66.7]).round(2)) if lengths_s else np.zeros(0)
     )
-    everything = [(name, outcome) for name, own in judged.items() for outcome in own]
+    everything = [(name, outcome) for name, judgements in judged.items() for outcome in judgements]
     counts = collections.Counter(
-        (own.kind, int(np.searchsorted(borders_s, own.length_s))) for _, own in everything
+        (outcome.kind, int(np.searchsorted(borders_s, outcome.length_s)))
+        for _, outcome in everything
     )
     worst = sorted(
-        everything, key=lambda own: -(own[1].event.score if own[1].event else own[1].length_s)
+        everything, key=lambda pair: -(pair[1].event.score if pair[1].event else pair[1].length_s)
     )
     figures = scores_json(scores)
     matches = match(chosen.truth, chosen.found, [OPERATING_TIOU])
@@ -141,19 +146,19 @@ def _accuracy(chosen: Selection, scores: Scores, judged: Mapping[str, Sequence[O
     return {
         **figures,
         "classes": [
-            {"name": name, **own, "curve": _curve(matches[name])}
-            for name, own in figures["classes"].items()
+            {"name": name, **of_class, "curve": _curve(matches[name])}
+            for name, of_class in figures["classes"].items()
         ],
         "caveat": chosen.caveat,
-        "delays": [own.tolist() for own in delays],
+        "delays": [column.tolist() for column in delays],
         "borders": borders_s.tolist(),
         "kinds": [
             {
                 "name": kind,
                 "counts": [counts[kind, number] for number in range(len(borders_s) + 1)],
                 "worst": [
-                    [name, *_span(own.event or own.action)]
-                    for name, own in [pair for pair in worst if pair[1].kind == kind][
+                    [name, *_span(outcome.event or outcome.action)]
+                    for name, outcome in [pair for pair in worst if pair[1].kind == kind][
                         :_WORST_OF_A_KIND
                     ]
                 ],
@@ -172,3 +177,34 @@ def _curve(matches: Matches) -> list[list[float]]:
     corners = corners[np.unique(np.linspace(0, len(corners) - 1, _CURVE_POINTS).astype(int))]
     hits = is_hit.cumsum()
     return np.stack([hits / matches.actions, hits / ranks], -1)[corners].round(4).tolist()
+
+
+def make_previews(files: Mapping[str, Path], most_s: float) -> dict[str, str]:
+    """WebM in base64, for the videos in their order, as far as `most_s` of them in all."""
+    previews, size = {}, 0
+    with tempfile.TemporaryDirectory() as scratch:
+        path = Path(scratch, "preview.webm")
+        for name in progress("Copying videos into the page", len(files), "video", iterable=files):
+            try:
+                if (
+                    most_s > 0
+                    and size < _MOST_BYTES
+                    and (measure_duration_s(files[name]) or 0) <= most_s
+                ):
+                    most_s -= _write_preview(files[name], path)
+                    previews[name] = base64.b64encode(path.read_bytes()).decode()
+                    size += len(previews[name])
+            except InputError as error:
+                log.warning(f"The report will not play {name}: {error}")
+    return previews
+
+
+def _write_preview(video: Path, path: Path) -> float:
+    """Returns its duration. Its times are the detector's, whatever the original's clock says."""
+    shown = -1
+    with video_writer(path, _FPS) as write:
+        for frame in upright_frames(video, most=_SIDE, grid=Grid(_FPS)):
+            if (tick := int(frame.time_s * _FPS + 1e-3)) > shown:
+                write(frame.picture(), frame.time_s)
+                shown = tick
+    return frame.end_s

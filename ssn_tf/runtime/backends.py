@@ -1,29 +1,42 @@
 """What runs a bundle's two graphs, and the two ways that need no GPU."""
 
+import abc
 from pathlib import Path
-from typing import Any, Protocol
+from typing import Any
 
 import numpy as np
 
-from ssn_tf.runtime.bundle import SAVED_MODEL, Bundle, Precision
+from ssn_tf.core.errors import import_tensorflow
+from ssn_tf.runtime.bundle import SAVED_MODEL, Bundle, Graph, Precision
 
-BATCH = 32  # The most snippets, or streams, in one run of a graph.
+BATCH = 32  # The most snippets, or sources, in one run of a graph.
+OUTPUTS = {"encoder": ("features",), "temporal": ("responses", "next_state")}
 
 
-class Backend(Protocol):
-    """Its methods take any number of snippets and streams, from any thread."""
+class Backend(abc.ABC):
+    """Its methods take any number of snippets and sources, from any thread."""
 
     name: str
-    precision: Precision
-    batch: int  # The snippets in a call that keep it busiest.
+    batch = BATCH  # The snippets in a call that keep it busiest.
+
+    def __init__(self, bundle: Bundle, precision: Precision) -> None:
+        self.precision, self._graphs = precision, bundle.graphs(precision)
 
     def encode(self, snippets: np.ndarray) -> np.ndarray:
-        """uint8 [N, H, W, C] to features [N, D]."""
+        """uint8 [N, H, W, C] to features [N, D]. Without an encoder, they are the features."""
+        return self._run("encoder", snippets=snippets)[0] if "encoder" in self._graphs else snippets
 
     def respond(self, features: np.ndarray, state: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """Features [streams, time, D] and state to responses [streams, time, R] and state."""
+        """Features [sources, time, D] and state to responses [sources, time, R] and state."""
+        responses, next_state = self._run("temporal", features=features, state=state)
+        return responses, next_state
 
+    @abc.abstractmethod
     def close(self) -> None: ...
+
+    @abc.abstractmethod
+    def _run(self, graph: Graph, **inputs: np.ndarray) -> list[np.ndarray]:
+        """Its `OUTPUTS`, in order."""
 
 
 def onnx_session(graph: Path | bytes) -> Any:
@@ -38,41 +51,30 @@ def onnx_session(graph: Path | bytes) -> Any:
     return onnxruntime.InferenceSession(graph, options, ["CPUExecutionProvider"])
 
 
-class OnnxRuntimeBackend:
-    name, batch = "onnxruntime", BATCH
+class OnnxRuntimeBackend(Backend):
+    name = "onnxruntime"
 
     def __init__(self, bundle: Bundle, precision: Precision = "fp32") -> None:
-        self.precision = precision
-        files = bundle.graphs(precision)
-        self._sessions = {graph: onnx_session(bundle.checked(files[graph])) for graph in files}
-
-    def encode(self, snippets: np.ndarray) -> np.ndarray:
-        return self._sessions["encoder"].run(["features"], {"snippets": snippets})[0]
-
-    def respond(self, features: np.ndarray, state: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        inputs = {"features": features, "state": state}
-        responses, next_state = self._sessions["temporal"].run(["responses", "next_state"], inputs)
-        return responses, next_state
+        super().__init__(bundle, precision)
+        self._sessions = {g: onnx_session(bundle.checked(file)) for g, file in self._graphs.items()}
 
     def close(self) -> None:
         self._sessions.clear()
 
+    def _run(self, graph: Graph, **inputs: np.ndarray) -> list[np.ndarray]:
+        return self._sessions[graph].run(OUTPUTS[graph], inputs)
 
-class SavedModelBackend:
-    name, batch = "savedmodel", BATCH
-    precision: Precision = "fp32"
+
+class SavedModelBackend(Backend):
+    name = "savedmodel"
 
     def __init__(self, bundle: Bundle) -> None:
-        import tensorflow as tf
-
-        self._model = tf.saved_model.load(str(bundle.checked(SAVED_MODEL)))
-
-    def encode(self, snippets: np.ndarray) -> np.ndarray:
-        return self._model.signatures["encoder"](snippets=snippets)["features"].numpy()
-
-    def respond(self, features: np.ndarray, state: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        outputs = self._model.signatures["temporal"](features=features, state=state)
-        return outputs["responses"].numpy(), outputs["next_state"].numpy()
+        super().__init__(bundle, "fp32")
+        self._model = import_tensorflow().saved_model.load(str(bundle.checked(SAVED_MODEL)))
 
     def close(self) -> None:
         self._model = None
+
+    def _run(self, graph: Graph, **inputs: np.ndarray) -> list[np.ndarray]:
+        outputs = self._model.signatures[graph](**inputs)
+        return [outputs[name].numpy() for name in OUTPUTS[graph]]

@@ -3,17 +3,16 @@
 import dataclasses
 from collections.abc import Sequence
 from pathlib import Path
-from typing import Any, Literal, cast, get_args
+from typing import Any, Literal, get_args
 
 import numpy as np
 
 from ssn_tf.core.errors import InputError, listing
-from ssn_tf.core.files import reading_manifest, sha256, write_manifest
+from ssn_tf.core.io import reading_manifest, sha256, write_manifest
 from ssn_tf.labels.split import SplitRecord
-from ssn_tf.runtime.readout import MODES, Mode, Readout
-from ssn_tf.video.feature_files import FEATURE_STREAM, FeatureTiming
-from ssn_tf.video.sampling import Sampling
-from ssn_tf.video.snippets import STREAM_CHANNELS, snippet_shape
+from ssn_tf.runtime.layout import MODES, HeadLayout, Mode
+from ssn_tf.video.features import FEATURE_MODALITY, FeatureTiming
+from ssn_tf.video.sampling import MODALITY_CHANNELS, InputKind, Sampling
 
 FORMAT_VERSION = 2
 MANIFEST = "bundle.json"
@@ -29,7 +28,7 @@ PRECISIONS: tuple[Precision, ...] = get_args(Precision)
 # snippets [N, H, W, C] uint8 -> features [N, D] float32
 ENCODERS = {"fp32": "encoder.onnx", "fp16": "encoder.fp16.onnx", "int8": "encoder.int8.onnx"}
 
-_REMEDY = "Copy the whole folder again, or make it with `python -m ssn_tf.export`."
+_REMEDY = "Copy the whole folder again, or make it with `ssn_tf export`."
 
 
 @dataclasses.dataclass(frozen=True)
@@ -44,7 +43,9 @@ class Variant:
     @classmethod
     def from_json(cls, saved: dict[str, Any], classes: Sequence[str]) -> "Variant":
         by_mode = saved["thresholds"]
-        thresholds = {mode: {own: float(by_mode[mode][own]) for own in classes} for mode in MODES}
+        thresholds = {
+            mode: {name: float(by_mode[mode][name]) for name in classes} for mode in MODES
+        }
         return cls(
             thresholds,
             float(saved["start_threshold"]),
@@ -56,24 +57,20 @@ class Variant:
 @dataclasses.dataclass(frozen=True)
 class Bundle:
     path: Path
-    sampling: Sampling | FeatureTiming
-    streams: tuple[str, ...]
-    readout: Readout
+    sampling: InputKind
+    modalities: tuple[str, ...]
+    layout: HeadLayout
     feature_size: int
-    state_shape: tuple[int, ...]  # For one video stream.
+    state_shape: tuple[int, ...]  # For one source.
     split: SplitRecord | None  # None in format 1.
     variants: dict[Precision, Variant]
     not_offered: dict[Precision, str] = dataclasses.field(default_factory=dict)  # And why.
     checksums: dict[str, str] = dataclasses.field(default_factory=dict)  # SHA-256, by path.
 
     @property
-    def takes_video(self) -> bool:
-        return isinstance(self.sampling, Sampling)
-
-    @property
-    def snippet_shape(self) -> tuple[int, int, int]:
-        """For a bundle that takes video."""
-        return snippet_shape(cast(Sampling, self.sampling).image_size, self.streams)
+    def image_shape(self) -> tuple[int, int, int] | None:
+        """Of the encoder's input, or None for a model that has no encoder."""
+        return self.sampling.image_shape(self.modalities)
 
     @property
     def precision_for_gpus(self) -> Precision:
@@ -94,31 +91,31 @@ class Bundle:
     def graphs(self, precision: Precision) -> dict[Graph, str]:
         """The file of each graph."""
         self.variant(precision)
-        if self.takes_video:
+        if self.image_shape:
             return {"encoder": ENCODERS[precision], "temporal": TEMPORAL}
         return {"temporal": TEMPORAL}
 
-    def new_state(self, streams: int = 1) -> np.ndarray:
-        return np.zeros((streams, *self.state_shape), np.float32)
+    def new_state(self, sources: int = 1) -> np.ndarray:
+        return np.zeros((sources, *self.state_shape), np.float32)
 
     @classmethod
     def load(cls, path: Path) -> "Bundle":
         with reading_manifest(path / MANIFEST, "bundle", FORMAT_VERSION, _REMEDY) as manifest:
             sampling = sampling_from_json(manifest["sampling"])
-            readout = Readout.from_json(manifest, sampling.grid)
-            if unknown := set(manifest["streams"]) - {*STREAM_CHANNELS, FEATURE_STREAM}:
-                raise ValueError(f"unknown streams {unknown}")
+            layout = HeadLayout.from_json(manifest, sampling.grid)
+            if unknown := set(manifest["streams"]) - {*MODALITY_CHANNELS, FEATURE_MODALITY}:
+                raise ValueError(f"unknown modalities {unknown}")
             saved = manifest["precisions"]
             return cls(
                 path,
                 sampling,
                 tuple(manifest["streams"]),
-                readout,
+                layout,
                 int(manifest["feature_size"]),
                 tuple(manifest["state_shape"]),
                 SplitRecord.from_json(manifest.get("split")),
                 {
-                    precision: Variant.from_json(saved[precision], readout.classes)
+                    precision: Variant.from_json(saved[precision], layout.classes)
                     for precision in PRECISIONS
                     if precision in saved or precision == "fp32"
                 },
@@ -137,8 +134,8 @@ class Bundle:
             "precisions": {name: vars(variant) for name, variant in self.variants.items()},
             "not_offered": self.not_offered,
             "sampling": dataclasses.asdict(self.sampling),
-            "streams": self.streams,
-            **self.readout.to_json(),
+            "streams": self.modalities,
+            **self.layout.to_json(),
             "feature_size": self.feature_size,
             "state_shape": self.state_shape,
             "checksums": self.checksums,
@@ -156,5 +153,5 @@ class Bundle:
         return self.path / part
 
 
-def sampling_from_json(saved: dict[str, Any]) -> Sampling | FeatureTiming:
+def sampling_from_json(saved: dict[str, Any]) -> InputKind:
     return Sampling(**saved) if "image_size" in saved else FeatureTiming(**saved)

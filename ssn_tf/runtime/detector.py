@@ -5,23 +5,34 @@ import functools
 import os
 from collections.abc import Iterator, Sequence
 from pathlib import Path
-from typing import Any
+from typing import Any, Literal, get_args
 
 import numpy as np
 
-from ssn_tf.core.errors import require
+from ssn_tf.core.errors import InputError, listing, log, require
+from ssn_tf.core.io import content_id
 from ssn_tf.core.segments import Event
-from ssn_tf.runtime.backends import Backend
+from ssn_tf.runtime.backends import Backend, OnnxRuntimeBackend, SavedModelBackend
 from ssn_tf.runtime.bundle import Bundle, Precision
-from ssn_tf.runtime.choice import BackendName, open_backend
-from ssn_tf.runtime.live.sources import Camera, Feed, Limits
+from ssn_tf.runtime.layout import MODES, Mode
+from ssn_tf.runtime.live.sources import AnySource, Camera, Limits
 from ssn_tf.runtime.live.watch import Watch
-from ssn_tf.runtime.messages import Report
-from ssn_tf.runtime.readout import MODES, Mode
-from ssn_tf.runtime.reporter import Reporter
-from ssn_tf.video.addresses import Source
+from ssn_tf.runtime.reporter import Report, Reporter
+from ssn_tf.runtime.tensorrt.backend import open_tensorrt
+from ssn_tf.runtime.tensorrt.cuda import has_gpu
+from ssn_tf.scoring.results import WHOLE_CURVE_SCORE, Results
 
 Spans = Sequence[tuple[float, float]] | np.ndarray
+BackendName = Literal["auto", "tensorrt", "onnxruntime", "savedmodel"]
+
+
+class Detections(list[Event]):
+    """One video's events, with what `ssn_tf.score` needs to know of how they were found."""
+
+    settings: Results  # The mode, the thresholds, and the videos that the model learnt from.
+    duration_s: float
+    gaps_s: list[tuple[float, float]]
+    content_id: str | None
 
 
 class Detector:
@@ -59,30 +70,56 @@ class Detector:
 
     @property
     def classes(self) -> tuple[str, ...]:
-        return self.bundle.readout.classes
+        return self.bundle.layout.classes
 
     def thresholds(self, mode: Mode, min_score: float | None = None) -> dict[str, float]:
         calibrated = self.bundle.variant(self.backend.precision).thresholds[mode]
         return calibrated if min_score is None else dict.fromkeys(calibrated, min_score)
 
+    def new_results(self, mode: Mode, min_score: float | None) -> Results:
+        return Results({}, mode, self.thresholds(mode), min_score, split=self.bundle.split)
+
     def detect(
         self,
-        source: Camera | Source,
+        source: AnySource,
         *,
         mode: Mode = "offline",
         min_score: float | None = None,
         fps: float | None = None,
         proposals_s: Spans | None = None,
-    ) -> list[Event]:
-        """Every event of a file, in order of start. The arguments are those of `stream`."""
-        events = self.stream(
-            source, mode=mode, min_score=min_score, fps=fps, proposals_s=proposals_s
-        )
-        return sorted(events, key=lambda event: event.start_s)
+    ) -> Detections:
+        """Every event of a recording, in order of start. The arguments are those of `stream`."""
+        camera = Camera.of(source, fps)
+        watch = self.watch(camera, mode=mode, min_score=min_score, fps=fps, proposals_s=proposals_s)
+        found = Detections(sorted(_events(watch), key=lambda event: event.start_s))
+        health, path = watch.health[camera.name], Path(str(camera.source))
+        found.settings = self.new_results(mode, min_score)
+        found.duration_s, found.gaps_s = health.time_s, health.gaps_s
+        found.content_id = content_id(path) if camera.is_file and path.is_file() else None
+        return found
+
+    def scores(
+        self, source: AnySource, *, mode: Mode = "offline", fps: float | None = None
+    ) -> tuple[np.ndarray, np.ndarray]:
+        """The middle of each snippet [time], and each of `classes`' scores there [time, classes].
+
+        A score is that of the best event over that moment, from 0 to 1. So it reaches a threshold
+        exactly where `detect` would report an event.
+        """
+        found = self.detect(source, mode=mode, min_score=WHOLE_CURVE_SCORE, fps=fps)
+        grid = self.bundle.layout.grid
+        stretches_s = np.reshape([0, *np.ravel(found.gaps_s), found.duration_s], (-1, 2))
+        indices = (np.arange(round(grid.snippets(a)), grid.count(b)) for a, b in stretches_s)
+        times_s = np.minimum(grid.seconds(np.concatenate(list(indices)) + 0.5), found.duration_s)
+        scores = np.zeros((len(times_s), len(self.classes)))
+        for event in sorted(found, key=lambda event: event.score):
+            first, stop = np.searchsorted(times_s, [event.start_s, event.end_s])
+            scores[first:stop, self.classes.index(event.label)] = event.score
+        return times_s, scores
 
     def stream(
         self,
-        source: Camera | Source | Feed,
+        source: AnySource,
         *,
         mode: Mode = "stream",
         min_score: float | None = None,
@@ -92,23 +129,21 @@ class Detector:
         """Yields one source's events as they are found. A live one is followed through outages.
 
         Args:
-            source: A video file, a URL that FFmpeg can open, a /dev/video device or a `Feed`; or a
-                .npy file, if the model was trained on features.
+            source: A video file, a URL that FFmpeg can open, a /dev/video device, a `Camera` or a
+                `Feed`. Or frames: uint8 RGB [time, H, W, 3], or an iterable of [H, W, 3]. Or a .npy
+                file, if the model was trained on features.
             mode: "stream" reports an action soon after its end. "offline" waits for more evidence.
             min_score: One threshold, in place of the classes' calibrated ones.
-            fps: The frame rate of the video behind features that are timed by a stride.
+            fps: The rate of frames in memory, or of the video behind features with a stride.
             proposals_s: Starts and ends to score, in place of the model's own candidates. Offline.
         """
-        camera = Camera.of(source)
-        watch = self.watch(camera, mode=mode, min_score=min_score, fps=fps, proposals_s=proposals_s)
-        with contextlib.closing(iter(watch)) as messages:
-            for report in (message for message in messages if isinstance(message, Report)):
-                fields = report.label, report.score, report.start_s, report.end_s, report.emitted_s
-                yield report if camera.is_live and mode == "stream" else Event(*fields)
+        return _events(
+            self.watch(source, mode=mode, min_score=min_score, fps=fps, proposals_s=proposals_s)
+        )
 
     def watch(
         self,
-        *sources: Camera | Source | Feed,
+        *sources: AnySource,
         mode: Mode = "stream",
         min_score: float | None = None,
         fps: float | None = None,
@@ -129,22 +164,52 @@ class Detector:
             raise ValueError(f"mode must be one of {MODES}, not {mode!r}")
         require(proposals_s is None or mode == "offline", "Proposals are for offline mode.")
         require(not early_warning or mode == "stream", "Early warnings are for stream mode.")
-        cameras, readout, proposals = list(map(Camera.of, sources)), self.bundle.readout, None
+        cameras, layout, proposals = (
+            [Camera.of(source, fps) for source in sources],
+            self.bundle.layout,
+            None,
+        )
         for camera in cameras:
             require(
                 mode == "stream" or not camera.cannot_wait,
                 f"{camera.name} is live, so it can be read only in stream mode.",
             )
         if proposals_s is not None:
-            proposals = readout.grid.snippets(np.reshape(proposals_s, (-1, 2)))
+            proposals = layout.grid.snippets(np.reshape(proposals_s, (-1, 2)))
         if start_score is None:
             start_score = self.bundle.variant(self.backend.precision).start_threshold
         new_reporter = functools.partial(
             Reporter,
-            readout=readout,
+            layout=layout,
             thresholds=self.thresholds(mode, min_score),
             start_threshold=start_score if early_warning else None,
             mode=mode,
             proposals=proposals,
         )
         return Watch(self.bundle, self.backend, cameras, mode, new_reporter, Limits(**limits), fps)
+
+
+def _events(watch: Watch) -> Iterator[Event]:
+    """A live source's are `Report`s, which have an id and can give UTC."""
+    with contextlib.closing(iter(watch)) as messages:
+        for report in (message for message in messages if isinstance(message, Report)):
+            fields = report.label, report.score, report.start_s, report.end_s, report.emitted_s
+            yield Event(*fields) if report.utc_offset_s is None else report
+
+
+def open_backend(bundle: Bundle, name: BackendName, precision: Precision | None) -> Backend:
+    """Only "auto" falls back, and it says so. Without a precision: fp16 on a GPU, else fp32."""
+    names = get_args(BackendName)
+    require(name in names, f"There is no back end '{name}'. Choose one of {listing(names)}.")
+    bundle.variant(precision or "fp32")
+    if name == "tensorrt" or (name == "auto" and has_gpu()):
+        try:
+            return open_tensorrt(bundle, precision or bundle.precision_for_gpus)
+        except InputError as error:
+            if name == "tensorrt":
+                raise
+            log.warning(f"There is a GPU, but the CPU will be used. {error}")
+    if name == "savedmodel":
+        require(precision in (None, "fp32"), "The savedmodel back end runs only fp32.")
+        return SavedModelBackend(bundle)
+    return OnnxRuntimeBackend(bundle, precision or "fp32")

@@ -1,15 +1,17 @@
 """Reordered pooling (Eq. 4): scores candidates from the heads' per-snippet responses."""
 
+import itertools
 from typing import Protocol
 
 import numpy as np
 
-from ssn_tf.core.running_sum import RunningSum
+from ssn_tf.core.nms import LOWEST_SCORE, WEAKEST_RIVAL
 from ssn_tf.core.segments import Segments, regress
-from ssn_tf.core.suppression import LOWEST_SCORE, WEAKEST_RIVAL
-from ssn_tf.runtime.readout import Readout
+from ssn_tf.runtime.layout import HeadLayout
 
 LARGEST_STRETCH = 2.0  # Regression is trained on candidates with an IoU of a half or more.
+_START_AND_END = np.array([-1.0, 1.0])
+_CACHED = 32_768  # Sums looked up at once, so that they stay in the processor's cache.
 
 
 class Pooling(Protocol):
@@ -26,21 +28,21 @@ class ReorderedPooling:
     The biases are added after pooling, so they keep their weight where a stage leaves the video.
     """
 
-    def __init__(self, readout: Readout, history: int) -> None:
-        self._readout, self._classes = readout, len(readout.classes)
-        self._activity_bias, self._structure_bias = np.split(readout.bias, [self._classes + 1])
-        self._activity = RunningSum(readout.activity_parts, self._classes + 1, history)
-        self._structure = RunningSum(len(readout.pyramid), 3 * self._classes, history)
+    def __init__(self, layout: HeadLayout, history: int) -> None:
+        self._layout, self._classes = layout, len(layout.classes)
+        self._activity_bias, self._structure_bias = np.split(layout.bias, [self._classes + 1])
+        self._activity = PrefixSum(layout.activity_parts, self._classes + 1, history)
+        self._structure = PrefixSum(len(layout.pyramid), 3 * self._classes, history)
         self.snippets = 0
 
     def extend(self, responses: np.ndarray) -> None:
-        activity, structure, _ = self._readout.split(responses)
+        activity, structure, _ = self._layout.split(responses)
         self._activity.extend(activity)
         self._structure.extend(structure)
         self.snippets += len(responses)
 
     def activity_logits(self, spans: np.ndarray) -> np.ndarray:
-        course = self._parts(spans)[:, : self._readout.activity_parts]
+        course = self._parts(spans)[:, : self._layout.activity_parts]
         return self._activity.pooled(course) + self._activity_bias
 
     def structure(self, spans: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
@@ -49,7 +51,7 @@ class ReorderedPooling:
         return pooled[:, :classes], pooled[:, classes:].reshape(len(spans), classes, 2)
 
     def _parts(self, spans: np.ndarray) -> np.ndarray:
-        return self._readout.pyramid.parts(spans, self._readout.geometry.look_ahead)
+        return self._layout.pyramid.parts(spans, self._layout.anchors.look_ahead)
 
 
 def activity(pooling: Pooling, spans: np.ndarray) -> np.ndarray:
@@ -83,3 +85,51 @@ def score_spans(
     moved = np.clip(moved, 0, limits[index, None])
     inside = moved[:, 1] > moved[:, 0]
     return Segments(moved, classes, scores[rows, classes])[inside], index[inside]
+
+
+class PrefixSum:
+    """Prefix sums over the recent rows of a signal for each part, which is zero outside its rows.
+
+    The sums are float64 and are added up in order, so they do not depend on the chunks that
+    the rows came in, and a year of rows costs less precision than the network's float32.
+    """
+
+    def __init__(self, parts: int, channels: int, history: int) -> None:
+        """`history` is how many rows before the latest chunk can still be asked about."""
+        self._history = history
+        self._sums = np.zeros((1, parts, channels))
+        self._first = 0  # The position that _sums[0] belongs to.
+        self._last = 0  # The last index of _sums that is in use. The rest is room to grow.
+
+    def extend(self, rows: np.ndarray) -> None:
+        """Appends rows [time, parts, channels]."""
+        if self._last + len(rows) >= len(self._sums):
+            kept = self._sums[max(0, self._last - self._history) : self._last + 1]
+            self._sums = np.empty((2 * self._history + len(rows) + 1, *kept.shape[1:]))
+            self._sums[: len(kept)] = kept
+            self._first, self._last = self._first + self._last + 1 - len(kept), len(kept) - 1
+        sums = self._sums[self._last : self._last + len(rows) + 1]
+        sums[1:] = rows
+        # np.cumsum goes down one column at a time, which takes twice as long.
+        for before, row in itertools.pairwise(sums):
+            row += before
+        self._last += len(rows)
+
+    def pooled(self, spans: np.ndarray) -> np.ndarray:
+        """A span for each part, [N, parts, 2], to the sum of their means, [N, channels].
+
+        A row counts by its share inside the span.
+        """
+        _, parts, channels = self._sums.shape
+        position = np.minimum(np.maximum(spans - self._first, 0), self._last)
+        below = position.astype(int)
+        share, signs = position - below, _START_AND_END / (spans[..., 1:] - spans[..., :1])
+        rows = np.concatenate([below, np.minimum(below + 1, self._last)], axis=-1)
+        weights = np.concatenate([(1 - share) * signs, share * signs], axis=-1)
+        index = (rows * parts + np.arange(parts)[:, None]).reshape(-1, 4 * parts)
+        weights, flat = weights.reshape(-1, 1, 4 * parts), self._sums.reshape(-1, channels)
+        pooled, block = np.empty((len(spans), 1, channels)), _CACHED // (4 * parts * channels) + 1
+        for first in range(0, len(spans), block):
+            rows_now = slice(first, first + block)
+            np.matmul(weights[rows_now], flat.take(index[rows_now], axis=0), out=pooled[rows_now])
+        return pooled[:, 0]

@@ -1,21 +1,87 @@
-"""Turns an unbroken stretch of responses into reports, and warns of actions that are under way.
-
-Completeness cannot be judged before an action's end, but the activity classifier sees only a span's
-course. So an action is under way when a span that ends *now* is likely to be of its class.
-"""
+"""What a detector tells other software: reports of actions, and the status of its sources."""
 
 import dataclasses
+import datetime
 from collections.abc import Mapping
+from typing import Any, Literal
 
 import numpy as np
 
+from ssn_tf.core.io import fingerprint
 from ssn_tf.core.segments import Event
-from ssn_tf.runtime.events import EventFinder, new_finder
-from ssn_tf.runtime.messages import Report, State
+from ssn_tf.runtime.layout import HeadLayout, Mode
 from ssn_tf.runtime.pooling import LARGEST_STRETCH, activity
-from ssn_tf.runtime.readout import Mode, Readout
+from ssn_tf.runtime.postprocess import EventFinder, new_finder
 
+State = Literal["started", "ended", "cancelled"]
+Condition = Literal[
+    "connected", "disconnected", "gap", "overloaded", "black", "frozen", "visible", "failed"
+]
 _STILL_GOING = 0.5  # Of the threshold for starting.
+
+
+@dataclasses.dataclass(frozen=True, kw_only=True)
+class Report(Event):
+    """An event, and whose it is. Until an action has ended, `end_s` is how far it has been seen."""
+
+    id: str  # The same for an action's `started`, and its `ended` or `cancelled`.
+    video: str
+    state: State
+    utc_offset_s: float | None = None  # Of a live source: added to its times, it gives Unix time.
+
+    @classmethod
+    def of(
+        cls, video: str, event: Event, state: State = "ended", utc_offset_s: float | None = None
+    ) -> "Report":
+        """A recording's ids are the same on every run."""
+        times = [round(time_s or 0, 3) for time_s in (event.start_s, event.end_s, utc_offset_s)]
+        name = fingerprint(video, event.label, state, times)
+        return cls(**vars(event), id=name, video=video, state=state, utc_offset_s=utc_offset_s)
+
+    def to_json(self) -> dict[str, Any]:
+        end_s = self.end_s if self.state == "ended" else None
+        times = _times(self.utc_offset_s, start=self.start_s, end=end_s, emitted=self.emitted_s)
+        what = {"video": self.video, "label": self.label, "score": round(self.score, 6)}
+        return {**what, **times, "id": self.id, "state": self.state}
+
+
+@dataclasses.dataclass(frozen=True)
+class Status:
+    """News of a live source. Only a gap has an end."""
+
+    video: str
+    status: Condition
+    detail: str  # For people.
+    utc_offset_s: float
+    start_s: float
+    end_s: float | None = None
+
+    @property
+    def id(self) -> str:
+        return fingerprint(*vars(self).values())
+
+    def to_json(self) -> dict[str, Any]:
+        times = _times(self.utc_offset_s, start=self.start_s, end=self.end_s)
+        what = {"video": self.video, "status": self.status, "detail": self.detail}
+        return {**what, **times, "id": self.id}
+
+
+Message = Report | Status
+
+
+def _times(utc_offset_s: float | None, **times_s: float | None) -> dict[str, float | str | None]:
+    fields: dict[str, float | str | None] = {
+        name: None if time_s is None else round(time_s, 3) for name, time_s in times_s.items()
+    }
+    if utc_offset_s is not None:
+        for name, time_s in times_s.items():
+            fields[f"{name}_utc"] = None if time_s is None else _utc(time_s + utc_offset_s)
+    return fields
+
+
+def _utc(unix_s: float) -> str:
+    moment = datetime.datetime.fromtimestamp(unix_s, datetime.timezone.utc)
+    return moment.isoformat(timespec="milliseconds").replace("+00:00", "Z")
 
 
 @dataclasses.dataclass
@@ -32,18 +98,18 @@ class Reporter:
         self,
         video: str,
         origin_s: float,
-        readout: Readout,
+        layout: HeadLayout,
         thresholds: Mapping[str, float],
         start_threshold: float | None = None,
         mode: Mode = "stream",
         proposals: np.ndarray | None = None,
     ) -> None:
         """Without a `start_threshold` there are no warnings. `origin_s` is the first snippet's."""
-        self._video, self._readout, self._thresholds = video, readout, thresholds
+        self._video, self._layout, self._thresholds = video, layout, thresholds
         self._start_threshold, self._origin_s = start_threshold, origin_s
-        self._finder = new_finder(readout, mode, min(thresholds.values()), origin_s, proposals)
+        self._finder = new_finder(layout, mode, min(thresholds.values()), origin_s, proposals)
         self._warnings: dict[int, _Warning] = {}  # By class.
-        self._settled = np.zeros(len(readout.classes))  # No new action starts before this.
+        self._settled = np.zeros(len(layout.classes))  # No new action starts before this.
         self._known_s = origin_s
         self.utc_offset_s: float | None = None
 
@@ -52,7 +118,7 @@ class Reporter:
         reports = []
         if self._start_threshold is not None and isinstance(self._finder, EventFinder):
             ends = self._finder.pooling.snippets + 1 + np.arange(-len(responses), 0)
-            starts = ends[:, None] - self._readout.geometry.lengths
+            starts = ends[:, None] - self._layout.anchors.lengths
             spans = np.stack(np.broadcast_arrays(starts, ends[:, None]), -1).reshape(-1, 2)
             scores = activity(self._finder.pooling, spans).reshape(*starts.shape, -1)
             for row, self._known_s in enumerate(known_s.tolist()):
@@ -74,32 +140,32 @@ class Reporter:
         self, now: int, starts: np.ndarray, scores: np.ndarray, threshold: float
     ) -> list[Report]:
         """Takes the scores [lengths, K] of the spans that end now."""
-        geometry, reports = self._readout.geometry, []
+        anchors, reports = self._layout.anchors, []
         scores = scores * (starts[:, None] >= self._settled)
         best = scores.max(axis=0)
-        wait = 2 * (geometry.look_ahead + geometry.hold)  # Twice what an `ended` takes.
+        wait = 2 * (anchors.look_ahead + anchors.hold)  # Twice what an `ended` takes.
         for label, warning in list(self._warnings.items()):
             if best[label] >= _STILL_GOING * threshold:
                 warning.last = now
-            if now - wait > min(warning.last, warning.first + LARGEST_STRETCH * geometry.longest):
+            if now - wait > min(warning.last, warning.first + LARGEST_STRETCH * anchors.longest):
                 self._settled[label] = warning.last
                 best[label] = 0
                 reports.append(self._cancel(label))
         for label in np.flatnonzero(best >= threshold).tolist():
             if label not in self._warnings:
                 start = float(starts[scores[:, label].argmax()])
-                start_s = self._origin_s + self._readout.grid.seconds(start)
-                name, score = self._readout.classes[label], float(best[label])
+                start_s = self._origin_s + self._layout.grid.seconds(start)
+                name, score = self._layout.classes[label], float(best[label])
                 event = Event(name, score, start_s, self._known_s, self._known_s)
                 self._warnings[label] = _Warning(self._report(event, "started"), now, now)
                 reports.append(self._warnings[label].report)
         return reports
 
     def _end(self, event: Event) -> Report:
-        label, report = self._readout.classes.index(event.label), self._report(event, "ended")
+        label, report = self._layout.classes.index(event.label), self._report(event, "ended")
         start, end = (
-            self._readout.grid.snippets(own - self._origin_s)
-            for own in (event.start_s, event.end_s)
+            self._layout.grid.snippets(time_s - self._origin_s)
+            for time_s in (event.start_s, event.end_s)
         )
         self._settled[label] = max(self._settled[label], end)
         warning = self._warnings.get(label)

@@ -1,6 +1,7 @@
-"""Proves a back end on generated inputs, whose outputs in Keras the bundle holds."""
+"""Checks a back end against the Keras outputs that the bundle holds, and times it."""
 
 import dataclasses
+import time
 from pathlib import Path
 
 import numpy as np
@@ -9,12 +10,14 @@ from ssn_tf.core.errors import InputError, listing
 from ssn_tf.runtime.backends import Backend
 from ssn_tf.runtime.bundle import SELF_CHECK, Bundle
 
+_WARM_UP_CALLS = 3
+
 
 @dataclasses.dataclass(frozen=True)
 class Reference:
     """The snippets are unlike each other, so an answer in the wrong place or order is far off."""
 
-    snippets: np.ndarray  # [N, H, W, C], or none in a bundle for features.
+    snippets: np.ndarray  # [N, H, W, C], or the features again where there is no encoder.
     features: np.ndarray  # [N, D]
     responses: np.ndarray  # [2, N, R]: to the features in order, and in reverse.
 
@@ -24,7 +27,8 @@ class Reference:
     @classmethod
     def load(cls, bundle: Bundle) -> "Reference":
         with np.load(bundle.checked(SELF_CHECK)) as arrays:
-            return cls(**arrays)
+            snippets = arrays["snippets" if len(arrays["snippets"]) else "features"]  # Format 1.
+            return cls(snippets, arrays["features"], arrays["responses"])
 
 
 @dataclasses.dataclass(frozen=True)
@@ -37,13 +41,11 @@ class Figure:
         return f"{self.name} {self.error:.2g} (at most {self.tolerance:.2g})"
 
 
-def prove(backend: Backend, bundle: Bundle) -> list[Figure]:
+def self_check(backend: Backend, bundle: Bundle) -> list[Figure]:
     """Runs the self-check, and raises with its figures if it fails."""
-    reference, figures = Reference.load(bundle), []
-    if len(reference.snippets):
-        tolerance = bundle.variant(backend.precision).tolerance
-        errors = encoder_errors(backend, bundle, reference, largest_batch=backend.batch + 3)
-        figures += [Figure(name, error, tolerance) for name, error in errors.items()]
+    reference, tolerance = Reference.load(bundle), bundle.variant(backend.precision).tolerance
+    errors = encoder_errors(backend, bundle, reference, largest_batch=backend.batch + 3)
+    figures = [Figure(name, error, tolerance) for name, error in errors.items()]
     error = _temporal_error(backend, bundle, reference)
     figures.append(Figure("temporal graph", error, bundle.variant("fp32").tolerance))
     if not all(figure.error <= figure.tolerance for figure in figures):
@@ -64,7 +66,7 @@ def encoder_errors(
     """
     count = len(reference.snippets)
     batches = [np.arange(count), *np.arange(count)[::-1, None], np.arange(largest_batch) % count]
-    features = [backend.encode(reference.snippets[own]) for own in batches if len(own)]
+    features = [backend.encode(reference.snippets[batch]) for batch in batches if len(batch)]
     responses, _ = backend.respond(features[0][None], bundle.new_state())
     return {
         "features": _error(np.vstack(features), reference.features, np.concatenate(batches)),
@@ -73,12 +75,12 @@ def encoder_errors(
 
 
 def _temporal_error(backend: Backend, bundle: Bundle, reference: Reference) -> float:
-    """Two streams side by side in two pieces, and then one stream a snippet at a time."""
+    """Two sources side by side in two pieces, and then one source a snippet at a time."""
     both, errors = np.stack([reference.features, reference.features[::-1]]), []
     count = both.shape[1]
-    for streams, pieces in ((2, min(2, count)), (1, count)):
-        state, responses = bundle.new_state(streams), []
-        for piece in np.array_split(both[:streams], pieces, axis=1):
+    for sources, pieces in ((2, min(2, count)), (1, count)):
+        state, responses = bundle.new_state(sources), []
+        for piece in np.array_split(both[:sources], pieces, axis=1):
             rows, state = backend.respond(piece, state)
             responses.append(rows)
         for actual, expected in zip(np.hstack(responses), reference.responses, strict=False):
@@ -90,3 +92,35 @@ def _error(actual: np.ndarray, expected: np.ndarray, rows: np.ndarray) -> float:
     """The worst row's distance, against the rows' spread. A constant answer scores 1 or more."""
     spread = np.sqrt(max(expected.var(axis=0).sum(), 1e-4 * (expected**2).sum(1).mean(), 1e-12))
     return float(np.linalg.norm(actual - expected[rows], axis=1).max() / spread)
+
+
+@dataclasses.dataclass(frozen=True)
+class Timing:
+    sources: int
+    snippets: int  # Of each source, in one call.
+    calls_s: np.ndarray
+
+    @property
+    def snippets_per_s(self) -> float:
+        return self.sources * self.snippets / float(self.calls_s.mean())
+
+
+def time_calls(
+    backend: Backend, bundle: Bundle, sources: int, snippets: int, duration_s: float
+) -> Timing:
+    reference, state = Reference.load(bundle), bundle.new_state(sources)
+    rows = np.arange(sources * snippets) % len(reference.features)
+    inputs = reference.snippets[rows]
+
+    def call_s() -> float:
+        start_s = time.perf_counter()
+        features = backend.encode(inputs)
+        backend.respond(features.reshape(sources, snippets, -1), state)
+        return time.perf_counter() - start_s
+
+    for _ in range(_WARM_UP_CALLS):
+        call_s()
+    calls_s, until_s = [call_s()], time.perf_counter() + duration_s
+    while time.perf_counter() < until_s:
+        calls_s.append(call_s())
+    return Timing(sources, snippets, np.array(calls_s))

@@ -1,15 +1,15 @@
-"""Pairs detections with labelled actions, as ActivityNet's evaluator or THUMOS14's toolkit does."""
+"""Pairs detections with labelled actions, as ActivityNet or THUMOS14 does, and names errors."""
 
 import collections
 import dataclasses
-from collections.abc import Mapping, Sequence
-from typing import Literal
+from collections.abc import Iterator, Mapping, Sequence
+from typing import Literal, get_args
 
 import numpy as np
 
-from ssn_tf.core.progress import progress
+from ssn_tf.core.errors import progress
 from ssn_tf.core.segments import Event, iou, overlap, spans_of
-from ssn_tf.labels.labels import Action
+from ssn_tf.labels.schema import Action
 
 Protocol = Literal["activitynet", "thumos14"]
 Truth = Mapping[str, Sequence[Action]]  # By video.
@@ -17,8 +17,12 @@ Found = Mapping[str, Sequence[Event]]  # By video.
 Ambiguous = Mapping[str, Sequence[tuple[float, float]]]  # By video.
 
 NOTHING = -1
+OPERATING_TIOU = 0.5  # At which precision, recall, false events and delay are counted.
 
 _VIDEOS_AT_ONCE = 32
+Kind = Literal["correct", "wrong class", "poor boundaries", "duplicate", "background", "missed"]
+KINDS: tuple[Kind, ...] = get_args(Kind)
+_TOUCHING_IOU = 0.1  # As in DETAD (Alwassel et al., 2018), whose kinds these follow.
 
 
 @dataclasses.dataclass(frozen=True)
@@ -68,10 +72,12 @@ def match(
 
 
 def _ranked(videos: Sequence[Matches]) -> Matches:
-    columns = [(own.scores, own.hits, own.false, own.delays_s) for own in videos]
+    columns = [(video.scores, video.hits, video.false, video.delays_s) for video in videos]
     joined = [np.concatenate(column, axis=-1) for column in zip(*columns, strict=True)]
     order = np.argsort(-joined[0], kind="stable")
-    return Matches(sum(own.actions for own in videos), *(column[..., order] for column in joined))
+    return Matches(
+        sum(video.actions for video in videos), *(column[..., order] for column in joined)
+    )
 
 
 def detections_choose(spans: np.ndarray, truths: np.ndarray, tious: np.ndarray) -> np.ndarray:
@@ -97,3 +103,50 @@ def _actions_choose(spans: np.ndarray, truths: np.ndarray, tious: np.ndarray) ->
         hit = offered.max(1) > tious
         taken[hit, offered.argmax(1)[hit]] = index
     return taken
+
+
+@dataclasses.dataclass(frozen=True)
+class Outcome:
+    kind: Kind
+    event: Event | None  # None where an action was missed.
+    action: Action | None  # What the event is nearest to. None for background.
+
+    @property
+    def length_s(self) -> float:
+        subject = self.action or self.event
+        return subject.end_s - subject.start_s if subject else 0.0
+
+
+def outcomes(actions: Sequence[Action], events: Sequence[Event]) -> Iterator[Outcome]:
+    """One video's: an outcome for each event, and for each action that none was correct about."""
+    truths, found = spans_of(actions), set()
+    for label in sorted({event.label for event in events}):
+        ranked = sorted(
+            (event for event in events if event.label == label), key=lambda event: -event.score
+        )
+        same = np.array([action.label == label for action in actions], bool)
+        [taken] = detections_choose(spans_of(ranked), truths[same], np.array([OPERATING_TIOU]))
+        for event, index in zip(ranked, taken, strict=True):
+            if index != NOTHING:
+                found.add(index := int(np.flatnonzero(same)[index]))
+                yield Outcome("correct", event, actions[index])
+            else:
+                yield _mistake(event, actions, iou(spans_of([event]), truths), same)
+    yield from (
+        Outcome("missed", None, action) for n, action in enumerate(actions) if n not in found
+    )
+
+
+def _mistake(
+    event: Event, actions: Sequence[Action], overlaps: np.ndarray, same: np.ndarray
+) -> Outcome:
+    tests: list[tuple[Kind, np.ndarray, float]] = [
+        ("duplicate", same, OPERATING_TIOU),
+        ("wrong class", ~same, OPERATING_TIOU),
+        ("poor boundaries", same, _TOUCHING_IOU),
+        ("wrong class", ~same, _TOUCHING_IOU),
+    ]
+    for kind, among, least in tests:
+        if (overlaps * among).max(initial=0) >= least:
+            return Outcome(kind, event, actions[(overlaps * among).argmax()])
+    return Outcome("background", event, None)

@@ -1,26 +1,53 @@
-"""Detections on disk: ActivityNet's results format, with a record of how they were made."""
+"""Detections on disk: ActivityNet's results with a record of their making, or THUMOS14's."""
 
 import dataclasses
 import json
 import math
 import os
 import re
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Iterable, Mapping
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
 from ssn_tf.core.errors import InputError, listing, require
-from ssn_tf.core.files import appearing_whole, begins_with, write_json
+from ssn_tf.core.io import atomic_write, begins_with, read_text, write_json, write_text
 from ssn_tf.core.segments import Event, spans_of
+from ssn_tf.labels.schema import Span
 from ssn_tf.labels.split import SplitRecord
-from ssn_tf.scoring.thumos_text import is_thumos_text, read_thumos_text, write_thumos_text
-from ssn_tf.video.library import match_names, video_id
+from ssn_tf.scoring.matching import Found
+from ssn_tf.video.discovery import match_names, video_id
 
 UNLABELLED = ""  # The label of a proposal.
+WHOLE_CURVE_SCORE = 0.01  # A cut this low leaves the mAP as good as whole.
 
 _SHAPE = '{"results": {"video": [{"label": "fall", "score": 0.9, "segment": [1.5, 4.0]}]}}'
+# The toolkit's detection files name a class by its number in UCF101.
+CLASS_NUMBERS = {
+    "BaseballPitch": 7,
+    "BasketballDunk": 9,
+    "Billiards": 12,
+    "CleanAndJerk": 21,
+    "CliffDiving": 22,
+    "CricketBowling": 23,
+    "CricketShot": 24,
+    "Diving": 26,
+    "FrisbeeCatch": 31,
+    "GolfSwing": 33,
+    "HammerThrow": 36,
+    "HighJump": 40,
+    "JavelinThrow": 45,
+    "LongJump": 51,
+    "PoleVault": 68,
+    "Shotput": 79,
+    "SoccerPenalty": 85,
+    "TennisSwing": 92,
+    "ThrowDiscus": 93,
+    "VolleyballSpiking": 97,
+}
+_NAMES = {number: name for name, number in CLASS_NUMBERS.items()}
+_VIDEO_SCORES_SHAPE = '{"results": {"video": [{"label": "Diving", "score": 0.9}]}}'
 
 
 @dataclasses.dataclass(frozen=True)
@@ -40,10 +67,23 @@ class Results:
     unfinished: list[str] = dataclasses.field(default_factory=list)  # `detect` was interrupted.
     split: SplitRecord | None = None  # The model's.
 
+    def add(
+        self, video: str, duration_s: float, gaps_s: list[Span], content_id: str | None
+    ) -> None:
+        """Notes what was seen of a video."""
+        if duration_s:
+            self.durations_s[video] = duration_s
+        if gaps_s:
+            self.gaps_s[video] = gaps_s
+        if content_id:
+            self.content_ids[video] = content_id
+
     @property
     def passing_scores(self) -> dict[str, float]:
         """By class, what a detection needs to count as an event."""
-        return {name: max(own, self.min_score or 0) for name, own in self.thresholds.items()}
+        return {
+            name: max(threshold, self.min_score or 0) for name, threshold in self.thresholds.items()
+        }
 
     @property
     def highest_cut(self) -> float:
@@ -61,7 +101,7 @@ def write_results(path: Path, results: Results) -> None:
     record["started"] = None if results.started is None else _entries(results.started)
     record["split"] = results.split and vars(results.split)
     record["files"] = {
-        name: os.path.relpath(own, path.parent) for name, own in results.files.items()
+        name: os.path.relpath(file, path.parent) for name, file in results.files.items()
     }
     entries = _entries(results.events)
     # ActivityNet's evaluator insists on `version` and `external_data`.
@@ -82,7 +122,7 @@ def is_results_file(path: Path) -> bool:
 
 def write_proposals(path: Path, found: Mapping[str, list[Event]]) -> None:
     """As results, but a video at a time, since there may be millions."""
-    with appearing_whole(path) as draft, draft.open("w") as file:
+    with atomic_write(path) as draft, draft.open("w") as file:
         file.write('{"version": "ssn_tf", "external_data": {}, "results": {')
         for number, (video, events) in enumerate(found.items()):
             file.write("," * bool(number) + "\n" + json.dumps(_entries({video: events}))[1:-1])
@@ -91,7 +131,7 @@ def write_proposals(path: Path, found: Mapping[str, list[Event]]) -> None:
 
 def read_results(path: Path) -> Results:
     if not path.is_file():
-        raise InputError(f"{path} is not a file. Make it with `python -m ssn_tf.detect --output`.")
+        raise InputError(f"{path} is not a file. Make it with `ssn_tf detect --output`.")
     if is_thumos_text(path):
         return Results(read_thumos_text(path))
     place = str(path)
@@ -103,8 +143,12 @@ def read_results(path: Path) -> Results:
             events[video] = [_event(item) for item in items]
         record = content.get("ssn_tf", {})
         if started := record.get("started"):
-            record["started"] = {video: list(map(_event, own)) for video, own in started.items()}
-        record["files"] = {name: path.parent / own for name, own in record.get("files", {}).items()}
+            record["started"] = {
+                video: list(map(_event, items)) for video, items in started.items()
+            }
+        record["files"] = {
+            name: path.parent / file for name, file in record.get("files", {}).items()
+        }
         record["split"] = SplitRecord.from_json(record.get("split"))
         return Results(events, **record)
     except (ValueError, LookupError, TypeError, AttributeError, RecursionError) as error:
@@ -116,7 +160,7 @@ def read_results(path: Path) -> Results:
 
 def read_proposals(path: Path, videos: Collection[str]) -> dict[str, np.ndarray]:
     """Each video's spans [N, 2] in seconds, from a file of detections with or without labels."""
-    events = {video_id(key): own for key, own in read_results(path).events.items()}
+    events = {video_id(key): found for key, found in read_results(path).events.items()}
     keys = match_names(videos, events)
     missing = [video for video in videos if video not in keys]
     require(
@@ -135,9 +179,9 @@ def _entries(events: dict[str, list[Event]]) -> dict[str, list[dict[str, Any]]]:
                 "segment": [round(event.start_s, 3), round(event.end_s, 3)],
                 **({} if event.emitted_s is None else {"emitted": round(event.emitted_s, 3)}),
             }
-            for event in own
+            for event in found
         ]
-        for video, own in events.items()
+        for video, found in events.items()
     }
 
 
@@ -148,3 +192,89 @@ def _event(item: dict[str, Any]) -> Event:
         raise ValueError(f"{item} needs finite numbers, and no end before its start")
     emitted_s = None if item.get("emitted") is None else float(item["emitted"])
     return Event(str(item.get("label", UNLABELLED)), score, start_s, end_s, emitted_s)
+
+
+def is_thumos_text(path: Path) -> bool:
+    return path.suffix.lower() == ".txt"
+
+
+def read_thumos_text(path: Path) -> dict[str, list[Event]]:
+    events: dict[str, list[Event]] = {}
+    for number, line in enumerate(read_text(path).splitlines(), 1):
+        if not line.strip():
+            continue
+        try:
+            video, *cells = line.strip().rsplit(maxsplit=4)
+            first_s, second_s, label, score = (float(cell) for cell in cells)
+            if not math.isfinite(first_s + second_s + score):
+                raise ValueError("not finite")
+            start_s, end_s = sorted([first_s, second_s])  # As the toolkit does.
+            name = _NAMES.get(int(label), f"UCF101 class {label:g}")
+        except (ValueError, OverflowError) as error:
+            raise InputError(
+                f"{path}, line {number}: '{line.strip()[:80]}' is not a video, start, end, class "
+                "number and score, such as 'video_test_0001195 783.4 788.5 45 0.49'."
+            ) from error
+        events.setdefault(video, []).append(Event(name, score, start_s, end_s))
+    return events
+
+
+def require_thumos_classes(classes: Iterable[str]) -> None:
+    others = sorted(set(classes) - set(CLASS_NUMBERS))
+    require(
+        not others,
+        f"A .txt output is THUMOS14's format, which has no number for {listing(others)}. "
+        "Give an --output that ends in .json.",
+    )
+
+
+def write_thumos_text(path: Path, found: Found) -> None:
+    """The toolkit knows a video by its name alone, without folders."""
+    lines = (
+        f"{video.rpartition('/')[2]} {event.start_s:.3f} {event.end_s:.3f} "
+        f"{CLASS_NUMBERS[event.label]} {event.score:.6f}\n"
+        for video, events in found.items()
+        for event in events
+    )
+    write_text(path, "".join(lines))
+
+
+def apply_video_scores(found: Found, path: Path, top: int) -> dict[str, list[Event]]:
+    """Keeps each video's `top` classes, and multiplies its detections' scores by theirs.
+
+    A detection whose class the file does not know, such as `action`, is given each of them.
+    """
+    scores = _read_video_scores(path)
+    known = {label for by_class in scores.values() for label in by_class}
+    keys = match_names(found, scores)
+    missing = [video for video, events in found.items() if events and video not in keys]
+    require(not missing, f"{path} has no scores for {listing(missing)}. Add them.")
+    rescored = {}
+    for video, events in found.items():
+        by_class = scores[keys[video]] if events else {}
+        best = sorted(by_class, key=lambda label: -by_class[label])[:top]
+        rescored[video] = [
+            dataclasses.replace(event, label=label, score=event.score * by_class[label])
+            for event in events
+            for label in best
+            if event.label == label or event.label not in known
+        ]
+    return rescored
+
+
+def _read_video_scores(path: Path) -> Mapping[str, Mapping[str, float]]:
+    try:
+        scores = {
+            video_id(video): {str(item["label"]): float(item["score"]) for item in items}
+            for video, items in json.loads(path.read_bytes())["results"].items()
+        }
+    except (ValueError, LookupError, TypeError, AttributeError, RecursionError) as error:
+        raise InputError(
+            f"{path}: {error!r}. Video scores must look like {_VIDEO_SCORES_SHAPE}"
+        ) from error
+    for video, by_class in scores.items():
+        require(
+            all(0 <= value < math.inf for value in by_class.values()),
+            f"{path}, video '{video}': scores are multiplied, so give probabilities, not logits.",
+        )
+    return scores

@@ -6,10 +6,9 @@ from typing import Any
 
 import numpy as np
 
-from ssn_tf.core.files import begins_with
-from ssn_tf.scoring.metrics import OPERATING_TIOU, Counts, Scores
-from ssn_tf.scoring.recall import Recall
-from ssn_tf.scoring.starts import StartScores
+from ssn_tf.core.io import begins_with
+from ssn_tf.scoring.matching import OPERATING_TIOU
+from ssn_tf.scoring.metrics import Counts, Recall, Scores, StartScores
 
 
 def format_table(rows: Sequence[Sequence[object]]) -> str:
@@ -38,7 +37,10 @@ def format_scores(scores: Scores) -> str:
     header = ["class", "actions", *(f"AP@{tiou:g}" for tiou in scores.tious), "average"]
     rows = [
         [*header, "threshold", "precision", "recall", "false/h"],
-        *(row(name, own.ap, own.threshold, own.counts) for name, own in scores.classes.items()),
+        *(
+            row(name, scored.ap, scored.threshold, scored.counts)
+            for name, scored in scores.classes.items()
+        ),
         row("all", scores.map, None, scores.counts),
     ]
     lines = [format_table(rows), "", f"Average mAP: {_number(scores.average_map, '.1%')}"]
@@ -65,12 +67,12 @@ def scores_json(scores: Scores) -> dict[str, Any]:
         "p90_delay_s": scores.delay_s(90),
         "classes": {
             name: {
-                "ap": by_tiou(own.ap),
-                "average_ap": None if own.ap is None else float(own.ap.mean()),
-                "threshold": own.threshold,
-                **_counts_json(own.counts),
+                "ap": by_tiou(scored.ap),
+                "average_ap": None if scored.ap is None else float(scored.ap.mean()),
+                "threshold": scored.threshold,
+                **_counts_json(scored.counts),
             }
-            for name, own in scores.classes.items()
+            for name, scored in scores.classes.items()
         },
     }
 

@@ -1,9 +1,10 @@
-"""The sparse step, which is the paper's: linear heads, and the encoder, learn from proposals."""
+"""The sparse step, which is the paper's: actionness, TAG, and then SSN on those proposals."""
 
 import contextlib
 import dataclasses
 import functools
 from collections.abc import Callable, Iterator, Sequence
+from pathlib import Path
 from typing import cast
 
 import keras
@@ -11,28 +12,43 @@ import numpy as np
 import tensorflow as tf
 from keras import ops
 
+from ssn_tf.core.errors import log, progress
+from ssn_tf.core.grid import with_gaps, without_gaps
+from ssn_tf.core.io import atomic_write, fingerprint, sha256
+from ssn_tf.core.iterators import Computed
 from ssn_tf.core.pyramid import Pyramid
-from ssn_tf.data.corpus import Clip
-from ssn_tf.data.readers import FeatureReader, PixelReader
-from ssn_tf.data.sparse import Kind, ProposalSampler, Reader
-from ssn_tf.data.views import is_mirrored
-from ssn_tf.model.branch import Branch
+from ssn_tf.core.segments import Event
+from ssn_tf.core.tag import sliding_windows, tag_proposals
+from ssn_tf.data.augment import is_mirrored
+from ssn_tf.data.dataset import VideoRecord
+from ssn_tf.data.sparse import FeatureReader, Kind, PixelReader, ProposalSampler, Reader
 from ssn_tf.model.heads import Heads
 from ssn_tf.model.losses import sparse_losses
-from ssn_tf.model.network import SSN
+from ssn_tf.model.ssn import SSN, Branch
 from ssn_tf.model.stpp import STPP
+from ssn_tf.run.folder import CHECKPOINTS, PROPOSALS
+from ssn_tf.scoring.metrics import average_recall
+from ssn_tf.scoring.results import UNLABELLED, read_proposals, write_proposals
 from ssn_tf.training.loop import Task, Tensors
 from ssn_tf.training.plan import Plan
-from ssn_tf.training.workshop import Input, Workshop, encoders_of
+from ssn_tf.training.trainer import Input, Trainer, encoders_of
 from ssn_tf.video.sampling import Sampling
 
 _MOMENTUM, _DECAY = 0.9, 0.1
 _CLIP_NORM = 35.0
 _EXAMPLES_FOR_STATISTICS = 64
+_PROPOSALS_FOR_RECALL = 200
 
 
 @dataclasses.dataclass(frozen=True)
-class Lesson:
+class Proposals:
+    of: Callable[[VideoRecord], np.ndarray]  # Spans [N, 2] on the grid.
+    id: object  # Changes when they would.
+    actionness: SSN | None = None
+
+
+@dataclasses.dataclass(frozen=True)
+class SparseConfig:
     """What is taught: SSN itself, or the actionness classifier, which is a small case of it."""
 
     name: str
@@ -47,25 +63,25 @@ class Lesson:
     incomplete_is_active: bool = True
 
     @classmethod
-    def ssn(cls, plan: Plan) -> "Lesson":
-        recipe = plan.recipe
+    def ssn(cls, plan: Plan) -> "SparseConfig":
+        config = plan.config
         return cls(
             "ssn",
             ("positive", "background") + ("incomplete",) * 6,
             9,
             plan.pyramid,
-            plan.geometry.look_ahead,
-            recipe.pooling,
-            len(plan.corpus.classes),
-            recipe.classifiers,
-            recipe.regression,
-            recipe.incomplete_is_active,
+            plan.anchors.look_ahead,
+            config.pooling,
+            len(plan.dataset.classes),
+            config.classifiers,
+            config.regression,
+            config.incomplete_is_active,
         )
 
     @classmethod
-    def actionness(cls, plan: Plan) -> "Lesson":
+    def actionness(cls, plan: Plan) -> "SparseConfig":
         """A temporal segment network (Wang et al., 2016): the mean of three snippets."""
-        classes = len(plan.corpus.classes) if plan.recipe.actionness == "by_class" else 1
+        classes = len(plan.dataset.classes) if plan.config.actionness == "by_class" else 1
         mix: tuple[Kind, ...] = ("positive", "background")
         return cls("actionness", mix, 3, Pyramid((1,), False), 1, "average", classes, 1, False)
 
@@ -81,74 +97,76 @@ class Lesson:
         heads = self.classes, self.classifiers, self.regression, self.incomplete_is_active
         return self.mix, self.segments, pooling, heads
 
-    def branch(self, own: Input) -> Branch:
+    def branch(self, source: Input) -> Branch:
         stpp = STPP(self.pyramid, self.look_ahead, self.pooling, name="stpp")
         two = self.classifiers == 2
         parts = self.pyramid.course_parts if two else len(self.pyramid)
         heads = Heads(self.classes, parts, two, self.regression, name="heads")
-        name = f"{own.stream}_{self.name}"
-        return Branch(own.stream, own.source, own.size, None, stpp, heads, name=name)
+        name = f"{source.modality}_{self.name}"
+        return Branch(source.modality, source.source, source.size, None, stpp, heads, name=name)
 
 
 def train_sparse(
-    shop: Workshop, lesson: Lesson, proposals: Callable[[Clip], np.ndarray], proposals_id: object
+    trainer: Trainer, sparse: SparseConfig, proposals: Proposals
 ) -> tuple[SSN, list[Input]]:
-    """Trains one stream after another, each to its own schedule."""
-    plan, recipe = shop.plan, shop.plan.recipe
-    tuning = recipe.end_to_end and isinstance(plan.corpus.sampling, Sampling)
-    inputs = shop.new_inputs(f"{lesson.name}_encoder") if tuning else shop.frozen_inputs
-    with shop.strategy.scope():
-        model = SSN(encoders_of(inputs), [lesson.branch(own) for own in inputs])
+    """Trains one modality after another, each to its own schedule."""
+    plan, config = trainer.plan, trainer.plan.config
+    tuning = config.end_to_end and bool(plan.dataset.sampling.image_shape(config.streams))
+    inputs = trainer.new_inputs(f"{sparse.name}_encoder") if tuning else trainer.frozen_inputs
+    with trainer.strategy.scope():
+        model = SSN(encoders_of(inputs), [sparse.branch(source) for source in inputs])
     sampler = ProposalSampler(
-        plan.corpus.training,
-        proposals,
-        lesson.mix,
-        lesson.segments,
-        lesson.pyramid,
-        lesson.look_ahead,
-        recipe.seed,
+        plan.dataset.training,
+        proposals.of,
+        sparse.mix,
+        sparse.segments,
+        sparse.pyramid,
+        sparse.look_ahead,
+        config.seed,
     )
-    readers = _pixel_readers(plan) if tuning else _feature_readers(shop, model)
+    readers = _pixel_readers(plan) if tuning else _feature_readers(trainer, model)
     trained = []
-    for index, (own, branch, read) in enumerate(zip(inputs, model.branches, readers, strict=True)):
-        example = functools.partial(sampler.example, read, own.size, recipe.sparse_dropout)
-        encoder, alone = own.encoder if tuning else None, SSN(model.encoders, [branch])
+    for index, (source, branch, read) in enumerate(
+        zip(inputs, model.branches, readers, strict=True)
+    ):
+        example = functools.partial(sampler.example, read, source.size, config.sparse_dropout)
+        encoder, alone = source.encoder if tuning else None, SSN(model.encoders, [branch])
         if encoder:
             snippets = (example(number)["inputs"] for number in range(_EXAMPLES_FOR_STATISTICS))
             encode = tf.function(alone.encode, autograph=False)
-            shop.standardise(alone, (encode(pixels).numpy() for pixels in snippets))
+            trainer.standardise(alone, (encode(pixels).numpy() for pixels in snippets))
         steps, rate, decay_steps = (
             values[index % len(values)]
             for values in (
-                recipe.sparse_steps,
-                recipe.sparse_learning_rate,
-                recipe.sparse_decay_steps,
+                config.sparse_steps,
+                config.sparse_learning_rate,
+                config.sparse_decay_steps,
             )
         )
-        schedule = recipe.sparse_optimizer, rate, int(decay_steps), recipe.sparse_weight_decay
-        mixed = encoder is not None and on_gpus(shop.strategy)
+        schedule = config.sparse_optimizer, rate, int(decay_steps), config.sparse_weight_decay
+        mixed = encoder is not None and on_gpus(trainer.strategy)
         task = Task(
-            f"Sparse step, {lesson.name}, {own.stream}",
+            f"Sparse step, {sparse.name}, {source.modality}",
             (encoder.trainable_variables if encoder else []) + branch.trainable_variables,
             example,
             functools.partial(
                 sparse_batch_losses,
                 encoder,
                 branch,
-                incomplete_is_active=lesson.incomplete_is_active,
+                incomplete_is_active=sparse.incomplete_is_active,
             ),
             functools.partial(sparse_optimizer, *schedule, mixed),
             int(steps),
-            recipe.sparse_batch_size,
+            config.sparse_batch_size,
             "sparse_learning_rate",
             _CLIP_NORM,
             decodes=tuning,
         )
-        examples = proposals_id, recipe.mirror, recipe.sparse_dropout
-        settings = lesson.key, tuning, own.id, schedule, steps, task.batch_size
+        examples = proposals.id, config.mirror, config.sparse_dropout
+        settings = sparse.key, tuning, source.id, schedule, steps, task.batch_size
         with mixed_precision(encoder) if encoder and mixed else contextlib.nullcontext():
-            learnt = shop.fit(branch.name, task, examples, settings)
-        trained.append(dataclasses.replace(own, id=learnt))
+            learnt = trainer.fit(branch.name, task, examples, settings)
+        trained.append(dataclasses.replace(source, id=learnt))
     return model, trained
 
 
@@ -167,20 +185,23 @@ def sparse_batch_losses(
         batch["complete"] > 0,
         batch["targets"],
         branch.heads,
-        hardest_of_batch,
+        ohem,
         incomplete_is_active,
     )
 
 
-def hardest_of_batch(losses: tf.Tensor, among: tf.Tensor, one_in: int) -> tf.Tensor:
-    """Marks this replica's share of the highest losses of the whole batch. Ties go by position."""
+def ohem(losses: tf.Tensor, among: tf.Tensor, one_in: int) -> tf.Tensor:
+    """Online hard example mining: this replica's share of the whole batch's highest losses.
+
+    Ties go by position.
+    """
     replica = tf.distribute.get_replica_context()
-    own = tf.where(among, tf.stop_gradient(losses), -1.0)
-    everyone = replica.all_gather(own, axis=0)
+    ours = tf.where(among, tf.stop_gradient(losses), -1.0)
+    everyone = replica.all_gather(ours, axis=0)
     ranks = tf.argsort(tf.argsort(-everyone, stable=True))
     wanted = -(-tf.math.count_nonzero(everyone >= 0, dtype=tf.int32) // one_in)
-    first = replica.replica_id_in_sync_group * tf.size(own)
-    return ranks[first : first + tf.size(own)] < wanted
+    first = replica.replica_id_in_sync_group * tf.size(ours)
+    return ranks[first : first + tf.size(ours)] < wanted
 
 
 def sparse_optimizer(
@@ -213,12 +234,89 @@ def mixed_precision(encoder: keras.Model) -> Iterator[None]:
 
 
 def _pixel_readers(plan: Plan) -> Sequence[Reader]:
-    sampling = cast(Sampling, plan.corpus.sampling)
-    return [PixelReader(sampling, stream, plan.recipe.mirror) for stream in plan.streams]
+    sampling = cast(Sampling, plan.dataset.sampling)
+    return [PixelReader(sampling, modality, plan.config.mirror) for modality in plan.modalities]
 
 
-def _feature_readers(shop: Workshop, model: SSN) -> Sequence[Reader]:
-    plan = shop.plan
-    views = [view for view in range(plan.views) if plan.recipe.mirror or not is_mirrored(view)]
-    store, columns = shop.training_store(model, views), np.arange(model.feature_size)
-    return [FeatureReader(store, views, own) for own in model.by_source(columns).values()]
+def _feature_readers(trainer: Trainer, model: SSN) -> Sequence[Reader]:
+    plan = trainer.plan
+    views = [view for view in range(plan.views) if plan.config.mirror or not is_mirrored(view)]
+    store, columns = trainer.training_store(model, views), np.arange(model.feature_size)
+    return [FeatureReader(store, views, share) for share in model.by_source(columns).values()]
+
+
+def make_proposals(trainer: Trainer) -> Proposals:
+    config, dataset, longest = (
+        trainer.plan.config,
+        trainer.plan.dataset,
+        trainer.plan.anchors.longest,
+    )
+    grid = dataset.sampling.grid
+    if path := config.proposal_file:
+        spans_s = read_proposals(path, [video.name for video in dataset.videos])
+        return Proposals(
+            lambda video: without_gaps(grid.snippets(spans_s[video.name]), video.source.gaps),
+            sha256(path),
+        )
+    windows = Proposals(
+        lambda video: sliding_windows(video.source.snippets, longest, grid),
+        ("sliding", config.longest_s),
+    )
+    if config.proposals == "sliding":
+        return windows
+    actionness, inputs = train_sparse(trainer, SparseConfig.actionness(trainer.plan), windows)
+    return _grouped(trainer, actionness, [each.id for each in inputs])
+
+
+def _grouped(trainer: Trainer, actionness: SSN, trained: object) -> Proposals:
+    """Runs TAG on each video that has no file of spans and scores [N, 3] yet."""
+    dataset = trainer.plan.dataset
+    folder = trainer.folder.step_folder(CHECKPOINTS, "tag", trainer.key(trained))
+
+    def path(video: VideoRecord) -> Path:
+        return folder / f"{fingerprint(video.snippets_key)}.npy"
+
+    videos = dataset.videos if trainer.cluster.is_chief else dataset.training
+    store, missing = trainer.store(actionness), [v for v in videos if not path(v).exists()]
+    classify = tf.function(
+        SSN(actionness.encoders, actionness.branches, (), actionness.branches).actionness_logits,
+        [tf.TensorSpec((None, actionness.feature_size))],
+        autograph=False,
+    )
+    for video in progress("TAG", len(missing), "video", iterable=missing):
+        found = tag_proposals(np.concatenate([classify(rows) for rows in store.read(video)]))
+        with atomic_write(path(video)) as draft:
+            np.save(draft, np.column_stack([found.spans, found.scores]))
+    if trainer.cluster.is_chief:
+        _report(trainer, lambda video: np.load(path(video)))
+    return Proposals(lambda video: np.load(path(video))[:, :2], trained, actionness)
+
+
+def _report(trainer: Trainer, proposals: Callable[[VideoRecord], np.ndarray]) -> None:
+    """Writes the validation videos' proposals into the run, and says how well they cover."""
+    videos, seconds = trainer.plan.dataset.validation, trainer.plan.dataset.sampling.grid.seconds
+    truth = {video.name: video.labels.actions for video in videos}
+
+    def events_of(video: VideoRecord) -> list[Event]:
+        found = proposals(video)
+        rows = np.column_stack([with_gaps(found[:, :2], video.source.gaps), found[:, 2]]).tolist()
+        return [
+            Event(UNLABELLED, score, seconds(start), seconds(end)) for start, end, score in rows
+        ]
+
+    found = Computed({video.name: video for video in videos}, events_of)
+    write_proposals(trainer.folder.path / PROPOSALS, found)
+    if any(truth.values()):
+        count = sum(len(proposals(video)) for video in videos) / len(videos)
+        recall = np.average(
+            [
+                average_recall({name: actions}, found, _PROPOSALS_FOR_RECALL).of_each_videos_best
+                for name, actions in truth.items()
+                if actions
+            ],
+            weights=[len(actions) for actions in truth.values() if actions],
+        )
+        log.info(
+            f"TAG: {count:.0f} proposals a validation video. The best {_PROPOSALS_FOR_RECALL} have "
+            f"an average recall of {recall:.1%}."
+        )

@@ -9,13 +9,10 @@ import collections
 import math
 import statistics
 import time
-from collections.abc import Iterable, Iterator
-from typing import Generic, TypeVar
+from collections.abc import Iterable
 
+from ssn_tf.core.errors import log
 from ssn_tf.core.grid import Grid
-from ssn_tf.core.log import log
-
-Item = TypeVar("Item")
 
 REORDERED_FRAMES = 16  # The most that a codec holds back.
 
@@ -23,6 +20,7 @@ _JITTER_S = 0.5
 _SHORTEST_GAP_S, _SHORTEST_GAP_SNIPPETS = 2.0, 4.0
 _EARLIEST_S = 1.0  # A live frame further ahead of the wall clock than this has a false timestamp.
 _LATENESS_MEMORY_S = 30.0
+_LONGEST_STILL_S = 60.0
 
 
 def shortest_gap_s(grid: Grid) -> float:
@@ -33,8 +31,13 @@ def shortest_gap_s(grid: Grid) -> float:
 class Clock:
     """Gives one source's frames rising times from 0, and counts what it has to repair."""
 
-    def __init__(self, name: str | None, interval_s: float | None) -> None:
-        """Without a name, it says nothing. Without the usual `interval_s`, it learns that."""
+    def __init__(self, name: str | None, interval_s: float | None, can_jump: bool = False) -> None:
+        """Without a name, it says nothing. Without the usual `interval_s`, it learns that.
+
+        A lone first or last frame has no witness. It may be a still picture that was shown for a
+        while, except in a format whose timestamps `can_jump`.
+        """
+        self._longest_still_s = 0.0 if can_jump else _LONGEST_STILL_S
         self.last_s: float | None = None
         self.repairs = collections.Counter[str]()
         self._name, self._interval_s = name, interval_s
@@ -97,25 +100,40 @@ class Clock:
         time_s = stamp_s - origin_s
         if time_s < last_s:
             self.count("a timestamp that steps back")
-        elif due_s is not None and time_s <= due_s + _JITTER_S:
+        elif (due_s is not None and time_s <= due_s + _JITTER_S) or (
+            (due_s is None or time_s <= max(last_s + _SHORTEST_GAP_S, due_s + _EARLIEST_S))
+            and self._is_witnessed(stamp_s, last_s, later_s, longest_step_s)
+        ):
             return time_s
-        elif due_s is None or time_s <= max(last_s + _SHORTEST_GAP_S, due_s + _EARLIEST_S):
-            later = (later - origin_s for later in later_s)
-            if not self._returns(later, last_s, time_s - longest_step_s):
-                return time_s
         if time_s > last_s:
             self.count("a timestamp that leaps ahead")
         time_s = max(last_s + self.interval_s, due_s or 0)
         self._origins_s.appendleft(stamp_s - time_s)
         return time_s
 
-    def _returns(self, later_s: Iterable[float], last_s: float, before_s: float) -> bool:
-        """Whether the clock's next step back lands in the time that it has just leapt over."""
-        shown_s = last_s - REORDERED_FRAMES * self.interval_s  # Frames are stored out of order.
-        stepped_back = (
-            at for at in later_s if at < before_s and not shown_s <= at <= last_s + 1e-6
-        )
-        return next(stepped_back, -math.inf) > last_s
+    def _is_witnessed(
+        self, stamp_s: float, last_s: float, later_s: Iterable[float], longest_step_s: float
+    ) -> bool:
+        """Whether the timestamps go on from a leap, and do not come back to a known clock."""
+        reordering_s = max(longest_step_s, REORDERED_FRAMES * self.interval_s)
+        before_s = self._origins_s[0] + last_s  # The timestamp that it leapt from.
+        leap_s, previous_s, is_last = stamp_s - before_s, stamp_s, True
+        origin_s = stamp_s - last_s - self.interval_s  # If no leap so far were true.
+        for at_s in later_s:
+            if before_s - reordering_s <= at_s <= before_s + 1e-6:  # Stored late, shown already.
+                continue
+            is_small = leap_s <= 2 * reordering_s  # Its way back looks like frames out of order.
+            if is_small and before_s < at_s < stamp_s - longest_step_s:
+                return False
+            if abs(at_s - previous_s) > reordering_s:
+                origin_s += at_s - previous_s - self.interval_s
+                if any(
+                    abs(origin_s - known_s) <= min(reordering_s, leap_s / 2)
+                    for known_s in self._origins_s
+                ):
+                    return False
+            previous_s, is_last = at_s, False
+        return not ((is_last or last_s == 0) and leap_s > max(self._longest_still_s, reordering_s))
 
 
 class LiveClock(Clock):
@@ -157,31 +175,3 @@ class LiveClock(Clock):
                 self._period_ends_s = arrived_s + _LATENESS_MEMORY_S
             self._lateness_s[1] = min(self._lateness_s[1], lateness_s)
         return time_s
-
-
-class Lookahead(Generic[Item]):
-    """An iterator whose next items can be looked at. An error among them waits for its turn."""
-
-    def __init__(self, items: Iterable[Item]) -> None:
-        self._items, self._held = iter(items), collections.deque[Item]()
-        self._errors: list[Exception] = []
-
-    def __iter__(self) -> Iterator[Item]:
-        return self
-
-    def __next__(self) -> Item:
-        if self._held:
-            return self._held.popleft()
-        if self._errors:
-            raise self._errors.pop()
-        return next(self._items)
-
-    def peek(self, most: int) -> Iterator[Item]:
-        yield from self._held
-        while len(self._held) < most and not self._errors:
-            try:
-                self._held.append(next(self._items))
-            except Exception as error:  # StopIteration too.
-                self._errors.append(error)
-            else:
-                yield self._held[-1]

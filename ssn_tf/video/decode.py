@@ -6,6 +6,7 @@ import dataclasses
 import functools
 import math
 import os
+import warnings
 from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Any, cast
@@ -16,11 +17,11 @@ from av.container import InputContainer
 from av.format import Flags
 from av.video.reformatter import Interpolation, VideoReformatter
 
-from ssn_tf.core.errors import InputError, require
+from ssn_tf.core.errors import InputError, log, require
 from ssn_tf.core.grid import Grid
-from ssn_tf.core.log import log
-from ssn_tf.video.addresses import Source, is_device, is_url, source_name
-from ssn_tf.video.clock import REORDERED_FRAMES, Clock, Lookahead
+from ssn_tf.core.iterators import Lookahead
+from ssn_tf.video.clock import REORDERED_FRAMES, Clock
+from ssn_tf.video.discovery import Source, is_device, is_url, source_name
 
 Crop = tuple[float, float, float, float]  # Left, top, right, bottom, as shares of the picture.
 WHOLE_PICTURE: Crop = (0.0, 0.0, 1.0, 1.0)
@@ -35,6 +36,8 @@ _SETTINGS: dict[str, Any] = {
     # Before 19, PyAV refuses a video whose title is not UTF-8. Python 3.11 gets no newer one.
     **({"metadata_errors": "ignore"} if int(av.__version__.split(".")[0]) < 19 else {}),
 }
+# PyAV 19 warns of each option that a format has no use for.
+warnings.filterwarnings("ignore", category=Warning, message=".*(merge_pmt_versions|tls_verify)")
 # Threads wait for each other's frames, so FFmpeg's own choice of cores + 1 leaves cores idle.
 _DECODER_THREADS = min(16, 2 * (os.cpu_count() or 1) + 1)
 _FULL_CHROMA, _ACCURATE_ROUNDING = 0x2000, 0x40000  # Of swscale. PyAV 17 has no names for them.
@@ -75,9 +78,11 @@ def square_scale(side: int, crop: Crop) -> Scale:
     return scale
 
 
-def read_frames(source: Source, side: int, crop: Crop, grid: Grid | None = None) -> Iterator[Frame]:
+def read_frames(
+    source: Source, side: int, crop: Crop, grid: Grid | None = None, **opening: Any
+) -> Iterator[Frame]:
     """Yields frames at rising times from 0. With a `grid`, those that it skips need not come."""
-    with open_recording(source) as stream:
+    with open_recording(source, **opening) as stream:
         yield from frames_of(stream, source_name(source), square_scale(side, crop), grid)
 
 
@@ -111,7 +116,10 @@ def frames_of(
     stream: av.VideoStream, name: str, scale: Scale, grid: Grid | None
 ) -> Iterator[Frame]:
     """Goes on past a bad frame, as a player does. A damaged tail ends the recording."""
-    clock, thinner = Clock(name, frame_interval_s(stream)), _Thinner(stream, grid)
+    clock, thinner = (
+        Clock(name, frame_interval_s(stream), _can_jump(stream)),
+        _Thinner(stream, grid),
+    )
     packets, last, position = Lookahead(container_of(stream).demux(stream)), None, 0
     in_decoder: collections.deque[float | None] = collections.deque(maxlen=4 * REORDERED_FRAMES)
 
@@ -183,7 +191,7 @@ def timed_packets(stream: av.VideoStream) -> Iterator[tuple[av.Packet, float]]:
     def due_s(packet: av.Packet) -> float | None:
         return None if packet.dts is None else float(packet.dts * packet.time_base)
 
-    clock = Clock(None, frame_interval_s(stream))
+    clock = Clock(None, frame_interval_s(stream), _can_jump(stream))
     for packet in (packets := Lookahead(container_of(stream).demux(stream))):
         later_s = (at for later in packets.peek(_WITNESSES) if (at := due_s(later)) is not None)
         if packet.size:

@@ -8,8 +8,8 @@ from pathlib import Path
 import av
 import numpy as np
 
-from ssn_tf.core.files import appearing_whole
-from ssn_tf.video.library import add_mark
+from ssn_tf.core.io import atomic_write
+from ssn_tf.video.discovery import add_mark
 
 _H264 = "libx264", {"preset": "veryfast", "crf": "20"}
 # For a page: small, quick to make and to seek in, and played by browsers that lack H.264.
@@ -22,7 +22,7 @@ def video_writer(
 ) -> Iterator[Callable[[np.ndarray, float], None]]:
     """Yields a function that takes an RGB picture with even sides, and its time."""
     codec, options = _VP9 if path.suffix == ".webm" else _H264
-    with appearing_whole(path) as draft, contextlib.ExitStack() as stack:
+    with atomic_write(path) as draft, contextlib.ExitStack() as stack:
         container = stack.enter_context(av.open(str(draft), "w"))
         stream = container.add_stream(codec, fps, options)
         assert isinstance(stream, av.VideoStream)

@@ -58,7 +58,9 @@ def mirror_flow(stack: np.ndarray) -> np.ndarray:
 
 def _flow(pair: _Pair, estimator: cv2.DISOpticalFlow) -> np.ndarray:
     if pair.flow is None:
-        before, after = (cv2.cvtColor(own, cv2.COLOR_RGB2GRAY) for own in (pair.before, pair.after))
+        before, after = (
+            cv2.cvtColor(picture, cv2.COLOR_RGB2GRAY) for picture in (pair.before, pair.after)
+        )
         pixels = estimator.calc(before, after, None)  # type: ignore[call-overload]
         gain = (_STILL - 1) / (_FASTEST_SIDES_PER_S * len(before) * pair.seconds)
         pair.flow = np.clip(np.rint(pixels * gain) + _STILL, 1, 255).astype(np.uint8)

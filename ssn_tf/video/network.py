@@ -24,7 +24,7 @@ from ssn_tf.core.errors import InputError, require
 _OPTIONS = {"rtsp_flags": "prefer_tcp", "analyzeduration": "500000"}
 _TLS_PORTS = {"https": 443, "rtsps": 322, "rtmps": 443, "tls": 443}
 _PLAYLISTS = (".m3u8", ".m3u", ".mpd")
-_LARGEST_SEGMENT = 2**29  # Bytes.
+_LARGEST_PART = 2**29  # Bytes.
 
 
 @contextlib.contextmanager
@@ -39,14 +39,16 @@ def open_url(
 
     def connect_to_playlist() -> InputContainer:
         fetch = _Fetcher(url, ca_file, timeout_s)
-        return connect(fetch.resolve(url), fetch, http_persistent="0", http_multiple="0")
+        with fetch.get(url) as reply:  # Its parts are named from where any redirects lead.
+            if not (reply.url.startswith("https:") or b"https://" in reply.read(_LARGEST_PART)):
+                return connect(url)
+        return connect(reply.url, fetch, http_persistent="0", http_multiple="0")
 
-    scheme, _, rest = url.partition("://")
-    is_https = scheme.lower() == "https"
+    is_web = url.lower().startswith(("http:", "https:"))
     with _roots(ca_file) as roots:
         # Before PyAV 19, FFmpeg verifies only if asked to. Its GnuTLS finds no roots by itself.
         trust = {"tls_verify": "1"} | ({"ca_file": roots} if roots else {})
-        if is_https and any(ending in rest.lower() for ending in _PLAYLISTS):
+        if is_web and _is_playlist(url):
             container = connect_to_playlist()
         else:
             try:
@@ -55,7 +57,7 @@ def open_url(
                 if not (error.errno == errno.EIO and (name := _pinned(url, ca_file, timeout_s))):
                     raise
                 container = connect(url, verifyhost=name)
-            if is_https and container.format.name in ("hls", "dash"):
+            if is_web and container.format.name in ("hls", "dash"):
                 container.close()
                 container = connect_to_playlist()
         with container:
@@ -120,6 +122,10 @@ def _pinned(url: str, ca_file: Path | None, timeout_s: float) -> str | None:
     return None
 
 
+def _is_playlist(url: str) -> bool:
+    return any(ending in url.lower() for ending in _PLAYLISTS)
+
+
 def _untrusted(url: str, error: ssl.SSLCertVerificationError) -> InputError:
     return InputError(
         f"The certificate of {url} is not trusted ({error.verify_message.rstrip('.')}). If it is "
@@ -140,7 +146,7 @@ class _Fetcher:
         logins = urllib.request.HTTPPasswordMgrWithDefaultRealm()
         if parts.username:
             login = (urllib.parse.unquote(text or "") for text in (parts.username, parts.password))
-            logins.add_password(None, f"https://{parts.netloc.rpartition('@')[2]}/", *login)
+            logins.add_password(None, parts.netloc.rpartition("@")[2], *login)
         self._url, self._timeout_s = url, timeout_s
         self._opener = urllib.request.build_opener(
             urllib.request.HTTPSHandler(context=context),
@@ -148,11 +154,6 @@ class _Fetcher:
             urllib.request.HTTPBasicAuthHandler(logins),
             urllib.request.HTTPDigestAuthHandler(logins),
         )
-
-    def resolve(self, url: str) -> str:
-        """Where it is after any redirects, which is what its parts are named from."""
-        with self._get(url, {}) as reply:
-            return reply.url
 
     def __call__(self, url: str, flags: int, options: dict[str, str]) -> io.BytesIO:
         require(
@@ -163,11 +164,16 @@ class _Fetcher:
         headers = {}
         if int(options.get("end_offset", 0)):
             headers["Range"] = f"bytes={options['offset']}-{int(options['end_offset']) - 1}"
-        with self._get(url, headers) as reply:
-            return io.BytesIO(reply.read(_LARGEST_SEGMENT))
+        try:
+            with self.get(url, **headers) as reply:
+                return io.BytesIO(reply.read(_LARGEST_PART))
+        except av.HTTPNotFoundError:
+            if _is_playlist(url):
+                raise
+            return io.BytesIO()  # FFmpeg too passes over a part that has gone.
 
     @contextlib.contextmanager
-    def _get(self, url: str, headers: dict[str, str]) -> Iterator[Any]:
+    def get(self, url: str, **headers: str) -> Iterator[Any]:
         """Fails with the errors that FFmpeg would have raised."""
         parts = urllib.parse.urlsplit(url)
         bare = parts._replace(netloc=parts.netloc.rpartition("@")[2]).geturl()

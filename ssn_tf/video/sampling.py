@@ -1,33 +1,82 @@
-"""Puts frames, at whatever times they come, onto the snippet grid."""
+"""From frames, at whatever times they come, to the network's snippets.
 
+Training and serving both come through here.
+"""
+
+import abc
 import dataclasses
 import itertools
 import math
 from collections.abc import Generator, Iterable, Iterator, Sequence
+from pathlib import Path
+from typing import Any
 
 import cv2
 import numpy as np
 
-from ssn_tf.core.errors import require
-from ssn_tf.core.files import Named
+from ssn_tf.core.errors import log, require
 from ssn_tf.core.grid import Grid
-from ssn_tf.core.log import log
-from ssn_tf.video.addresses import Source, source_name
+from ssn_tf.core.io import Named
 from ssn_tf.video.clock import shortest_gap_s
 from ssn_tf.video.decode import LONGEST_UNBLENDED, WHOLE_PICTURE, Crop, Frame, read_frames
-from ssn_tf.video.flow import FLOW_RATE_HZ, flow_stacks
+from ssn_tf.video.discovery import Source, find_videos, is_feature_file, source_name
+from ssn_tf.video.flow import FLOW_PAIRS, FLOW_RATE_HZ, flow_stacks
 
 _MARGIN = 8 / 7  # Pictures are this much larger than the network's input, for training to crop.
 _LONGEST_BLEND = 4.0  # In snippets.
 _FEWEST_FRAMES_PER_SNIPPET = 0.45
 _SNIPPETS_TO_JUDGE_RATE = 32
+MODALITY_CHANNELS = {"rgb": 3, "difference": 3, "flow": 2 * FLOW_PAIRS}
+_DIFFERENCE_GAIN = 2.0
 
 
 @dataclasses.dataclass(frozen=True)
-class Sampling:
-    """How a video becomes snippets. Shards, runs and bundles all carry one."""
+class InputKind(abc.ABC):
+    """What a model takes: videos, by a `Sampling`, or features, by a `FeatureTiming`.
+
+    Shards, runs and bundles all carry one, and other code asks it where the two differ.
+    """
 
     rate_hz: float
+
+    @property
+    def grid(self) -> Grid:
+        return Grid(self.rate_hz)
+
+    @property
+    @abc.abstractmethod
+    def key(self) -> Named: ...
+
+    @abc.abstractmethod
+    def find(self, folder: Path) -> dict[str, Path]:
+        """The inputs below a folder, by id."""
+
+    @abc.abstractmethod
+    def check(self, name: str) -> None:
+        """Refuses a source that, by its name, is of the other kind."""
+
+    @abc.abstractmethod
+    def read(
+        self, source: Source, modalities: Sequence[str], **settings: Any
+    ) -> "Iterator[Snippet]":
+        """A recording's snippets. Each kind takes what it needs of `Reader`'s settings."""
+
+    @abc.abstractmethod
+    def modalities(self, asked: tuple[str, ...]) -> tuple[str, ...]: ...
+
+    def image_shape(self, modalities: Sequence[str]) -> tuple[int, int, int] | None:
+        """Of the encoder's input. None where there are no pictures to encode or to augment."""
+        return None
+
+    def serving(self, modalities: Sequence[str]) -> "InputKind":
+        """The same, without work that these modalities do not need."""
+        return self
+
+
+@dataclasses.dataclass(frozen=True)
+class Sampling(InputKind):
+    """How a video becomes snippets."""
+
     image_size: int
     crop: Crop = WHOLE_PICTURE
     flow: bool = False
@@ -37,10 +86,6 @@ class Sampling:
         object.__setattr__(self, "crop", (left, top, right, bottom))  # JSON gives a list.
         if not (self.rate_hz > 0 and self.image_size > 0):
             raise ValueError(f"impossible {self}")
-
-    @property
-    def grid(self) -> Grid:
-        return Grid(self.rate_hz)
 
     @property
     def key(self) -> Named:
@@ -65,6 +110,32 @@ class Sampling:
     def picture_size(self) -> int:
         return round(self.image_size * _MARGIN)
 
+    def find(self, folder: Path) -> dict[str, Path]:
+        return find_videos(folder)
+
+    def check(self, name: str) -> None:
+        require(
+            not is_feature_file(name),
+            f"{name} holds features, but this model takes video. Give the video, or train with "
+            "--features.",
+        )
+
+    def read(
+        self, source: Source, modalities: Sequence[str], **settings: Any
+    ) -> "Iterator[Snippet]":
+        opening = {name: settings[name] for name in settings.keys() & {"timeout_s", "ca_file"}}
+        sampling = dataclasses.replace(self, crop=settings.get("crop") or self.crop)
+        return make_snippets(sample_video(source, sampling, **opening), sampling, modalities)
+
+    def modalities(self, asked: tuple[str, ...]) -> tuple[str, ...]:
+        return asked
+
+    def image_shape(self, modalities: Sequence[str]) -> tuple[int, int, int]:
+        return self.image_size, self.image_size, sum(MODALITY_CHANNELS[name] for name in modalities)
+
+    def serving(self, modalities: Sequence[str]) -> "Sampling":
+        return dataclasses.replace(self, flow="flow" in modalities)
+
 
 def check_crop(crop: Sequence[float], what: str) -> None:
     sides = zip(crop[:2], crop[2:], strict=False)
@@ -87,9 +158,11 @@ class Sample:
     stretch: int = 0  # The index of the first sample after the last gap.
 
 
-def sample_video(source: Source, sampling: Sampling) -> Iterator[Sample]:
+def sample_video(source: Source, sampling: Sampling, **opening: Any) -> Iterator[Sample]:
     """Decodes a video and yields one sample a snippet."""
-    frames = read_frames(source, sampling.picture_size, sampling.crop, sampling.frame_grid)
+    frames = read_frames(
+        source, sampling.picture_size, sampling.crop, sampling.frame_grid, **opening
+    )
     return sample(frames, sampling, source_name(source))
 
 
@@ -133,7 +206,7 @@ def sample_frames(frames: Iterable[Frame], grid: Grid) -> Iterator[Sample]:
     done, before = 0, None
     for after in frames:
         while before and (tick_s := grid.seconds(done + 1.0)) < after.time_s + 1e-6:
-            gap, wait = (grid.snippets(after.time_s - own) for own in (before.time_s, tick_s))
+            gap, wait = (grid.snippets(after.time_s - time_s) for time_s in (before.time_s, tick_s))
             share = max(0.0, 1 - wait / (gap if gap <= _LONGEST_BLEND else 1))
             if gap > LONGEST_UNBLENDED:
                 blend = cv2.addWeighted(before.picture(), 1 - share, after.picture(), share, 0)
@@ -153,12 +226,12 @@ def _sample_with_flow(frames: Iterable[Frame], sampling: Sampling) -> Iterator[S
     grid, per_snippet = sampling.grid, sampling.frames_per_snippet
     fine = sampling.frame_grid
     # Only the pictures are kept: `tee` holds on to dozens of items, and a whole frame is large.
-    scaled = (dataclasses.replace(own, picture=own.picture().view) for own in frames)
+    scaled = (dataclasses.replace(frame, picture=frame.picture().view) for frame in frames)
     for_samples, for_flow = itertools.tee(scaled)
-    pictures = ((own.picture, own.time_s) for own in sample_frames(for_flow, fine))
+    pictures = ((taken.picture, taken.time_s) for taken in sample_frames(for_flow, fine))
     stacks = flow_stacks(pictures, per_snippet, fine.seconds(1.0))
-    for own in sample_frames(for_samples, grid):
-        yield dataclasses.replace(own, flow=next(stacks))
+    for taken in sample_frames(for_samples, grid):
+        yield dataclasses.replace(taken, flow=next(stacks))
 
 
 def _minding_rate(frames: Iterable[Frame], grid: Grid, name: str) -> Generator[Frame, None, None]:
@@ -174,3 +247,38 @@ def _minding_rate(frames: Iterable[Frame], grid: Grid, name: str) -> Generator[F
             )
             said = True
         yield frame
+
+
+@dataclasses.dataclass(frozen=True)
+class Snippet:
+    """What the network takes at one step. The times and indices are those of `Sample`."""
+
+    pixels: (
+        np.ndarray
+    )  # uint8 [size, size, channels], the modalities side by side. Or features [D].
+    known_s: float
+    index: int = 0
+    stretch: int = 0
+    arrived_s: float | None = None  # On `time.monotonic`. None for a recording, which can wait.
+    utc_offset_s: float | None = None
+
+
+def make_snippets(
+    samples: Iterable[Sample], sampling: Sampling, modalities: Sequence[str]
+) -> Iterator[Snippet]:
+    """Yields a snippet a sample. The first has nothing to differ from, and shows no motion."""
+    size = (sampling.image_size, sampling.image_size)
+    last_image, last_time_s = None, 0.0
+    for sample in samples:
+        image = cv2.resize(sample.picture, size, interpolation=cv2.INTER_LINEAR)
+        planes = {"rgb": image}
+        if "difference" in modalities:
+            # By the time that really passed, so that speed looks the same at any frame rate.
+            gain = _DIFFERENCE_GAIN / max(sampling.grid.snippets(sample.time_s - last_time_s), 0.5)
+            before = image if last_image is None else last_image
+            planes["difference"] = cv2.addWeighted(image, gain, before, -gain, 128)
+        if sample.flow is not None and "flow" in modalities:
+            planes["flow"] = cv2.resize(sample.flow, size, interpolation=cv2.INTER_LINEAR)
+        pixels = cv2.merge([planes[modality] for modality in modalities])
+        yield Snippet(pixels, sample.known_s, sample.index, sample.stretch)
+        last_image, last_time_s = image, sample.time_s

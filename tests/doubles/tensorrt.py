@@ -131,8 +131,8 @@ class IExecutionContext(Owned):
         super().__init__(library, engine)
         self._profile, self._shapes, self._addresses = engine._profiles[0], {}, {}
         self._warm = self._captured = False
-        self._dtypes = {own.name: DTYPES[own.type] for own in engine._session.get_inputs()}
-        self._outputs = [own.name for own in engine._session.get_outputs()]
+        self._dtypes = {tensor.name: DTYPES[tensor.type] for tensor in engine._session.get_inputs()}
+        self._outputs = [tensor.name for tensor in engine._session.get_outputs()]
         self._sized = {}
 
     def set_optimization_profile_async(self, index, stream):
@@ -151,9 +151,12 @@ class IExecutionContext(Owned):
         return self._machine.works("set_input_shape") and fits
 
     def get_tensor_shape(self, name):
-        if (key := tuple(self._shapes[own] for own in self._dtypes)) not in self._sized:
-            zeros = {own: np.zeros(self._shapes[own], kind) for own, kind in self._dtypes.items()}
-            self._sized[key] = [own.shape for own in self._maker()._session.run(None, zeros)]
+        if (key := tuple(self._shapes[tensor] for tensor in self._dtypes)) not in self._sized:
+            zeros = {
+                tensor: np.zeros(self._shapes[tensor], kind)
+                for tensor, kind in self._dtypes.items()
+            }
+            self._sized[key] = [output.shape for output in self._maker()._session.run(None, zeros)]
         return self._sized[key][self._outputs.index(name)]
 
     def set_tensor_address(self, name, address):

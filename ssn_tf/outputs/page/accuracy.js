@@ -17,16 +17,16 @@ function headline(accuracy) {
 
 function classTable(accuracy) {
   const tious = Object.keys(accuracy.map ?? {}).sort((a, b) => a - b);
-  const rows = accuracy.classes.map((own) => [
-    element("span", {}, swatch(own.name), own.name),
-    `${own.actions}`,
-    ...tious.map((tiou) => percent(own.ap?.[tiou] ?? null)),
-    percent(own.average_ap),
-    fixed(own.threshold, 2),
-    percent(own.precision),
-    percent(own.recall),
+  const rows = accuracy.classes.map((scored) => [
+    element("span", {}, swatch(scored.name), scored.name),
+    `${scored.actions}`,
+    ...tious.map((tiou) => percent(scored.ap?.[tiou] ?? null)),
+    percent(scored.average_ap),
+    fixed(scored.threshold, 2),
+    percent(scored.precision),
+    percent(scored.recall),
   ]);
-  const titles = ["class", "actions", ...tious.map((own) => `AP@${own}`), "average", "threshold", "precision", "recall"];
+  const titles = ["class", "actions", ...tious.map((tiou) => `AP@${tiou}`), "average", "threshold", "precision", "recall"];
   return panel("Classes", "precision and recall are at tIoU 0.5", table(titles, rows));
 }
 
@@ -47,15 +47,15 @@ function plot(labels, ...marks) {
 }
 
 function curves(accuracy) {
-  const figure = (own) => {
-    const points = own.curve.map(([recall, precision]) => `${140 * recall},${100 - 100 * precision}`);
-    if (points.length) points.unshift(`0,${100 - 100 * own.curve[0][1]}`);
-    const line = shape("polyline", { points: points.join(" "), fill: "none", stroke: colours.get(own.name), "stroke-width": 2 });
-    const dot = own.precision === null ? null : shape("circle", { cx: 140 * own.recall, cy: 100 - 100 * own.precision, r: 4, fill: "var(--ink)" });
-    const caption = element("figcaption", {}, swatch(own.name), own.name, element("small", {}, ` at ${fixed(own.threshold, 2)}`));
+  const figure = (scored) => {
+    const points = scored.curve.map(([recall, precision]) => `${140 * recall},${100 - 100 * precision}`);
+    if (points.length) points.unshift(`0,${100 - 100 * scored.curve[0][1]}`);
+    const line = shape("polyline", { points: points.join(" "), fill: "none", stroke: colours.get(scored.name), "stroke-width": 2 });
+    const dot = scored.precision === null ? null : shape("circle", { cx: 140 * scored.recall, cy: 100 - 100 * scored.precision, r: 4, fill: "var(--ink)" });
+    const caption = element("figcaption", {}, swatch(scored.name), scored.name, element("small", {}, ` at ${fixed(scored.threshold, 2)}`));
     return element("figure", {}, caption, plot({ left: "0", right: "1", top: "1", x: "recall", y: "precision" }, line, dot));
   };
-  const figures = accuracy.classes.filter((own) => own.actions).map(figure);
+  const figures = accuracy.classes.filter((scored) => scored.actions).map(figure);
   return panel("Precision and recall", "the dot is the chosen threshold", element("div", { class: "curves" }, figures));
 }
 
@@ -83,7 +83,7 @@ function errors(accuracy) {
     return element("button", { class: "case", title: label, onclick }, swatch(label), `${name} ${clock(start)}`);
   };
   const { borders } = accuracy;
-  const lengths = [...borders.map((own) => `up to ${own} s`), borders.length ? "longer" : "any length"];
+  const lengths = [...borders.map((border) => `up to ${border} s`), borders.length ? "longer" : "any length"];
   const rows = accuracy.kinds.map(({ name, counts, worst }) => [
     name,
     ...counts.map(String),

@@ -44,7 +44,7 @@ class Card {
     if (!held && !this.video.link) return note("The video's file was not found. Give evaluate --videos.");
     let src = this.video.link;
     if (held) {
-      const bytes = Uint8Array.from(atob(held.textContent), (own) => own.charCodeAt(0));
+      const bytes = Uint8Array.from(atob(held.textContent), (character) => character.charCodeAt(0));
       src = URL.createObjectURL(new Blob([bytes], { type: "video/webm" }));
     }
     const screen = element("div", { class: "screen" });
@@ -113,7 +113,7 @@ class Card {
     const freeFrom = []; // For each row. Overlapping bars go below each other.
     const bars = [...items].sort((a, b) => a[1] - b[1]).map((item) => {
       const [label, start, end, kind] = item;
-      let row = freeFrom.findIndex((own) => own <= start + 0.2 * (end - start));
+      let row = freeFrom.findIndex((free) => free <= start + 0.2 * (end - start));
       if (row < 0) row = Math.min(freeFrom.length, 5);
       freeFrom[row] = end;
       return this.bar(item, `top:${1 + 20 * row}px`, kind && kind !== "correct" ? "wrong" : "", label);
@@ -123,12 +123,12 @@ class Card {
 
   scoreLane() {
     const height = (score) => `bottom:${50 * Math.min(Math.max(score, 0), 1)}px`;
-    const labels = new Set(this.video.events.map(([label]) => label).filter((own) => thresholds.has(own)));
+    const labels = new Set(this.video.events.map(([label]) => label).filter((label) => thresholds.has(label)));
     const lines = [...labels].map((label) =>
       element("div", { class: "threshold", style: `${height(thresholds.get(label))};color:${colours.get(label)}` }),
     );
     const passing = new Set(this.passing);
-    const bars = this.video.events.map((own) => this.bar(own, height(own[4]), passing.has(own) ? "" : "weak", null));
+    const bars = this.video.events.map((event) => this.bar(event, height(event[4]), passing.has(event) ? "" : "weak", null));
     return this.lane("scores, from 0 to 1, and thresholds", { class: "lane scores" }, [...lines, ...bars.reverse()]);
   }
 }
@@ -139,7 +139,7 @@ const cards = data.videos.map((video, number) => new Card(video, number));
 function videoList() {
   const byNode = new Map(cards.map((card) => [card.node, card]));
   const watcher = new IntersectionObserver(
-    (changes) => changes.forEach((own) => byNode.get(own.target)[own.isIntersecting ? "open" : "close"]()),
+    (changes) => changes.forEach((change) => byNode.get(change.target)[change.isIntersecting ? "open" : "close"]()),
     { rootMargin: "600px" },
   );
   cards.forEach((card) => watcher.observe(card.node));
@@ -160,10 +160,10 @@ function videoList() {
   };
   const zoom = ({ target }) => {
     Card.zoom = parseInt(target.value);
-    document.querySelectorAll(".timeline").forEach((own) => (own.style.width = `${100 * Card.zoom}%`));
+    document.querySelectorAll(".timeline").forEach((timeline) => (timeline.style.width = `${100 * Card.zoom}%`));
   };
   const choice = (name, onchange, options) =>
-    element("select", { "aria-label": name, onchange }, options.map((own) => element("option", {}, own)));
+    element("select", { "aria-label": name, onchange }, options.map((option) => element("option", {}, option)));
   const tools = element(
     "div",
     { class: "tools" },

@@ -1,5 +1,6 @@
 """Takes a live source's frames as they come, drops those that are late, and notices blindness."""
 
+import math
 import queue
 import threading
 import time
@@ -50,7 +51,8 @@ class Capture:
         # Motion JPEG and raw H.264 have no timestamps, and FFmpeg makes some up at 25 a second.
         unstamped = Flags.no_timestamps in Flags(self._container.format.flags)
         behind_since_s = None
-        for packet, arrived_s in _until_silent(self._take, limits.timeout_s, stop):
+        timeout_s = math.inf if self._paced else limits.timeout_s  # A file's gap is played too.
+        for packet, arrived_s in _until_silent(self._take, timeout_s, stop):
             waited_s = time.monotonic() - arrived_s
             if waited_s > limits.max_lag_s:
                 behind_since_s = arrived_s

@@ -2,7 +2,6 @@
 
 import collections
 import dataclasses
-import itertools
 import threading
 import time
 from collections.abc import Iterable, Iterator
@@ -11,27 +10,24 @@ from typing import cast
 
 import av
 
-from ssn_tf.core.errors import InputError, require
+from ssn_tf.core.errors import InputError
+from ssn_tf.core.iterators import Lookahead
 from ssn_tf.runtime.bundle import Bundle
 from ssn_tf.runtime.live.capture import BlindnessCheck, Capture, feed_arrivals
 from ssn_tf.runtime.live.sources import Arrival, Camera, Feed, Health, Limits
-from ssn_tf.runtime.messages import Condition, Status
-from ssn_tf.video.addresses import Source, is_url, source_name
-from ssn_tf.video.clock import LiveClock, Lookahead, shortest_gap_s
+from ssn_tf.runtime.reporter import Condition, Status
+from ssn_tf.video.clock import LiveClock, shortest_gap_s
 from ssn_tf.video.decode import (
     Frame,
     container_of,
     frame_interval_s,
     frames_of,
     lazy_frame,
-    open_recording,
     open_track,
     square_scale,
 )
-from ssn_tf.video.feature_files import FeatureFile, FeatureTiming
-from ssn_tf.video.library import is_feature_file
-from ssn_tf.video.sampling import Sample, Sampling, sample
-from ssn_tf.video.snippets import Snippet, make_snippets
+from ssn_tf.video.discovery import Source, source_name
+from ssn_tf.video.sampling import Sample, Sampling, Snippet, make_snippets, sample
 
 _FIRST_PAUSE_S, _LONGEST_PAUSE_S = 0.25, 4.0
 _MOST_LIVE, _MOST_RECORDED, _MOST_STATUSES = 256, 128, 1000
@@ -168,20 +164,25 @@ class Reader:
 
     def _read(self, source: Source | Feed) -> bool:
         """Reads one connection to its end. Returns whether that is the source's end."""
-        if isinstance(timing := self.bundle.sampling, FeatureTiming):
-            return self._read_features(source, timing)
+        self.bundle.sampling.check(
+            self.camera.name if isinstance(source, Feed) else source_name(source)
+        )
         if isinstance(source, Feed):
             arrivals = feed_arrivals(source, self.limits, self.health, self.stop)
-            return self._follow(arrivals, None, can_end=True)
-        require(
-            not is_feature_file(source_name(source)),
-            f"{source_name(source)} holds features, but this model takes video. Give the video, "
-            "or train with --features.",
-        )
+            return self._follow(arrivals, source.interval_s, can_end=True)
         ca_file = Path(self.camera.ca_file) if self.camera.ca_file else None
         if not self.is_live:
-            with open_recording(source, timeout_s=self.limits.timeout_s, ca_file=ca_file) as stream:
-                return self._read_recording(stream)
+            settings = {"fps": self.fps, "feature_size": self.bundle.feature_size}
+            opening = {
+                "crop": self.camera.crop,
+                "ca_file": ca_file,
+                "timeout_s": self.limits.timeout_s,
+            }
+            self.inbox.least = self.batch
+            self._send(
+                self.bundle.sampling.read(source, self.bundle.modalities, **settings, **opening)
+            )
+            return True
         deadline_s = time.monotonic() + self.limits.timeout_s
         try:
             with open_track(source, self.limits.timeout_s, True, ca_file) as stream:
@@ -199,33 +200,18 @@ class Reader:
             for_good = is_hopeless and not (is_silent or self.health.frames)
             self._lose(None if is_silent else error.strerror, for_good)
         except InputError as error:
-            if not (self.is_live and self.limits.reconnect and self.health.frames):
+            is_retried = self.is_live and self.limits.reconnect and not self.camera.is_file
+            if not (is_retried and self.health.frames):
                 raise
             self._lose(str(error).split(". ")[0])
         return False
 
-    def _read_features(self, source: Source | Feed, timing: FeatureTiming) -> bool:
-        if isinstance(source, Feed) or is_url(source) or not is_feature_file(str(source)):
-            raise InputError(
-                f"{self.camera.name} is not a .npy file, and this model was trained on features. "
-                "Give features that were made in the same way."
-            )
-        file, size = FeatureFile.open(Path(source), timing, self.fps), self.bundle.feature_size
-        require(
-            file.size == size,
-            f"{source} has {file.size} features a row, but the model takes [time, {size}].",
-        )
-        self.is_live, self.inbox.least = False, self.batch
-        blocks = (file[first : first + self.batch] for first in range(0, len(file), self.batch))
-        rows = zip(itertools.chain.from_iterable(blocks), file.known_s().tolist(), strict=True)
-        self._send(Snippet(row, known_s, index) for index, (row, known_s) in enumerate(rows))
-        return True
-
     def _read_recording(self, stream: av.VideoStream) -> bool:
         self.is_live, self.inbox.least = False, self.batch
         scale = square_scale(self._sampling.picture_size, self.camera.crop or self._sampling.crop)
-        name = source_name(cast(Source, self.camera.source))
-        self._send(self._snippets(frames_of(stream, name, scale, self._sampling.frame_grid)))
+        self._send(
+            self._snippets(frames_of(stream, self.camera.name, scale, self._sampling.frame_grid))
+        )
         return True
 
     def _follow(self, arrivals: Iterator[Arrival], interval_s: float | None, can_end: bool) -> bool:
@@ -282,7 +268,7 @@ class Reader:
     def _snippets(self, frames: Iterable[Frame]) -> Iterator[Snippet]:
         samples = sample(frames, self._sampling, self.camera.name, names_gaps=not self.is_live)
         samples = map(self._look_at, samples) if self.is_live else samples
-        return make_snippets(samples, self._sampling, self.bundle.streams)
+        return make_snippets(samples, self._sampling, self.bundle.modalities)
 
     def _send(self, snippets: Iterable[Snippet]) -> None:
         for snippet in snippets:

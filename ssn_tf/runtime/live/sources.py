@@ -2,19 +2,22 @@
 
 import collections
 import dataclasses
+import itertools
 import math
+import os
 import threading
 import time
+from collections.abc import Iterable
 from pathlib import Path
 from typing import Annotated
 
 import av
 import numpy as np
 
-from ssn_tf.core.errors import require
-from ssn_tf.core.secrets import masked
-from ssn_tf.video.addresses import Source, is_device, is_url, source_name
+from ssn_tf.core.errors import InputError, require
+from ssn_tf.core.secrets import is_address, masked, public_name
 from ssn_tf.video.decode import TIMEOUT_S, Crop
+from ssn_tf.video.discovery import Source, is_device, is_url, video_id
 from ssn_tf.video.sampling import check_crop
 
 _MOST_WAITING = 32
@@ -33,13 +36,17 @@ class Feed:
     """Frames that a program decodes itself. Give it to `Detector.stream` or `watch`.
 
     A live feed never waits: if the detector falls behind, frames are dropped and counted. With
-    `live=False`, as for a recording, nothing is dropped, and `push` waits for the detector.
+    `live=False`, as for a recording, nothing is dropped, and `push` waits for the detector. Until
+    the detector reads it, the thread that made the feed can push any number of frames.
     """
+
+    interval_s: float | None = None  # Between frames, if it is known.
 
     def __init__(self, live: bool = True) -> None:
         self.live, self.dropped, self.closed = live, 0, False
         self._waiting = collections.deque[Arrival](maxlen=_MOST_WAITING if live else None)
         self._changed = threading.Condition()
+        self._free_thread: int | None = threading.get_ident()  # No reader might come if it waited.
 
     def push(self, picture: np.ndarray, time_s: float | None = None) -> None:
         """Copies a uint8 picture: RGB or RGBA [height, width, 3 or 4], or grey [height, width].
@@ -58,9 +65,8 @@ class Feed:
         frame = av.VideoFrame.from_ndarray(picture.copy(), _FORMATS[picture.shape[2:]])
         now_s = time.monotonic()
         with self._changed:
-            self._changed.wait_for(
-                lambda: self.live or self.closed or len(self._waiting) < _MOST_WAITING
-            )
+            if not self.live and threading.get_ident() != self._free_thread:
+                self._changed.wait_for(lambda: self.closed or len(self._waiting) < _MOST_WAITING)
             require(not self.closed, "This feed is closed, or the detector has stopped reading it.")
             self.dropped += len(self._waiting) == self._waiting.maxlen
             self._waiting.append(Arrival(frame, now_s if time_s is None else float(time_s), now_s))
@@ -75,11 +81,31 @@ class Feed:
     def take(self, timeout_s: float) -> Arrival | None:
         """For the detector. Raises EOFError at the end."""
         with self._changed:
+            self._free_thread = None
             self._changed.wait_for(lambda: self._waiting or self.closed, timeout_s)
             if self.closed and not self._waiting:
                 raise EOFError
             self._changed.notify_all()
             return self._waiting.popleft() if self._waiting else None
+
+
+class _Frames(Feed):
+    """Pictures in memory, which are drawn as the detector needs them."""
+
+    def __init__(self, pictures: Iterable[np.ndarray], fps: float | None) -> None:
+        super().__init__(live=False)
+        if not (fps and 0 < fps < 1e4):
+            raise InputError("Frames in memory need their rate: give fps, such as fps=25.")
+        shape = getattr(pictures, "shape", None)
+        require(shape is None or len(shape) == 4, f"Frames must be [time, H, W, 3], not {shape}.")
+        self._pictures, self._fps, self.interval_s = enumerate(pictures), fps, 1 / fps
+
+    def take(self, timeout_s: float) -> Arrival | None:
+        for number, picture in itertools.islice(self._pictures, 1):
+            self.push(np.asarray(picture), number / self._fps)
+            return super().take(timeout_s)
+        require(self._free_thread is None, "What was given has no frames.")
+        raise EOFError
 
 
 @dataclasses.dataclass(frozen=True)
@@ -97,8 +123,10 @@ class Camera:
     ca_file: Source | None = None
 
     def __post_init__(self) -> None:
-        unnamed = "feed" if isinstance(self.source, Feed) else source_name(self.source)
-        object.__setattr__(self, "name", masked(source_name(self.name)) or unnamed)
+        name = self.name or ("feed" if isinstance(self.source, Feed) else str(self.source))
+        is_file_name = self.is_file and video_id(str(self.source)).endswith(video_id(name))
+        is_secret = is_url(name) or (is_address(name) and not is_file_name)
+        object.__setattr__(self, "name", masked(public_name(name) if is_secret else name))
         if self.crop is not None:
             check_crop(self.crop, f"The crop of {self.name}")
         if self.ca_file:
@@ -107,8 +135,10 @@ class Camera:
             tls_context(Path(self.ca_file))
 
     @classmethod
-    def of(cls, source: "Camera | Source | Feed") -> "Camera":
-        return source if isinstance(source, Camera) else cls(source)
+    def of(cls, source: "AnySource", fps: float | None) -> "Camera":
+        if isinstance(source, str | os.PathLike | Feed):
+            return cls(source)
+        return source if isinstance(source, Camera) else cls(_Frames(source, fps), "frames")
 
     @property
     def is_file(self) -> bool:
@@ -127,6 +157,9 @@ class Camera:
         """Whether it is sure to be live."""
         is_address = not isinstance(self.source, Feed) and is_url(self.source)
         return self.realtime or (self.is_live and not is_address)
+
+
+AnySource = Camera | Source | Feed | Iterable[np.ndarray]
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)

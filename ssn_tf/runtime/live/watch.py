@@ -15,17 +15,15 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ssn_tf.core.errors import listing, require
-from ssn_tf.core.log import log
+from ssn_tf.core.errors import listing, log, require
 from ssn_tf.runtime.backends import Backend
 from ssn_tf.runtime.bundle import Bundle
+from ssn_tf.runtime.layout import Mode
 from ssn_tf.runtime.live.reader import Reader
 from ssn_tf.runtime.live.sources import Camera, Limits
-from ssn_tf.runtime.messages import Message, Report, Status
-from ssn_tf.runtime.readout import Mode
-from ssn_tf.runtime.reporter import Reporter
+from ssn_tf.runtime.reporter import Message, Report, Reporter, Status
 from ssn_tf.video.clock import shortest_gap_s
-from ssn_tf.video.snippets import Snippet
+from ssn_tf.video.sampling import Snippet
 
 NewReporter = Callable[[str, float], Reporter]  # For a source's name, and a stretch's start.
 
@@ -54,7 +52,7 @@ class Watch:
         counts = collections.Counter(camera.name for camera in cameras)
         twice = [name for name, count in counts.items() if count > 1]
         require(not twice, f"Two sources would both be {listing(twice)}. Give each a name.")
-        self._bundle, self._backend, self._limits = bundle, backend, limits
+        self._backend, self._limits = backend, limits
         self._wake, self._stop_readers = threading.Event(), threading.Event()
         self._stopping = self._abandoned = False
         settings = backend.batch, fps, self._wake, self._stop_readers
@@ -150,9 +148,9 @@ class Watch:
             capacity = min(capacity, int(patience_s / max(self._snippet_s, 1e-9)))
         share = max(1, capacity // len(tracks))
         taken = [track.reader.inbox.take(share, patience_s) for track in tracks]
-        features = np.stack([snippet.pixels for snippets in taken for snippet in snippets])
-        if self._bundle.takes_video:
-            features = self._backend.encode(features)
+        features = self._backend.encode(
+            np.stack([s.pixels for snippets in taken for s in snippets])
+        )
         shares = np.split(features, np.cumsum(list(map(len, taken)))[:-1])
         for track, snippets, rows in zip(tracks, taken, shares, strict=True):
             track.add(snippets, rows)
@@ -182,7 +180,7 @@ class _Track:
     def __init__(self, reader: Reader, new_reporter: NewReporter) -> None:
         self.reader, self._new_reporter = reader, new_reporter
         self.pending = collections.deque[_Rows]()
-        self._grid, self._state = reader.bundle.readout.grid, reader.bundle.new_state()[0]
+        self._grid, self._state = reader.bundle.layout.grid, reader.bundle.new_state()[0]
         self._reporter: Reporter | None = None
         self._last: Snippet | None = None  # The latest that was scored.
         self._messages: list[Message] = []

@@ -22,10 +22,10 @@ _COUNTS = {
     "reconnects": "Connections made after one was lost.",
 }
 _GAUGES: dict[str, tuple[str, Callable[[Health], float]]] = {
-    "connected": ("1 while frames arrive.", lambda own: own.connected),
-    "blind": ("1 while the picture is black or frozen.", lambda own: own.blind),
-    "lag_p50_seconds": ("From arrival to score, of late.", lambda own: _lag_s(own, 50)),
-    "lag_p99_seconds": ("From arrival to score, of late.", lambda own: _lag_s(own, 99)),
+    "connected": ("1 while frames arrive.", lambda health: health.connected),
+    "blind": ("1 while the picture is black or frozen.", lambda health: health.blind),
+    "lag_p50_seconds": ("From arrival to score, of late.", lambda health: _lag_s(health, 50)),
+    "lag_p99_seconds": ("From arrival to score, of late.", lambda health: _lag_s(health, 99)),
 }
 
 
@@ -36,20 +36,20 @@ class _Collector(Collector):
     def collect(self) -> Iterator[Metric]:
         for name, text in _COUNTS.items():
             counter = CounterMetricFamily(f"ssn_tf_{name}", text, labels=["stream"])
-            for stream, health in self._health.items():
-                counter.add_metric([stream], getattr(health, name))
+            for source, health in self._health.items():
+                counter.add_metric([source], getattr(health, name))
             yield counter
         for name, (text, read) in _GAUGES.items():
             gauge = GaugeMetricFamily(f"ssn_tf_{name}", text, labels=["stream"])
-            for stream, health in self._health.items():
-                gauge.add_metric([stream], read(health))
+            for source, health in self._health.items():
+                gauge.add_metric([source], read(health))
             yield gauge
         events = CounterMetricFamily(
             "ssn_tf_events", "Reports.", labels=["stream", "label", "state"]
         )
-        for stream, health in self._health.items():
+        for source, health in self._health.items():
             for kind, count in dict(health.reports).items():
-                events.add_metric([stream, *kind], count)
+                events.add_metric([source, *kind], count)
         yield events
         for name in ("sent", "dropped", "waiting"):
             family = GaugeMetricFamily if name == "waiting" else CounterMetricFamily

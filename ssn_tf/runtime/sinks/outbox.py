@@ -1,13 +1,17 @@
-"""A bounded queue and a thread in front of each receiver."""
+"""A bounded queue in front of each sink, and the sinks that need no network."""
 
 import collections
 import contextlib
+import json
+import sys
 import threading
 import time
+from collections.abc import Callable
+from pathlib import Path
 from typing import Protocol
 
-from ssn_tf.core.log import log
-from ssn_tf.runtime.messages import Message
+from ssn_tf.core.errors import log, print_line
+from ssn_tf.runtime.reporter import Message
 
 _MOST_WAITING = 10_000
 _FIRST_PAUSE_S, _LONGEST_PAUSE_S = 0.25, 5.0
@@ -106,3 +110,39 @@ class Outbox:
                 self._changed.wait_for(lambda: self._closed, pause_s)
             pause_s = min(2 * pause_s, _LONGEST_PAUSE_S)
         return False
+
+
+class LinesFile:
+    """Appends. The file is opened for each line, so it can be rotated at any time."""
+
+    def __init__(self, path: Path) -> None:
+        self.name, self._path = str(path), path
+        path.parent.mkdir(parents=True, exist_ok=True)
+        path.open("ab").close()
+
+    def send(self, message: Message) -> None:
+        with self._path.open("a+b") as file:
+            # A full disk or a power cut may have left half a line, which must not spoil this one.
+            file.seek(max(0, file.tell() - 1))
+            start = b"" if file.read(1) in (b"", b"\n") else b"\n"
+            file.write(start + json.dumps(message.to_json()).encode() + b"\n")
+
+    def close(self) -> None:
+        """No file is held open."""
+
+
+class StandardOutput:
+    name = "Standard output"
+
+    def __init__(self, on_broken_pipe: Callable[[], None]) -> None:
+        self._on_broken_pipe = on_broken_pipe
+
+    def send(self, message: Message) -> None:
+        try:
+            print_line(json.dumps(message.to_json()), sys.stdout)
+        except BrokenPipeError:
+            self._on_broken_pipe()
+            raise Refused("its reader has gone") from None
+
+    def close(self) -> None:
+        """It is the process's."""

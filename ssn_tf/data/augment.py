@@ -1,0 +1,77 @@
+"""Augmentation: other ways that a camera might have seen a training video."""
+
+import dataclasses
+from collections.abc import Callable, Iterable, Iterator
+
+import cv2
+import numpy as np
+
+from ssn_tf.core.grid import Grid
+from ssn_tf.video.decode import Frame
+from ssn_tf.video.flow import mirror_flow
+from ssn_tf.video.sampling import Sample, sample_frames
+
+_SMALLEST_CROP = 0.82
+_BRIGHTNESS_RANGE = (0.65, 1.3)
+_SLOW_CAMERA_FPS = 9.0
+_NOISE_LEVELS = 4.0
+
+
+def is_mirrored(number: int) -> bool:
+    return number % 2 == 1
+
+
+def augment_video(
+    samples: Iterable[Sample], grid: Grid, number: int, rng: np.random.Generator, flow: bool = False
+) -> Iterator[Sample]:
+    """Yields as many samples as it takes: cropped, brighter or darker, and in some views worse.
+
+    What is costly to miss in a few views goes by the view's `number`, not by chance. Stored `flow`
+    cannot be measured again as a slower camera would have seen it.
+    """
+    altered = map(random_augmentation(rng, is_mirrored(number), noisy=number % 3 == 1), samples)
+    if number % 3 == 2 and grid.rate_hz > _SLOW_CAMERA_FPS and not flow:
+        return sample_frames(_slow_camera(altered, grid, rng), grid)
+    return altered
+
+
+def random_augmentation(
+    rng: np.random.Generator, mirrored: bool, noisy: bool = False
+) -> Callable[[Sample], Sample]:
+    """One crop and one brightness, for all the samples that it is given."""
+    size = rng.uniform(_SMALLEST_CROP, 1, 2)
+    corner = rng.uniform(0, 1 - size)
+    gain = np.exp(rng.uniform(*np.log(_BRIGHTNESS_RANGE)))
+    noise = rng.uniform(0, _NOISE_LEVELS) if noisy else 0.0
+
+    def alter(sample: Sample) -> Sample:
+        side = len(sample.picture)
+        (top, left), (bottom, right) = np.round([corner * side, (corner + size) * side]).astype(int)
+        picture = sample.picture[top:bottom, left:right]
+        flow = None if sample.flow is None else sample.flow[top:bottom, left:right]
+        if mirrored:
+            picture, flow = cv2.flip(picture, 1), None if flow is None else mirror_flow(flow)
+        grain = rng.integers(0, 256, picture.shape, np.uint8) if noise else picture
+        strength = noise / 74  # The standard deviation of a random byte.
+        picture = cv2.addWeighted(picture, gain, grain, strength, -127.5 * strength)
+        return dataclasses.replace(sample, picture=picture, flow=flow)
+
+    return alter
+
+
+def _slow_camera(
+    samples: Iterable[Sample], grid: Grid, rng: np.random.Generator
+) -> Iterator[Frame]:
+    """Some of the samples, as frames. The first and last stay, so the length does not change."""
+    skipped = None
+    for index, sample in enumerate(samples):
+        time_s = grid.seconds(index + 1.0)
+        frame = Frame(time_s, time_s, sample.picture.view)
+        if index == 0:
+            yield Frame(0.0, 0.0, frame.picture)
+        keep = skipped is not None or rng.random() < _SLOW_CAMERA_FPS / grid.rate_hz
+        skipped = None if keep else frame
+        if keep:
+            yield frame
+    if skipped:
+        yield skipped

@@ -1,0 +1,181 @@
+"""The data set: labels joined to their videos' shards or features."""
+
+import dataclasses
+import functools
+import math
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from typing import Any, Protocol
+
+import numpy as np
+
+from ssn_tf.core.errors import listing, log, require
+from ssn_tf.core.grid import Gaps, Grid, with_gaps, without_gaps
+from ssn_tf.core.segments import Segments, spans_of
+from ssn_tf.labels.review import short_actions
+from ssn_tf.labels.schema import Action, LabelledVideo, class_names
+from ssn_tf.labels.split import Split, SplitRecord
+from ssn_tf.runtime.postprocess import Chunk
+from ssn_tf.video.sampling import InputKind
+
+Example = dict[str, np.ndarray]
+
+NOTHING_TO_LEARN = (
+    "No training video has an action with a length inside it, so there is nothing to learn. "
+    "Check that the labels have starts and ends, in seconds."
+)
+
+
+class Stored(Protocol):
+    """One video's snippets on disk: a `Shard` of pictures, or a `FeatureFile`."""
+
+    @property
+    def snippets(self) -> int: ...
+    @property
+    def duration_s(self) -> float: ...
+    @property
+    def gaps(self) -> Gaps: ...
+    @property
+    def content_id(self) -> str | None: ...
+
+    def key(self, name: str) -> object:
+        """Changes when the snippets would."""
+
+    def known_s(self, ends_s: np.ndarray) -> np.ndarray:
+        """When each snippet's last frame had been seen, given where they end on the grid."""
+
+    def inputs(self, sampling: Any, modalities: Sequence[str]) -> Iterator[np.ndarray]:
+        """What the network takes of each snippet, in order."""
+
+
+@dataclasses.dataclass(frozen=True)
+class VideoRecord:
+    labels: LabelledVideo  # As they were given.
+    source: Stored
+    grid: Grid
+    actions: Segments  # In stored snippets, which skip any gaps, and clipped to the video.
+
+    @classmethod
+    def of(
+        cls, labels: LabelledVideo, source: Stored, grid: Grid, classes: Sequence[str]
+    ) -> "VideoRecord":
+        actions = [action for action in _fitted(labels, source, grid) if action.label in classes]
+        spans = without_gaps(grid.snippets(spans_of(actions)), source.gaps)
+        indices = np.array([classes.index(action.label) for action in actions], int)
+        return cls(labels, source, grid, Segments(spans, indices, np.ones(len(actions))))
+
+    @property
+    def name(self) -> str:
+        return self.labels.name
+
+    @property
+    def snippets_key(self) -> object:
+        """A shard that is decoded again keeps its name, but may get other times."""
+        return self.source.key(self.name), self.source.snippets, self.source.gaps
+
+    @functools.cached_property
+    def known(self) -> tuple[int, int]:
+        """The first stored snippet that was labelled, and the one after the last."""
+        labelled = self.grid.snippets(np.array(self.labels.labelled or (0, math.inf)))
+        (start, end), count = without_gaps(labelled, self.source.gaps), self.source.snippets
+        return min(int(start), count - 1), math.ceil(min(end, count))
+
+    @property
+    def labelled_s(self) -> float:
+        gaps_s = self.grid.seconds(np.array(self.source.gaps)).tolist()
+        return self.labels.labelled_s(self.source.duration_s, gaps_s)
+
+    def chunks(self, features: Iterable[np.ndarray]) -> Iterator[Chunk]:
+        """Gives its features, in arrays [N, D], their times. Cuts them at its gaps."""
+        source, done = self.source, 0
+        _, ends = with_gaps(np.arange(source.snippets)[:, None] + [0, 1], source.gaps).T
+        origins = np.array([0, *(end for _, end in source.gaps)])
+        origins_s = self.grid.seconds(origins[np.searchsorted(origins, ends) - 1])
+        known_s = source.known_s(self.grid.seconds(ends))
+        for rows in features:
+            cuts = np.flatnonzero(np.diff(origins_s[done : done + len(rows)])) + 1
+            for part in np.split(rows, cuts):
+                yield Chunk(part, known_s[done : done + len(part)], float(origins_s[done]))
+                done += len(part)
+
+
+@dataclasses.dataclass(frozen=True)
+class Dataset:
+    sampling: InputKind
+    classes: tuple[str, ...]
+    training: list[VideoRecord]
+    validation: list[VideoRecord]
+
+    @classmethod
+    def join(cls, split: Split, sampling: InputKind, sources: Mapping[str, Stored]) -> "Dataset":
+        """Takes the videos that have a source. Names the labels that do not fit theirs."""
+        grid, subsets = sampling.grid, (split.training, split.validation)
+        training, validation = ([v for v in videos if v.name in sources] for videos in subsets)
+        fitted = _fit_and_report(training + validation, sources, grid)
+        classes = tuple(class_names(fitted[: len(training)]))
+        require(classes, NOTHING_TO_LEARN)
+        if unlearnt := sorted(set(class_names(validation)) - set(classes)):
+            log.warning(f"No training video has {listing(unlearnt)}, so it cannot be learnt.")
+        records = (
+            [VideoRecord.of(video, sources[video.name], grid, classes) for video in videos]
+            for videos in (training, validation)
+        )
+        return cls(sampling, classes, *records)
+
+    @property
+    def videos(self) -> list[VideoRecord]:
+        return self.training + self.validation
+
+    @property
+    def split_record(self) -> SplitRecord:
+        subsets = self.training, self.validation
+        return SplitRecord.of(*([(v.labels, v.source.content_id) for v in s] for s in subsets))
+
+    @property
+    def feature_size(self) -> int:
+        """Of the user's own features."""
+        return len(next(self.training[0].source.inputs(self.sampling, ())))
+
+    @property
+    def actions(self) -> Segments:
+        """Those of the training videos."""
+        return Segments.concatenate([video.actions for video in self.training])
+
+
+def _fitted(video: LabelledVideo, source: Stored, grid: Grid) -> Iterator[Action]:
+    """The actions that have a length inside what was recorded and labelled, clipped to that."""
+    first_s, last_s = video.labelled or (0, math.inf)
+    last_s = min(last_s, source.duration_s)
+    require(first_s < last_s, f"The labelled span of {video.name} begins after its end.")
+    for action in video.actions:
+        span_s = max(action.start_s, first_s), min(action.end_s, last_s)
+        if np.diff(without_gaps(grid.snippets(np.array(span_s)), source.gaps)) > 1e-9:
+            yield Action(action.label, *span_s)
+
+
+def _fit_and_report(
+    videos: Sequence[LabelledVideo], sources: Mapping[str, Stored], grid: Grid
+) -> list[LabelledVideo]:
+    fitted, clipped, empty = [], [], []
+    for video in videos:
+        kept: list[Action] = []
+        for action in video.actions:
+            alone = dataclasses.replace(video, actions=(action,))
+            place = f"{action.label} at {action.start_s:g} s in {video.name}"
+            if not (inside := list(_fitted(alone, sources[video.name], grid))):
+                empty.append(place)
+            elif inside[0].length_s < action.length_s - 1e-3:
+                clipped.append(place)
+            kept += inside
+        fitted.append(dataclasses.replace(video, actions=tuple(kept)))
+    if clipped:
+        log.warning(
+            f"Clipped {len(clipped)} labels that run past their video: {listing(clipped, 3)}."
+        )
+    if empty:
+        log.warning(
+            f"Left {len(empty)} labels out of training, as they have no length inside their "
+            f"video: {listing(empty, 3)}."
+        )
+    if too_short := short_actions(fitted, grid.rate_hz):
+        log.warning(too_short)
+    return fitted

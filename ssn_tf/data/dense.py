@@ -1,0 +1,139 @@
+"""Training examples for the dense step: a window of features, and candidates inside it.
+
+A window is cut from a tape of videos spliced in random order, each at a slightly different speed.
+So neither an action's position in its video nor the video's edges can be learnt.
+"""
+
+import bisect
+import dataclasses
+from collections.abc import Sequence
+
+import numpy as np
+
+from ssn_tf.core.anchors import POSITIVE_IOU, AnchorGrid
+from ssn_tf.core.segments import Segments, iou, regression_targets
+from ssn_tf.data.augment import is_mirrored
+from ssn_tf.data.cache import FeatureStore, Rows
+from ssn_tf.data.dataset import Example, VideoRecord
+
+_SHORTEST_WINDOW = 128
+_CANDIDATES = 128
+_LARGEST_STRETCH = 1.22
+
+
+@dataclasses.dataclass(frozen=True)
+class _Piece:
+    """Part of a video, from its snippet `first`, which takes up `length` snippets of the tape."""
+
+    features: Rows  # The whole video's.
+    first: int
+    stretch: float
+    length: int
+    actions: Segments
+    mirrored: bool
+
+    def place(self, start: int, window: np.ndarray, mirrored: np.ndarray) -> Segments:
+        """Writes its rows into the window from `start`, and returns its actions there."""
+        rows = np.arange(max(start, 0), min(start + self.length, len(window)))
+        source = (self.first + (rows - start + 0.5) / self.stretch).astype(int)
+        window[rows] = self.features[np.minimum(source, len(self.features) - 1)]
+        mirrored[rows] = self.mirrored
+        spans = (self.actions.spans - self.first) * self.stretch + start
+        return dataclasses.replace(self.actions, spans=spans)
+
+
+class WindowSampler:
+    """Example `index` depends on the seed and that index alone."""
+
+    def __init__(
+        self,
+        videos: Sequence[VideoRecord],
+        store: FeatureStore,
+        views: int,
+        anchors: AnchorGrid,
+        dropout: float,
+        seed: int,
+    ) -> None:
+        self._videos, self._store, self._views = videos, store, views
+        self._dropout, self._seed = dropout, seed
+        self._length = max(_SHORTEST_WINDOW, anchors.reach)
+        self._candidates = anchors.candidates(1, self._length)
+        self._ends = np.cumsum([video.known[1] - video.known[0] for video in videos]).tolist()
+        first_row = store.load(videos[0])[:1]
+        self._feature_size, self._dtype = first_row.shape[1], first_row.dtype
+        self._centres: dict[int, list[tuple[VideoRecord, float]]] = {}  # By class.
+        for video in videos:
+            for label, span in zip(
+                video.actions.classes.tolist(), video.actions.spans, strict=True
+            ):
+                self._centres.setdefault(label, []).append((video, span.mean()))
+
+    def example(self, index: int) -> Example:
+        """What `Branch.call` and `dense_losses` take, without the batch axis."""
+        rng = np.random.default_rng([self._seed, index])
+        features, mirrored, actions = self._window(rng)
+        # Whole channels are dropped: neighbouring snippets would make up for single values.
+        keep = (rng.random((1, self._feature_size)) >= self._dropout) / (1 - self._dropout)
+
+        overlaps = iou(self._candidates[:, None], actions.spans)
+        best = overlaps.max(axis=1, initial=0)
+        # Background, partial and good candidates are drawn equally, from the pools that have any.
+        pools = (best > 0).astype(int) + (best >= POSITIVE_IOU)
+        weights = 1 / np.bincount(pools)[pools]
+        chosen = rng.choice(len(pools), _CANDIDATES, p=weights / weights.sum())
+        spans, overlaps = self._candidates[chosen], overlaps[chosen]
+
+        ious = np.zeros((_CANDIDATES, len(self._centres)))
+        targets = np.zeros((*ious.shape, 2))
+        for label in np.unique(actions.classes):
+            of_class = actions.classes == label
+            ious[:, label] = overlaps[:, of_class].max(axis=1)
+            nearest = actions.spans[of_class][overlaps[:, of_class].argmax(axis=1)]
+            targets[:, label] = regression_targets(spans, nearest)
+        rest = {
+            "mirrored": mirrored,
+            "keep": keep,
+            "spans": spans,
+            "ious": ious,
+            "targets": targets,
+        }
+        return {"features": features} | {name: value.astype("f") for name, value in rest.items()}
+
+    def _window(self, rng: np.random.Generator) -> tuple[np.ndarray, np.ndarray, Segments]:
+        """Half of the windows hold an action of a random class, and half a random moment."""
+        if rng.random() < 0.5:
+            centres = self._centres[int(rng.integers(len(self._centres)))]
+            video, moment = centres[rng.integers(len(centres))]
+        else:
+            video = self._videos[bisect.bisect(self._ends, rng.integers(self._ends[-1]))]
+            moment = rng.uniform(*video.known)
+        window = np.zeros((self._length, self._feature_size), self._dtype)
+        mirrored = np.zeros((self._length, 1))
+        piece = self._piece(video, rng, including=moment)
+        start = int(rng.integers(self._length)) - int((moment - piece.first) * piece.stretch)
+        placed, end = [piece.place(start, window, mirrored)], start + piece.length
+        while start > 0 or end < self._length:
+            piece = self._piece(self._videos[int(rng.integers(len(self._videos)))], rng)
+            if start > 0:
+                start -= piece.length
+                placed.append(piece.place(start, window, mirrored))
+            else:
+                placed.append(piece.place(end, window, mirrored))
+                end += piece.length
+        actions = Segments.concatenate(placed)
+        inside = (actions.spans[:, 1] > 0) & (actions.spans[:, 0] < self._length)
+        return window, mirrored, actions[inside]
+
+    def _piece(
+        self, video: VideoRecord, rng: np.random.Generator, including: float | None = None
+    ) -> _Piece:
+        """A view of a video which may have lost some of the background before and after."""
+        first, stop = video.known
+        needed = np.append(video.actions.spans, [] if including is None else including)
+        if len(needed) and rng.random() < 0.5:
+            first = int(rng.uniform(first, max(first, needed.min())))
+            stop = int(np.ceil(rng.uniform(min(needed.max(), stop), stop)))
+        stretch = _LARGEST_STRETCH ** rng.uniform(-1, 1)
+        view, length = int(rng.integers(self._views)), max(1, round((stop - first) * stretch))
+        features = self._store.load(video, view)
+        return _Piece(features, first, stretch, length, video.actions, is_mirrored(view))

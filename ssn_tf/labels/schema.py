@@ -1,0 +1,209 @@
+"""What the labels say of each video, and the one way there from any format's entries."""
+
+import collections
+import dataclasses
+import math
+from collections.abc import Iterable, Sequence
+
+from ssn_tf.core.errors import InputError, listing, log, require
+from ssn_tf.core.io import Named
+from ssn_tf.core.segments import Event
+from ssn_tf.video.discovery import video_id
+
+Span = tuple[float, float]
+
+TRAINING, VALIDATION = "training", "validation"
+ALL = "all"  # As a subset to score, every labelled video.
+
+_SUBSET_SPELLINGS = {"train": TRAINING, "val": VALIDATION, "valid": VALIDATION, "testing": "test"}
+_SPAN_LABELS = ("labelled", "labeled")
+
+
+@dataclasses.dataclass(frozen=True)
+class Action:
+    label: str
+    start_s: float
+    end_s: float
+
+    @property
+    def length_s(self) -> float:
+        return self.end_s - self.start_s
+
+
+@dataclasses.dataclass(frozen=True)
+class LabelledVideo:
+    """A video's entry. All that was labelled, and that no action covers, is background."""
+
+    name: str
+    actions: tuple[Action, ...] = ()
+    subset: str | None = None
+    group: str | None = None
+    duration_s: float | None = None
+    fps: float | None = None
+    ambiguous: tuple[tuple[float, float], ...] = ()  # Where THUMOS14 forgives a false detection.
+    labelled: Span | None = None  # If only this part was looked at. The rest is unknown.
+
+    @property
+    def key(self) -> Named:
+        """What an unfinished run remembers of it."""
+        actions = tuple(
+            Named("Action", label=action.label, start_s=action.start_s, end_s=action.end_s)
+            for action in self.actions
+        )
+        return Named(
+            "LabelledVideo",
+            name=self.name,
+            actions=actions,
+            subset=self.subset,
+            group=self.group,
+            duration_s=self.duration_s,
+            fps=self.fps,
+            ambiguous=self.ambiguous,
+            labelled=self.labelled,
+        )
+
+    def checked(self, path: object) -> "LabelledVideo":
+        if self.labelled:
+            (start_s, end_s), place = self.labelled, f"{path}, video '{self.name}'"
+            require(0 <= start_s < end_s < math.inf, f"{place}: the labelled span has no length.")
+            for action in self.actions:
+                require(
+                    action.start_s < end_s and start_s < action.end_s,
+                    f"{place}: '{action.label}' at {action.start_s:g} s lies outside the labelled "
+                    f"span, {start_s:g} to {end_s:g} s. Widen the span, or delete the action.",
+                )
+        return self
+
+    def labelled_s(self, duration_s: float, gaps_s: Iterable[Sequence[float]] = ()) -> float:
+        """How much of it was both recorded and labelled."""
+        start_s, end_s = self.labelled or (0, duration_s)
+        end_s = min(end_s, duration_s)
+        unseen_s = sum(max(0, min(last, end_s) - max(first, start_s)) for first, last in gaps_s)
+        return max(0, end_s - start_s - unseen_s)
+
+    def is_in(self, subset: str) -> bool:
+        return self.subset is not None and subset_key(self.subset) == subset_key(subset)
+
+
+def inside(labelled: Span | None, events: Iterable[Event]) -> list[Event]:
+    """The events that can be judged: those whose middle was labelled."""
+    start_s, end_s = labelled or (-math.inf, math.inf)
+    return [event for event in events if start_s <= (event.start_s + event.end_s) / 2 <= end_s]
+
+
+def subset_key(subset: str) -> str:
+    """The same for every spelling of a subset: `Train` is `training`."""
+    return _SUBSET_SPELLINGS.get(subset.casefold(), subset.casefold())
+
+
+def class_names(videos: Iterable[LabelledVideo]) -> list[str]:
+    return sorted({action.label for video in videos for action in video.actions})
+
+
+def action_lengths_s(videos: Iterable[LabelledVideo]) -> list[float]:
+    """The lengths of the actions that have one."""
+    return [action.length_s for video in videos for action in video.actions if action.length_s]
+
+
+@dataclasses.dataclass(frozen=True)
+class Entry:
+    """What every reader yields: an action or, without a label, facts about a video."""
+
+    place: str  # For messages.
+    video: str
+    label: str = ""
+    start_s: float = 0.0
+    end_s: float = 0.0
+    is_point: bool = False  # The tool has marked a moment.
+    is_ambiguous: bool = False  # No action, but a span where THUMOS14 forgives a detection.
+    is_exact: bool = False  # Its times were read as seconds, so no arithmetic's noise is in them.
+    subset: str = ""
+    group: str = ""
+    duration_s: float | None = None
+    fps: float | None = None
+
+
+def labelled_videos(entries: Sequence[Entry], point_length_s: float | None) -> list[LabelledVideo]:
+    """The one way from any format to videos and classes."""
+    spellings = _common_spellings(entry.label for entry in entries)
+    if points := collections.Counter(entry.label for entry in entries if entry.is_point):
+        counts = listing(f"{count} of {label}" for label, count in points.items())
+        counts = f"{points.total()} point events ({counts})"
+        if point_length_s:
+            log.info(f"Gave {counts} a length of {point_length_s:g} s.")
+        else:
+            log.warning(f"Left out {counts}. To learn them, give a --point_length_s.")
+    by_video = collections.defaultdict(list)
+    for entry in entries:
+        by_video[video_id(entry.video)].append(entry)
+    return [
+        LabelledVideo(
+            name,
+            tuple(
+                _action(entry, spellings[entry.label], point_length_s)
+                for entry in rows
+                if entry.label.casefold() not in ("", *_SPAN_LABELS)
+                and (point_length_s or not entry.is_point)
+            ),
+            _stated(rows, "subset"),
+            _stated(rows, "group"),
+            next((entry.duration_s for entry in rows if entry.duration_s), None),
+            next((entry.fps for entry in rows if entry.fps), None),
+            tuple((entry.start_s, entry.end_s) for entry in rows if entry.is_ambiguous),
+            _span([entry for entry in rows if entry.label.casefold() in _SPAN_LABELS]),
+        )
+        for name, rows in by_video.items()
+    ]
+
+
+def _action(entry: Entry, label: str, point_length_s: float | None) -> Action:
+    start_s, end_s = entry.start_s, entry.end_s
+    if point_length_s and start_s == end_s:
+        start_s, end_s = max(0.0, start_s - point_length_s / 2), end_s + point_length_s / 2
+    require(
+        math.isfinite(start_s + end_s),
+        f"{entry.place}: '{label}' runs from {start_s} to {end_s}. Give real times.",
+    )
+    if not entry.is_exact:
+        start_s, end_s = round(start_s, 9), round(end_s, 9)
+    require(
+        start_s <= end_s,
+        f"{entry.place}: '{label}' ends at {end_s:g} s, before its start at {start_s:g} s. "
+        "Correct the times.",
+    )
+    return Action(label, start_s, end_s)
+
+
+def _span(entries: Sequence[Entry]) -> tuple[float, float] | None:
+    if not entries:
+        return None
+    require(
+        len(entries) == 1,
+        f"{entries[-1].place}: '{entries[0].video}' has a second labelled span, and can have only "
+        "one. Label what lies between them, or cut the video in two.",
+    )
+    return entries[0].start_s, entries[0].end_s
+
+
+def _common_spellings(labels: Iterable[str]) -> dict[str, str]:
+    """Maps each label to the commonest one that differs from it in letter case at most."""
+    commonest: dict[str, str] = {}
+    spellings = {}
+    for label, count in collections.Counter(labels).most_common():
+        spellings[label] = commonest.setdefault(label.casefold(), label)
+        if spellings[label] != label:
+            log.warning(f"Read the label '{label}' as '{spellings[label]}' ({count} rows).")
+    return spellings
+
+
+def _stated(entries: Sequence[Entry], role: str) -> str | None:
+    """A video's subset or group, which any of its rows may state."""
+    key = subset_key if role == "subset" else str.casefold
+    stating = [(entry, value) for entry in entries if (value := getattr(entry, role))]
+    for entry, value in stating:
+        if key(value) != key(stating[0][1]):
+            raise InputError(
+                f"{entry.place}: '{entry.video}' has the {role} '{value}' here and "
+                f"'{stating[0][1]}' above. A video can be in only one."
+            )
+    return stating[0][1] if stating else None

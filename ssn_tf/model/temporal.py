@@ -1,0 +1,76 @@
+"""The temporal model, which gives each snippet a memory of the ones before it."""
+
+import abc
+from collections.abc import Sequence
+from typing import Any
+
+import keras
+from keras import ops
+
+from ssn_tf.model import Shape, Tensor
+
+
+class TemporalModel(keras.layers.Layer, abc.ABC):
+    """All that the rest of the network knows of one. It must not look ahead."""
+
+    channels: int  # Of its output, and of the input's embedding.
+
+    @property
+    @abc.abstractmethod
+    def state_shape(self) -> tuple[int, int]:
+        """Of one source's state between calls of `step`, which is zeros at first."""
+
+    @abc.abstractmethod
+    def call(self, features: Tensor, offset: Tensor = 0.0) -> Tensor:
+        """[batch, time, D] to [batch, time, channels]. `offset` is added to the embedding."""
+
+    @abc.abstractmethod
+    def step(self, features: Tensor, state: Tensor) -> tuple[Tensor, Tensor]:
+        """The same, going on from a state [batch, *state_shape]. Returns the next state too."""
+
+
+@keras.saving.register_keras_serializable("ssn_tf", "CausalBlock")  # As saved runs name it.
+class CausalTCN(TemporalModel):
+    """A projection, then residual kernel-3 convolutions that look only backwards.
+
+    Each convolution is a dense layer over three shifted views. That exports as plain matrix
+    products, and lets the rows that it needs from the past come in as state.
+    """
+
+    def __init__(self, channels: int, dilations: Sequence[int], **kwargs: Any) -> None:
+        super().__init__(**kwargs)
+        self.channels, self.dilations = channels, tuple(dilations)
+        self.projection = keras.layers.Dense(channels, name="projection", dtype=self.dtype_policy)
+        self.convolutions = [
+            keras.layers.Dense(channels, "silu", name=f"convolution_{i}", dtype=self.dtype_policy)
+            for i in range(len(self.dilations))
+        ]
+
+    @property
+    def state_shape(self) -> tuple[int, int]:
+        return 2 * sum(self.dilations), self.channels
+
+    def build(self, input_shape: Shape) -> None:
+        self.projection.build(input_shape)
+        for convolution in self.convolutions:
+            convolution.build((None, None, 3 * self.channels))
+
+    def call(self, features: Tensor, offset: Tensor = 0.0) -> Tensor:
+        state = ops.zeros((ops.shape(features)[0], *self.state_shape), self.compute_dtype)
+        return self._convolve(self.projection(features) + offset, state)[0]
+
+    def step(self, features: Tensor, state: Tensor) -> tuple[Tensor, Tensor]:
+        return self._convolve(self.projection(features), state)
+
+    def _convolve(self, x: Tensor, state: Tensor) -> tuple[Tensor, Tensor]:
+        used, next_state = 0, []
+        for dilation, convolution in zip(self.dilations, self.convolutions, strict=True):
+            rows = ops.concatenate([state[:, used : used + 2 * dilation], x], axis=1)
+            used += 2 * dilation
+            next_state.append(rows[:, -2 * dilation :])
+            taps = [rows[:, : -2 * dilation], rows[:, dilation:-dilation], x]
+            x = x + convolution(ops.concatenate(taps, axis=-1))
+        return x, ops.concatenate(next_state, axis=1)
+
+    def get_config(self) -> dict[str, Any]:
+        return {**super().get_config(), "channels": self.channels, "dilations": self.dilations}

@@ -1,0 +1,150 @@
+"""Videos of the results: the whole with its events drawn on it, and each event cut out."""
+
+import contextlib
+import itertools
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from fractions import Fraction
+from pathlib import Path
+from typing import Literal
+
+import cv2
+import numpy as np
+
+from ssn_tf.core.errors import progress, require
+from ssn_tf.core.io import content_id
+from ssn_tf.core.segments import Event
+from ssn_tf.outputs.files import safe_name
+from ssn_tf.outputs.formats import printable
+from ssn_tf.video.decode import Frame, stated_fps, upright_frames
+from ssn_tf.video.discovery import read_mark
+from ssn_tf.video.encode import video_writer
+
+_SMALLEST_RENDERING = 480  # So that the text can be read.
+_MOST_LANES, _MOST_CAPTIONS = 8, 4
+_INK, _PAPER, _WHITE = (16, 16, 16), (40, 40, 44), (255, 255, 255)
+# Okabe and Ito's colours, which stay apart for the colour-blind, and then three more.
+_COLOURS = "#56b4e9 #e69f00 #009e73 #cc79a7 #f0e442 #0072b2 #d55e00 #999999 #a6d854 #b3a2f2"
+
+
+def render(
+    video: Path, events: Sequence[Event], duration_s: float, colours: Mapping[str, str], path: Path
+) -> None:
+    """Names the actions that are going on, and adds a timeline below the picture."""
+    require(
+        hasattr(cv2, "FontFace"), "--render needs OpenCV 5: pip install -U opencv-python-headless"
+    )
+    rgb = {label: tuple(bytes.fromhex(colour[1:])) for label, colour in colours.items()}
+    font, timeline = cv2.FontFace("sans"), None
+    with video_writer(path, _fps(video), mark=_mark("rendering", video)) as write:
+        for frame in _with_progress(upright_frames(video, least=_SMALLEST_RENDERING), path):
+            picture = frame.picture()
+            width, unit = picture.shape[1], max(picture.shape) // 64 * 2  # A line of text.
+            if timeline is None:
+                timeline = _timeline(events, duration_s, rgb, width, unit, font)
+            current = [event for event in events if event.start_s <= frame.time_s < event.end_s]
+            for line, event in enumerate(sorted(current, key=lambda e: -e.score)[:_MOST_CAPTIONS]):
+                text, at = (
+                    f"{printable(event.label)}  {event.score:.2f}",
+                    (unit, unit * (2 + 2 * line)),
+                )
+                x, _, wide, _ = cv2.getTextSize((0, 0), text, at, font, unit)
+                corners = (
+                    (x - unit // 3, at[1] - unit * 6 // 5),
+                    (x + wide + unit // 3, at[1] + unit // 2),
+                )
+                cv2.rectangle(picture, *corners, rgb[event.label], cv2.FILLED)
+                cv2.putText(picture, text, at, _INK, font, unit)
+            strip, x = timeline.copy(), _position(frame.time_s, duration_s, width)
+            cv2.line(strip, (x, 0), (x, len(strip)), _WHITE, 2)
+            write(np.vstack([picture, strip]), frame.time_s)
+
+
+def _timeline(
+    events: Sequence[Event],
+    duration_s: float,
+    rgb: Mapping[str, tuple[int, ...]],
+    width: int,
+    unit: int,
+    font: "cv2.FontFace",
+) -> np.ndarray:
+    labels, lane = sorted({event.label for event in events}), unit + 4
+    strip = np.full((lane * min(max(1, len(labels)), _MOST_LANES), width, 3), _PAPER, np.uint8)
+    for event in events:
+        top = labels.index(event.label) % _MOST_LANES * lane
+        left, right = (
+            _position(time_s, duration_s, width) for time_s in (event.start_s, event.end_s)
+        )
+        cv2.rectangle(strip, (left, top + 2), (right, top + lane - 3), rgb[event.label], cv2.FILLED)
+    for number, label in enumerate(labels if len(labels) <= _MOST_LANES else ()):
+        cv2.putText(
+            strip, printable(label), (4, number * lane + unit - 1), _WHITE, font, unit * 3 // 4
+        )
+    return strip
+
+
+def _position(time_s: float, duration_s: float, width: int) -> int:
+    return round(time_s / max(duration_s, 1e-3) * (width - 1))
+
+
+def cut_clips(video: Path, events: Sequence[Event], folder: Path) -> None:
+    """In one pass. Each is named by its times and label, and has at least one frame.
+
+    They take the place of all earlier clips of the same video.
+    """
+    mark, names = _mark("clip", video), set(map(_clip_name, events))
+    waiting = sorted(
+        {_clip_name(event): event for event in events}.items(), key=lambda named: -named[1].start_s
+    )
+    cutting: list[
+        tuple[float, float, Callable[[np.ndarray, float], None], contextlib.ExitStack]
+    ] = []
+    with contextlib.ExitStack() as everything:
+        frames = itertools.takewhile(lambda _: waiting or cutting, upright_frames(video))
+        for frame in _with_progress(frames, folder):
+            for done in [clip for clip in cutting if clip[1] <= frame.time_s]:
+                cutting.remove(done)
+                done[3].close()
+            while waiting and waiting[-1][1].start_s < frame.end_s - 1e-6:
+                (name, event), stack = (
+                    waiting.pop(),
+                    everything.enter_context(contextlib.ExitStack()),
+                )
+                write = stack.enter_context(video_writer(folder / name, _fps(video), mark=mark))
+                cutting.append((frame.time_s, event.end_s, write, stack))
+            for origin_s, _, write, _ in cutting:
+                write(frame.picture(), frame.time_s - origin_s)
+    for earlier in clips_in(folder):
+        if earlier.name not in names and read_mark(earlier) == mark:
+            earlier.unlink()
+
+
+def clips_in(folder: Path) -> list[Path]:
+    """The files that are named as a clip could be."""
+    return sorted(folder.glob("[0-9]*.[0-9][0-9]-[0-9]*.[0-9][0-9]_*.mp4"))
+
+
+def is_made_from(kind: Literal["rendering", "clip"], video: Path, output: Path) -> bool:
+    return read_mark(output) == _mark(kind, video)
+
+
+def _mark(kind: Literal["rendering", "clip"], video: Path) -> str:
+    return f"{kind} of {content_id(video)}"
+
+
+def _clip_name(event: Event) -> str:
+    return f"{event.start_s:08.2f}-{event.end_s:08.2f}_{safe_name(event.label)}.mp4"
+
+
+def _fps(video: Path) -> Fraction:
+    return Fraction(min(max(stated_fps(video) or 25, 1), 1000)).limit_denominator(1001)
+
+
+def _with_progress(frames: Iterator[Frame], path: Path) -> Iterator[Frame]:
+    with progress(f"Writing {path}", None, " s of video") as bar:
+        for frame in frames:
+            yield frame
+            bar.update(int(frame.time_s) - bar.n)
+
+
+def colours(classes: Iterable[str]) -> dict[str, str]:
+    return dict(zip(sorted(set(classes)), itertools.cycle(_COLOURS.split()), strict=False))

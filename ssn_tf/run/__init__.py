@@ -1,0 +1,1 @@
+"""The run folder: its layout, its remote copy, and the finished run in it."""

@@ -1,0 +1,245 @@
+"""The one owner of a run's folder: what lies where, who may write, and what may be replaced."""
+
+import contextlib
+import dataclasses
+import json
+import os
+import shutil
+import socket
+import threading
+import time
+from collections.abc import Iterator, Mapping
+from pathlib import Path
+
+from ssn_tf.core.errors import InputError, listing, require
+from ssn_tf.core.io import fingerprint, write_json, write_text
+from ssn_tf.core.remote import Place, RemotePath
+
+MANIFEST = "run.json"
+MODEL = "model.keras"
+SNIPPETS = "snippets.npy"
+FOOTAGE = "footage.json"
+ALL = (MANIFEST, MODEL, SNIPPETS, FOOTAGE)
+
+# What training keeps beside them, and `export` does not need.
+FLAGS, SETTINGS = "train.flags", "settings.json"
+VALIDATION, PROPOSALS = "validation.json", "tag_proposals.json"
+FEATURES, CHECKPOINTS, LOGS = "features", "checkpoints", "logs"
+WORK = (FLAGS, SETTINGS, VALIDATION, PROPOSALS, FEATURES, CHECKPOINTS, LOGS)
+SHARDS = "shards"  # Unless they are shared.
+LOCK = ".lock"  # There only while a training is.
+# Each of these says that other files are whole, so it is sent after them.
+_LAST = ("checkpoint", MANIFEST)
+_NOT_MIRRORED = (FEATURES, SHARDS, LOCK)
+_RENEWAL_S, _LEASE_S = 20.0, 120.0
+_FLAGS_HEADING = "# The flags of an ssn_tf run, with every default resolved.\n"
+_FORMAT_1_KEY = "?" * 20  # A hash of computed weights, which cannot be made again.
+
+
+def working_folder(*purpose: object) -> Path:
+    """The same after a restart, so that its features need not be made again."""
+    cache = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache")
+    return cache / "ssn_tf" / fingerprint(*purpose)
+
+
+@dataclasses.dataclass
+class Mirror:
+    remote: RemotePath
+    local: Path
+    _sent: dict[str, tuple[int, int]] = dataclasses.field(default_factory=dict)
+
+    @contextlib.contextmanager
+    def leased(self) -> Iterator[None]:
+        """Keeps other machines out. An object store has no locks, so a file is renewed instead."""
+        lease, holder = self.remote / LOCK, f"{socket.gethostname()} {self.local}"
+        if lease.exists() and lease.read_bytes() != os.fsencode(holder):
+            require(
+                time.time() - lease.stat().st_mtime_ns / 1e9 > _LEASE_S,
+                f"Another training is writing into {self.remote}. Give another --run or, if it was "
+                f"killed, wait {_LEASE_S:g} s.",
+            )
+        done = threading.Event()
+
+        def renew() -> None:
+            while not done.wait(_RENEWAL_S):
+                with contextlib.suppress(OSError):
+                    write_text(lease, holder)
+
+        write_text(lease, holder)
+        (renewer := threading.Thread(target=renew, name="ssn_tf lease", daemon=True)).start()
+        try:
+            yield
+        finally:
+            done.set()
+            renewer.join()
+            lease.unlink(missing_ok=True)
+
+    def pull(self) -> None:
+        """Takes only what a run has: whatever else lies there is neither fetched nor removed."""
+        for name in self._versions():
+            (self.local / name).unlink()
+        ours = {*ALL, *WORK} - {*_NOT_MIRRORED}
+        for name in self.remote.files():
+            parts = name.split("/")
+            if parts[0] in ours and ".." not in parts:
+                (self.remote / name).download(self.local / name)
+        self._sent = self._versions()
+
+    def push(self) -> None:
+        versions = self._versions()
+        gone = sorted(self._sent.keys() - versions.keys())
+        if MANIFEST in gone:  # First, since the run is no longer finished.
+            (self.remote / MANIFEST).unlink(missing_ok=True)
+        changed = [name for name, version in versions.items() if self._sent.get(name) != version]
+        changed.sort(key=lambda name: (name == MANIFEST, Path(name).name in _LAST))
+        for name in changed:
+            (self.remote / name).upload(self.local / name)
+        for name in gone:
+            (self.remote / name).unlink(missing_ok=True)
+        self._sent = versions
+
+    def _versions(self) -> dict[str, tuple[int, int]]:
+        versions = {}
+        for path in self.local.rglob("*"):
+            name = path.relative_to(self.local)
+            if path.is_file() and name.parts[0] not in _NOT_MIRRORED:
+                versions[name.as_posix()] = (path.stat().st_size, path.stat().st_mtime_ns)
+        return versions
+
+
+@dataclasses.dataclass(frozen=True)
+class RunFolder:
+    path: Path
+    mirror: Mirror | None = None  # Where the run is remote, and `path` only a working copy.
+    overwrite: bool = False
+
+    @classmethod
+    @contextlib.contextmanager
+    def claim(cls, run: Place, overwrite: bool) -> Iterator["RunFolder"]:
+        """Holds the folder for one training. A second one is refused while this lasts."""
+        path = working_folder(str(run)) if isinstance(run, RemotePath) else run
+        with contextlib.ExitStack() as stack:
+            stack.enter_context(_locked(path, run))
+            mirror = Mirror(run, path) if isinstance(run, RemotePath) else None
+            if mirror:
+                stack.enter_context(mirror.leased())
+                mirror.pull()
+            folder = cls(path, mirror, overwrite)
+            folder.check_free()
+            yield folder
+
+    @property
+    def home(self) -> Place:
+        return self.mirror.remote if self.mirror else self.path
+
+    @property
+    def shards(self) -> Place:
+        return self.home / SHARDS
+
+    def check_free(self) -> None:
+        """Refuses a folder where training would replace a finished run, or someone else's files."""
+        if (self.path / MANIFEST).exists() and not self.overwrite:
+            raise InputError(
+                f"{self.home} holds a finished run. Give another --run, or add --overwrite."
+            )
+        is_ours = (self.path / FLAGS).is_file() and (self.path / FLAGS).read_bytes().startswith(
+            _FLAGS_HEADING.encode()
+        )
+        names = (*WORK, *ALL)
+        taken = [name for name in names if not is_ours and (self.path / name).exists()]
+        require(
+            not taken or (self.mirror and taken == [FEATURES]),
+            f"{self.home} is not a run, and training would replace its {listing(taken)}. "
+            "Give another --run.",
+        )
+
+    def check_same(self, flags: Mapping[str, str], videos: Mapping[str, str] | None = None) -> None:
+        """Refuses to go on with other flags, or other videos or labels, which would undo work."""
+        if not self.overwrite and (changes := self._changes(flags, videos)):
+            raise InputError(
+                f"{self.home} holds an unfinished run, but {'; '.join(changes)}. Put that back to "
+                "go on, or give another --run, or add --overwrite to redo the steps it affects."
+            )
+
+    def _changes(self, flags: Mapping[str, str], videos: Mapping[str, str] | None) -> list[str]:
+        if not (
+            (self.path / SETTINGS).is_file() and any((self.path / CHECKPOINTS).glob("*/checkpoint"))
+        ):
+            return []
+        before = json.loads((self.path / SETTINGS).read_bytes())
+        changes = [
+            f"--{name} was {before['flags'][name]}, and is now {value}"
+            for name, value in flags.items()
+            if before["flags"].get(name, value) != value
+        ]
+        if videos is not None and (
+            odd := {name for name, _ in before["videos"].items() ^ videos.items()}
+        ):
+            changes.append(
+                f"the labels, subsets or files of {listing(sorted(odd), 4)} have changed"
+            )
+        return changes
+
+    def begin(
+        self,
+        flag_file: str = "",
+        flags: Mapping[str, str] | None = None,
+        videos: Mapping[str, str] | None = None,
+    ) -> None:
+        """Keeps an unfinished run's work, and of a finished one only its shards and features."""
+        finished = self.path / MANIFEST
+        leftovers = [*self.path.glob(".partial-*"), *(self.path / FEATURES).glob(".partial-*")]
+        if self._changes(flags or {}, videos):
+            for parent in (self.path / CHECKPOINTS, self.path / LOGS):
+                leftovers += parent.glob(f"*-{_FORMAT_1_KEY}")
+        for folder in leftovers + [self.path / CHECKPOINTS, self.path / LOGS] * finished.exists():
+            if folder.exists():
+                shutil.rmtree(folder)
+        for file in (finished, self.path / VALIDATION, self.path / PROPOSALS):
+            file.unlink(missing_ok=True)
+        write_text(self.path / FLAGS, _FLAGS_HEADING + flag_file)
+        write_json(self.path / SETTINGS, {"flags": flags or {}, "videos": videos or {}})
+        self.publish()
+
+    def step_folder(self, kind: str, name: str, key: str) -> Path:
+        """For one step's checkpoints or logs. Those of other settings go only with `overwrite`."""
+        parent = self.path / kind
+        path = parent / f"{name}-{key[:12]}"
+        for older in parent.glob(f"{name}-{_FORMAT_1_KEY}"):  # `begin` has compared its settings.
+            if not path.exists():
+                older.rename(path)
+        for other in set(parent.glob(f"{name}-*")) - {path} if self.overwrite else ():
+            shutil.rmtree(other)
+        return path
+
+    def publish(self) -> None:
+        if self.mirror:
+            self.mirror.push()
+
+    def close(self) -> None:
+        """Once the run is finished."""
+        self.publish()
+        if self.mirror:
+            for path in set(self.path.iterdir()) - {self.path / LOCK}:
+                shutil.rmtree(path) if path.is_dir() else path.unlink()
+
+
+@contextlib.contextmanager
+def _locked(folder: Path, run: Place) -> Iterator[None]:
+    """The system frees the lock when its process ends, however that comes."""
+    import filelock
+
+    made = [path for path in (folder, *folder.parents) if not path.exists()]
+    folder.mkdir(parents=True, exist_ok=True)
+    try:
+        (lock := filelock.FileLock(folder / LOCK)).acquire(blocking=False)
+    except filelock.Timeout:
+        raise InputError(f"Another training is writing into {run}. Give another --run.") from None
+    try:
+        yield
+    finally:
+        with contextlib.suppress(OSError):  # Where nothing was written, nothing stays.
+            (folder / LOCK).unlink()
+            for path in made:
+                path.rmdir()
+        lock.release()

@@ -1,0 +1,142 @@
+"""A finished run: the trained network, and what `export` needs beside it."""
+
+import contextlib
+import dataclasses
+import json
+import os
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, TypeVar, cast
+
+import numpy as np
+
+from ssn_tf.core.errors import InputError, import_tensorflow, listing, require
+from ssn_tf.core.io import atomic_write, reading_manifest, sha256, write_json, write_manifest
+from ssn_tf.core.remote import Place, local_copy, place
+from ssn_tf.data.dataset import Dataset, VideoRecord
+from ssn_tf.data.records import Shard
+from ssn_tf.labels.schema import Action, LabelledVideo
+from ssn_tf.labels.split import SplitRecord
+from ssn_tf.run.folder import FOOTAGE, MANIFEST, MODEL, SNIPPETS, VALIDATION, RunFolder
+from ssn_tf.runtime.bundle import sampling_from_json
+from ssn_tf.runtime.layout import HeadLayout, Mode
+from ssn_tf.video.sampling import InputKind
+
+if TYPE_CHECKING:
+    from ssn_tf.model.ssn import SSN
+
+Loaded = TypeVar("Loaded", bound="SavedRun")
+
+FORMAT_VERSION = 2
+
+_PARTS = MODEL, SNIPPETS, FOOTAGE
+_REMEDY = "Run `ssn_tf train` to its end."
+
+
+@dataclasses.dataclass(frozen=True, repr=False)
+class SavedRun:
+    path: Place
+    model: "SSN"  # With every modality that was trained, even one whose weight is 0.
+    sampling: InputKind
+    layout: HeadLayout
+    thresholds: dict[Mode, dict[str, float]]
+    validation: dict[Mode, dict[str, Any]]  # For each mode, what `evaluate --output` would write.
+    snippets: np.ndarray  # Real ones, or their features, in order, for `export` to check with.
+    dataset: Dataset | None  # For calibrating and scoring the encoder's precisions, if it has one.
+    split: SplitRecord | None  # None for a run of format 1 on features.
+
+    def __repr__(self) -> str:
+        return f"<Run {self.path}: {listing(self.layout.classes)}>"
+
+    def save(self, folder: RunFolder) -> None:
+        """Writes the manifest last: it marks the run as finished."""
+        with atomic_write(folder.path / MODEL) as draft:
+            self.model.save(draft)
+        with atomic_write(folder.path / SNIPPETS) as draft:
+            np.save(draft, self.snippets)
+        subsets = {
+            subset: {video.name: self._entry(video) for video in getattr(self.dataset, subset, ())}
+            for subset in ("training", "validation")
+        }
+        write_json(folder.path / FOOTAGE, subsets)
+        write_json(folder.path / VALIDATION, self.validation)
+        content = {
+            "thresholds": self.thresholds,
+            "sampling": vars(self.sampling),
+            **self.layout.to_json(),
+            "split": self.split and vars(self.split),
+            "checksums": {name: sha256(folder.path / name) for name in _PARTS},
+        }
+        write_manifest(folder.path / MANIFEST, "run", FORMAT_VERSION, content)
+        folder.close()
+
+    @classmethod
+    def load(cls: type[Loaded], path: "str | os.PathLike[str] | Place") -> Loaded:
+        """Opens the folder that training wrote."""
+        folder = place(str(path))
+        with reading_manifest(folder / MANIFEST, "run", FORMAT_VERSION, _REMEDY) as manifest:
+            sampling = sampling_from_json(manifest["sampling"])
+            layout, thresholds = (
+                HeadLayout.from_json(manifest, sampling.grid),
+                manifest["thresholds"],
+            )
+            checksums = {name: manifest["checksums"][name] for name in _PARTS}
+            split = SplitRecord.from_json(manifest.get("split"))
+        with contextlib.ExitStack() as copies:
+            files = {}
+            for name in _PARTS:
+                if (folder / name).is_file():
+                    files[name] = copies.enter_context(local_copy(folder / name))
+                require(
+                    name in files and sha256(files[name]) == checksums[name],
+                    f"{folder / name} is missing or damaged. Copy it again, or train again.",
+                )
+            model, snippets = _load_model(files[MODEL], folder), np.load(files[SNIPPETS])
+            subsets = json.loads(files[FOOTAGE].read_bytes())
+        records = {
+            subset: [_record(name, entry, folder, layout) for name, entry in videos.items()]
+            for subset, videos in subsets.items()
+        }
+        dataset = Dataset(sampling, layout.classes, **records) if records["training"] else None
+        split = split or (dataset.split_record if dataset else None)
+        validation = {}
+        with contextlib.suppress(OSError, ValueError):  # `export` does not need it.
+            validation = json.loads((folder / VALIDATION).read_bytes())
+        return cls(
+            folder, model, sampling, layout, thresholds, validation, snippets, dataset, split
+        )
+
+    def _entry(self, video: VideoRecord) -> dict[str, Any]:
+        """A shard inside the run is named from there, so that it moves with it."""
+        shard = cast(Shard, video.source)
+        path, run = (
+            at.resolve().as_posix() if isinstance(at, Path) else at.url.rstrip("/")
+            for at in (shard.path, self.path)
+        )
+        actions = [(action.label, action.start_s, action.end_s) for action in video.labels.actions]
+        labels = {"actions": actions, "labelled": video.labels.labelled}
+        return {"path": path.removeprefix(f"{run}/"), **shard.to_json(), **labels}
+
+
+def _record(name: str, entry: dict[str, Any], run: Place, layout: HeadLayout) -> VideoRecord:
+    path = place(entry["path"])
+    is_inside = isinstance(path, Path) and not path.is_absolute()
+    shard = Shard.from_json(run / entry["path"] if is_inside else path, entry)
+    actions = tuple(Action(*fields) for fields in entry["actions"])
+    labels = LabelledVideo(name, actions, labelled=entry["labelled"])
+    return VideoRecord.of(labels, shard, layout.grid, layout.classes)
+
+
+def _load_model(file: Path, run: Place) -> "SSN":
+    import_tensorflow()
+    import keras
+
+    # Keras finds a layer by its registered name once its module is imported, wherever that lies.
+    from ssn_tf.model import pretrained, ssn, temporal  # noqa: F401
+
+    try:
+        return keras.saving.load_model(file)
+    except (ValueError, TypeError, AttributeError) as error:
+        raise InputError(
+            f"{run / MODEL} is whole, but Keras {keras.__version__} cannot load it "
+            f"({error!r:.300}). Install the versions in constraints.txt."
+        ) from error

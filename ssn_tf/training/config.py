@@ -1,0 +1,186 @@
+"""The settings that decide what is learnt. Each is a flag of `train`."""
+
+import dataclasses
+from pathlib import Path
+from typing import Annotated, Literal
+
+from ssn_tf.core.errors import listing, require
+from ssn_tf.model.backbones import BACKBONES
+
+_MOST_PARTS = 32
+
+
+@dataclasses.dataclass(frozen=True, kw_only=True)
+class ModelSettings:
+    training: Annotated[
+        tuple[Literal["sparse", "dense"], ...],
+        "Model: the steps. `sparse` is the paper's: proposals, nine snippets each, linear heads. "
+        "`dense` trains a causal TCN and heads on a fixed encoder. `sparse,dense` does both.",
+    ] = ("dense",)
+    encoder: Annotated[
+        str, f"Model: the pretrained backbone for snippets: {', '.join(BACKBONES)}."
+    ] = "mobilenetv3_small"
+    encoder_weights: Annotated[
+        str | None,
+        "Model: a model's name on Hugging Face, or a local .safetensors file, in timm's layout. "
+        "By default, the encoder's ImageNet weights.",
+    ] = None
+    streams: Annotated[
+        tuple[Literal["rgb", "difference", "flow"], ...],
+        "Model: any of rgb, difference and flow. One that does not help on validation is dropped.",
+    ] = ("rgb", "difference")
+    look_ahead_s: Annotated[
+        float | None,
+        "Seconds seen after an action's end before it is scored; a stream reports it half as "
+        "long again after that. By default, chosen from the actions' lengths.",
+    ] = None
+    shortest_s: Annotated[
+        float | None, "Model: the shortest candidate. By default, a little under the short actions."
+    ] = None
+    longest_s: Annotated[
+        float | None, "Model: the longest candidate. By default, a little over the longest action."
+    ] = None
+    pyramid: Annotated[tuple[int, ...], "Model: the parts in each level of the course."] = (1, 2)
+    context: Annotated[bool, "Model: pools a starting and an ending stage too. On by default."] = (
+        True
+    )
+    edge_s: Annotated[float, "Model: also pools this long after the start and after the end."] = 0.0
+    standardise: Annotated[
+        bool, "Model: gives each feature a mean of 0 and a deviation of about 1. On by default."
+    ] = True
+    views: Annotated[
+        int | None,
+        "Model: versions of each training video that a fixed encoder sees, all but the first "
+        "augmented. By default up to 4, and fewer for a large set.",
+    ] = None
+    seed: Annotated[int, "Decides the first weights, the views and the examples."] = 0
+    checkpoint_steps: Annotated[int, "Model: updates from one checkpoint to the next."] = 200
+
+
+@dataclasses.dataclass(frozen=True, kw_only=True)
+class DenseSettings:
+    channels: Annotated[int, "Dense: the width of the causal TCN."] = 64
+    dilations: Annotated[tuple[int, ...], "Dense: one for each layer of that TCN."] = (1, 2, 4)
+    steps: Annotated[int | None, "Dense: updates. By default 4 an action, at least 600."] = None
+    batch_size: Annotated[int, "Dense: windows an update, over all devices together."] = 8
+    learning_rate: Annotated[float, "Dense: the peak of AdamW's one-cycle schedule."] = 3e-3
+    weight_decay: Annotated[float, "Dense: AdamW's weight decay."] = 0.05
+    incomplete_iou: Annotated[
+        float,
+        "Dense: a candidate's score is taught to rise from 0 at this overlap to 1 at 0.9. Raise it "
+        "if the labels' borders are exact.",
+    ] = 0.3
+    dropout: Annotated[
+        float | None,
+        "Dense: the share of features hidden in each window. By default 0.5, or 0 if there are "
+        "under 64.",
+    ] = None
+
+
+@dataclasses.dataclass(frozen=True, kw_only=True)
+class SparseSettings:
+    proposals: Annotated[
+        Literal["tag", "sliding"], "Sparse: actionness grouping, or sliding windows."
+    ] = "tag"
+    proposal_file: Annotated[
+        Path | None, "Sparse: proposals made elsewhere, as ActivityNet results, in their place."
+    ] = None
+    actionness: Annotated[
+        Literal["binary", "by_class"],
+        "Sparse: what TAG groups. `by_class` also parts actions that follow without a pause.",
+    ] = "binary"
+    end_to_end: Annotated[bool, "Sparse: trains the encoder too. On by default."] = True
+    mirror: Annotated[
+        bool, "Sparse: mirrors half the examples. Switch it off if left and right are two classes."
+    ] = True
+    pooling: Annotated[
+        Literal["average", "max"], "Sparse: inside a part. A `max` run cannot be exported."
+    ] = "average"
+    classifiers: Annotated[int, "Sparse: 2 for activity and completeness, or 1 for both."] = 2
+    incomplete_is_active: Annotated[
+        bool,
+        "Sparse: the activity classifier learns incomplete proposals as their class, as in Eq. 2. "
+        "On by default. Switched off, it does not see them.",
+    ] = True
+    regression: Annotated[bool, "Sparse: learns to move the borders. On by default."] = True
+    sparse_optimizer: Annotated[
+        Literal["adam", "sgd"],
+        "Sparse: `sgd`, with momentum, is the paper's. MobileNet needs `adam`.",
+    ] = "adam"
+    sparse_steps: Annotated[tuple[int, ...], "Sparse: updates, for all streams or each."] = (1000,)
+    sparse_learning_rate: Annotated[
+        tuple[float, ...], "Sparse: the first rate, for all streams or each."
+    ] = (3e-4,)
+    sparse_decay_steps: Annotated[
+        tuple[int, ...], "Sparse: the rate falls to a tenth this often, for all streams or each."
+    ] = (800,)
+    sparse_batch_size: Annotated[int, "Sparse: proposals an update, over all devices."] = 128
+    sparse_weight_decay: Annotated[
+        float, "Sparse: weight decay, as the weight of an L2 penalty under SGD."
+    ] = 5e-4
+    sparse_dropout: Annotated[float, "Sparse: the share of each snippet's features hidden."] = 0.8
+
+
+@dataclasses.dataclass(frozen=True, kw_only=True)
+class TrainConfig(SparseSettings, DenseSettings, ModelSettings):
+    def __post_init__(self) -> None:
+        self._check_numbers()
+        object.__setattr__(self, "encoder", self.encoder.lower())
+        require(self.encoder in BACKBONES, f"--encoder must be one of {listing(BACKBONES)}.")
+        require(
+            self.training in (("dense",), ("sparse",), ("sparse", "dense")),
+            "--training must be dense, sparse or sparse,dense.",
+        )
+        require(len(set(self.streams)) == len(self.streams), "--streams must be all different.")
+        for name in ("sparse_steps", "sparse_learning_rate", "sparse_decay_steps"):
+            require(
+                len(getattr(self, name)) in (1, len(self.streams)) or "sparse" not in self.training,
+                f"--{name} needs one value, or one for each of {','.join(self.streams)}.",
+            )
+        for name in self.unused:
+            step, twin = "sparse" if hasattr(SparseSettings, name) else "dense", f"sparse_{name}"
+            remedy = f"Give --{twin}" if hasattr(self, twin) else f"Add --training={step}"
+            self._require_default(name, f"is for the {step} step. {remedy}")
+        for name in ("pooling", "classifiers", "regression") if "dense" in self.training else ():
+            self._require_default(
+                name, "cannot be changed for the dense step. Give --training=sparse"
+            )
+
+    @property
+    def unused(self) -> list[str]:
+        """The settings of a step that is not run."""
+        steps = {"sparse": SparseSettings, "dense": DenseSettings}
+        return [
+            field.name
+            for step, settings in steps.items()
+            for field in dataclasses.fields(settings)
+            if step not in self.training
+        ]
+
+    def _check_numbers(self) -> None:
+        for name in (
+            *("look_ahead_s", "longest_s", "pyramid", "views", "channels", "dilations", "steps"),
+            *("batch_size", "learning_rate", "sparse_steps", "sparse_learning_rate"),
+            *("sparse_decay_steps", "sparse_batch_size", "shortest_s", "checkpoint_steps"),
+        ):
+            value = getattr(self, name)
+            values = value if isinstance(value, tuple) else [1 if value is None else value]
+            require(
+                all(0 < number < 1e9 for number in values), f"--{name} must be a number above 0."
+            )
+        for name in ("dropout", "sparse_dropout"):
+            require(0 <= (getattr(self, name) or 0) < 1, f"--{name} must be at least 0, below 1.")
+        for name in ("weight_decay", "sparse_weight_decay", "edge_s"):
+            require(0 <= getattr(self, name) < 1e9, f"--{name} must be a number from 0 up.")
+        require(
+            sum(self.pyramid) <= _MOST_PARTS, f"--pyramid can have {_MOST_PARTS} parts at most."
+        )
+        require(0 <= self.incomplete_iou <= 0.8, "--incomplete_iou must be from 0 to 0.8.")
+        require(self.classifiers in (1, 2), "--classifiers must be 1 or 2.")
+        require(0 <= self.seed < 2**32, "--seed must be from 0 to 4294967295.")
+
+    def _require_default(self, name: str, reason: str) -> None:
+        require(
+            getattr(self, name) == getattr(TrainConfig, name),
+            f"--{name} {reason}, or leave it out.",
+        )

@@ -1,0 +1,84 @@
+"""The machines that train together: this one alone, or the workers of TF_CONFIG."""
+
+import dataclasses
+import json
+import os
+import sys
+from collections.abc import Callable, Sequence
+from typing import NoReturn, TypeVar
+
+import tensorflow as tf
+
+from ssn_tf.core.errors import InputError, log, require
+
+Result = TypeVar("Result")
+
+# What a collective raises once another worker has gone.
+PEER_LOST = (tf.errors.UnavailableError, tf.errors.AbortedError, tf.errors.CancelledError)
+
+_SHAPE = '{"cluster": {"worker": ["a:2222", "b:2222"]}, "task": {"type": "worker", "index": 0}}'
+
+
+@dataclasses.dataclass(frozen=True)
+class Cluster:
+    strategy: tf.distribute.Strategy
+    rank: int = 0  # The chief's is 0.
+    size: int = 1
+
+    @classmethod
+    def alone(cls) -> "Cluster":
+        """Every visible GPU, or else the CPU."""
+        devices = tf.config.list_logical_devices("GPU") or tf.config.list_logical_devices("CPU")
+        return cls(tf.distribute.MirroredStrategy([device.name for device in devices]))
+
+    @classmethod
+    def join(cls) -> "Cluster":
+        """Waits for all the workers. It must come before any other work in TensorFlow."""
+        try:
+            config = json.loads(os.environ["TF_CONFIG"])
+            chiefs, workers = (config["cluster"].get(kind, []) for kind in ("chief", "worker"))
+            rank = {"chief": 0, "worker": len(chiefs)}[config["task"]["type"]]
+            rank, size = rank + int(config["task"]["index"]), len(chiefs) + len(workers)
+            if not 0 <= rank < size:
+                raise ValueError("the task is not in the cluster")
+        except (ValueError, LookupError, TypeError, AttributeError) as error:
+            raise InputError(f"TF_CONFIG: {error!r}. Unset it, or give it like {_SHAPE}") from error
+        log.info(f"Worker {rank + 1} of {size}. Waiting for the others.")
+        return cls(tf.distribute.MultiWorkerMirroredStrategy(), rank, size)
+
+    @property
+    def is_chief(self) -> bool:
+        return self.rank == 0
+
+    def led(self, work: Callable[[], Result]) -> Result | None:
+        """The chief works while the others wait. If it fails, they all stop."""
+        try:
+            result = work() if self.is_chief else None
+        except (InputError, OSError):
+            self._total(tf.constant(1))
+            raise
+        require(not self._total(tf.constant(0)), "The chief has stopped. Its log says why.")
+        return result
+
+    def follow_chief(self, variables: Sequence[tf.Variable]) -> None:
+        """Gives every worker the chief's values, so that it alone needs the checkpoints."""
+        for variable in variables if self.size > 1 else ():
+            value = tf.convert_to_tensor(variable)
+            variable.assign(self._total(value if self.is_chief else tf.zeros_like(value)))
+
+    def _total(self, value: tf.Tensor) -> tf.Tensor:
+        """The sum of one value from each worker."""
+        if self.size == 1:
+            return value
+        per_worker = self.strategy.num_replicas_in_sync // self.size
+        shares = self.strategy.experimental_distribute_values_from_function(
+            lambda replica: value * int(replica.replica_id_in_sync_group % per_worker == 0)
+        )
+        return self.strategy.reduce("sum", shares, axis=None)
+
+
+def start_again() -> NoReturn:
+    """A cluster cannot take a worker back. So the others start afresh too, and wait for it."""
+    log.warning("Another worker has gone. Start it again, and training will go on.")
+    sys.stdout.flush()
+    os.execv(sys.executable, sys.orig_argv)

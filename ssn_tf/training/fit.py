@@ -1,0 +1,162 @@
+"""Training from end to end: from labels and videos to a finished run."""
+
+import collections
+import contextlib
+import dataclasses
+import itertools
+import os
+import shutil
+from typing import TYPE_CHECKING, Annotated
+
+import numpy as np
+
+from ssn_tf.core.errors import import_tensorflow, log
+from ssn_tf.core.flags import flag_file, spell
+from ssn_tf.core.io import fingerprint
+from ssn_tf.core.remote import Place
+from ssn_tf.data.dataset import Dataset
+from ssn_tf.data.load import DataConfig, sampling_flags
+from ssn_tf.labels.split import Split
+from ssn_tf.model.backbones import find_weights
+from ssn_tf.run.folder import SHARDS, RunFolder, working_folder
+from ssn_tf.run.saved import SavedRun
+from ssn_tf.scoring.summary import scores_json
+from ssn_tf.training.config import TrainConfig
+from ssn_tf.training.plan import Plan
+
+if TYPE_CHECKING:  # TensorFlow takes seconds to import, so a mistake in the flags comes first.
+    from ssn_tf.training.distribute import Cluster
+    from ssn_tf.training.validate import Calibration, TrainedModel
+
+_EXAMPLE_SNIPPETS = 64
+_SHARDING = {"snippet_rate", "image_size", "crop", "streams"}
+
+
+@dataclasses.dataclass(frozen=True, kw_only=True)
+class Experiment(TrainConfig, DataConfig):
+    """What to train on, and how."""
+
+    def __post_init__(self) -> None:
+        TrainConfig.__post_init__(self)
+        DataConfig.__post_init__(self)
+        for name in ("encoder", "encoder_weights", "streams", "image_size", "crop"):
+            if self.features and getattr(self, name) != getattr(Experiment, name):
+                log.warning(f"--{name} is for videos, and has no effect on --features.")
+
+    def dataset(self, folder: RunFolder, split: Split | None = None) -> Dataset:
+        """Reads the labels, and prepares or opens what they are about."""
+        labels, stated = self.read_labels()
+        if not self.features:
+            find_weights(self.encoder, self.encoder_weights)  # Before minutes of decoding.
+        return self.load(labels, split or stated, folder.shards, "flow" in self.streams)
+
+
+@dataclasses.dataclass(frozen=True, kw_only=True)
+class FitConfig(Experiment):
+    run: Annotated[Place, "The folder for the model, its checkpoints and its logs."]
+    overwrite: Annotated[bool, "Replaces a finished run, or goes on with other flags."] = False
+
+
+def train_run(config: FitConfig) -> "Calibration | None":
+    """Writes the run, or goes on with it. Of several workers, all but the chief return None."""
+    if "cluster" in os.environ.get("TF_CONFIG", ""):
+        return _train_in_cluster(config)
+    with RunFolder.claim(config.run, config.overwrite) as folder:
+        return _finish(train_model(_begin(config, folder), folder), folder)
+
+
+def train_model(plan: Plan, folder: RunFolder, cluster: "Cluster | None" = None) -> "TrainedModel":
+    """Actionness, TAG, the sparse step and the dense step: those that are asked for and due."""
+    import_tensorflow()
+    from ssn_tf.training.dense import train_dense
+    from ssn_tf.training.distribute import Cluster
+    from ssn_tf.training.sparse import SparseConfig, make_proposals, train_sparse
+    from ssn_tf.training.trainer import Trainer
+    from ssn_tf.training.validate import TrainedModel
+
+    config, proposals = plan.config, None
+    trainer = Trainer(plan, folder, cluster or Cluster.alone())
+    if "sparse" in config.training:
+        proposals = make_proposals(trainer)
+        model, inputs = train_sparse(trainer, SparseConfig.ssn(plan), proposals)
+    else:
+        inputs = trainer.frozen_inputs
+    if "dense" in config.training:
+        model, proposals = train_dense(trainer, inputs), None
+    return TrainedModel(plan, model, trainer.store(model), proposals)
+
+
+def _train_in_cluster(config: FitConfig) -> "Calibration | None":
+    """The others read the chief's shards, and keep what they derive in folders of their own."""
+    import_tensorflow()
+    from ssn_tf.training.distribute import PEER_LOST, Cluster, start_again
+
+    def begin() -> tuple[Plan, RunFolder]:
+        folder = stack.enter_context(RunFolder.claim(config.run, config.overwrite))
+        return _begin(config, folder), folder
+
+    try:
+        with contextlib.ExitStack() as stack:
+            cluster = Cluster.join()
+            if begun := cluster.led(begin):
+                plan, folder = begun
+            else:
+                folder = RunFolder(working_folder(str(config.run), cluster.rank))
+                shards, flow = config.run / SHARDS, "flow" in config.streams
+                dataset = config.load(
+                    *config.read_labels(prepares=False), shards, flow, prepares=False
+                )
+                plan = Plan.make(config, dataset)
+            trained = train_model(plan, folder, cluster)
+            calibration = cluster.led(lambda: _finish(trained, folder))
+    except PEER_LOST:
+        start_again()
+    if not cluster.is_chief:
+        shutil.rmtree(folder.path, ignore_errors=True)
+    return calibration
+
+
+def _begin(config: FitConfig, folder: RunFolder) -> Plan:
+    """Refuses to go on with other settings, and records these."""
+
+    def deciding(flags: dict[str, object]) -> dict[str, str]:
+        """What decides the weights. Paths may move, and a changed file shows in the videos."""
+        names = _SHARDING | {field.name for field in dataclasses.fields(TrainConfig)}
+        names -= {"checkpoint_steps", *config.unused}
+        return {name: spell(value) for name, value in flags.items() if name in names}
+
+    given = {name: value for name in _SHARDING if (value := getattr(config, name))}
+    folder.check_same(deciding(given))  # Before the shards would be made anew.
+    dataset = config.dataset(folder)
+    plan = Plan.make(config, dataset)
+    resolved = vars(config) | sampling_flags(dataset.sampling) | plan.choices
+    videos = {v.name: fingerprint(v.labels.key, v.source.key(v.name)) for v in dataset.training}
+    folder.check_same(deciding(resolved), videos)
+    log.info(f"Training with {' '.join(flag_file(plan.choices).split())}")
+    folder.begin(flag_file(resolved | {"overwrite": None}), deciding(resolved), videos)
+    return plan
+
+
+def _finish(trained: "TrainedModel", folder: RunFolder) -> "Calibration":
+    chosen, dataset = trained.calibrate(), trained.plan.dataset
+    model, layout = trained.fused(tuple(chosen.fusion.values()))
+    SavedRun(
+        folder.home,
+        model,
+        dataset.sampling,
+        layout,
+        chosen.thresholds,
+        {mode: scores_json(scores) for mode, scores in chosen.scores.items()},
+        _example_inputs(dataset, model.modalities),
+        dataset if model.encoders else None,
+        dataset.split_record,
+    ).save(folder)
+    return chosen
+
+
+def _example_inputs(dataset: Dataset, modalities: tuple[str, ...]) -> np.ndarray:
+    """Consecutive snippets that run a little past the end of an action."""
+    video = next(video for video in dataset.validation + dataset.training if len(video.actions))
+    stop = max(_EXAMPLE_SNIPPETS, int(video.actions.spans[:, 1].min()) + _EXAMPLE_SNIPPETS // 4)
+    inputs = itertools.islice(video.source.inputs(dataset.sampling, modalities), stop)
+    return np.stack(collections.deque(inputs, _EXAMPLE_SNIPPETS))

@@ -1,0 +1,124 @@
+"""A recipe, with what it left open chosen for a corpus."""
+
+import dataclasses
+import functools
+import hashlib
+from collections.abc import Iterable, Iterator, Sequence
+from typing import cast
+
+import keras
+import numpy as np
+import tensorflow as tf
+
+from ssn_tf.core.io import fingerprint, sha256
+from ssn_tf.data.cache import FeatureCache, FeatureFiles, FeatureStore, statistics
+from ssn_tf.model.backbones import find_weights
+from ssn_tf.model.pretrained import load_encoder
+from ssn_tf.model.ssn import SSN
+from ssn_tf.run.folder import CHECKPOINTS, FEATURES, LOGS, RunFolder
+from ssn_tf.training.distribute import Cluster
+from ssn_tf.training.loop import Records, Task, fit
+from ssn_tf.training.plan import Plan
+from ssn_tf.video.sampling import Sampling
+
+
+@dataclasses.dataclass(frozen=True)
+class Input:
+    """What a branch reads: an encoder's features of one modality, or the user's features."""
+
+    modality: str
+    encoder: keras.Model | None
+    size: int
+    id: object = None  # Changes when the weights behind it would, but not with the processor.
+
+    @property
+    def source(self) -> str:
+        return self.encoder.name if self.encoder else self.modality
+
+
+def encoders_of(inputs: Iterable[Input]) -> list[keras.Model]:
+    return [source.encoder for source in inputs if source.encoder]
+
+
+@dataclasses.dataclass(frozen=True)
+class Trainer:
+    plan: Plan
+    folder: RunFolder
+    cluster: Cluster = dataclasses.field(default_factory=Cluster.alone)
+
+    @property
+    def strategy(self) -> tf.distribute.Strategy:
+        return self.cluster.strategy
+
+    @functools.cached_property
+    def frozen_inputs(self) -> list[Input]:
+        return self.new_inputs("encoder")
+
+    def new_inputs(self, role: str) -> list[Input]:
+        """A pretrained encoder for each modality, named after it and its `role`."""
+        config, dataset, inputs = self.plan.config, self.plan.dataset, []
+        for modality in self.plan.modalities:
+            if not (shape := dataset.sampling.image_shape([modality])):
+                return [Input(modality, None, dataset.feature_size)]
+            weights = find_weights(config.encoder, config.encoder_weights)
+            with self.strategy.scope():
+                encoder = load_encoder(config.encoder, weights, shape, f"{modality}_{role}")
+            size = encoder.output_shape[-1]
+            inputs.append(Input(modality, encoder, size, (config.encoder, sha256(weights))))
+        return inputs
+
+    def store(self, model: SSN) -> FeatureStore:
+        """The features of the model's encoders as they are now."""
+        if not model.encoders:
+            return FeatureFiles()
+        graph, sampling = model.encoder_function(), cast(Sampling, self.plan.dataset.sampling)
+        return FeatureCache(
+            self.folder.path / FEATURES,
+            lambda snippets: graph(snippets)["features"].numpy(),
+            weights_id(weight for encoder in model.encoders for weight in encoder.weights),
+            sampling,
+            model.modalities,
+            self.plan.config.seed,
+        )
+
+    def training_store(self, model: SSN, views: Sequence[int]) -> FeatureStore:
+        """The same, filled with these views of the training videos. Standardises by them."""
+        store, videos = self.store(model), self.plan.dataset.training
+        store.fill([(video, view) for video in videos for view in views])
+        self.standardise(model, (rows for video in videos for rows in store.read(video)))
+        return store
+
+    def standardise(self, model: SSN, features: Iterator[np.ndarray]) -> None:
+        if self.plan.config.standardise:
+            means, deviations = map(model.by_source, statistics(features))
+            for branch in model.branches:
+                branch.adapt(means[branch.source], deviations[branch.source])
+
+    def fit(self, name: str, task: Task, *settings: object) -> str:
+        """Runs a task, unless it has been run with the same `settings` on the same data.
+
+        Returns a hash of what was learnt, which a checkpoint holds to the bit.
+        """
+        folder, key = self.folder, self.key(settings)
+        checkpoints, logs = (
+            folder.step_folder(parent, name, key) for parent in (CHECKPOINTS, LOGS)
+        )
+        every_steps = self.plan.config.checkpoint_steps
+        fit(self.cluster, task, Records(checkpoints, logs, every_steps, folder.publish))
+        return weights_id(task.variables)
+
+    def key(self, settings: object) -> str:
+        """Of settings and the training data. Nothing that a network computes may be among them."""
+        dataset, config = self.plan.dataset, self.plan.config
+        data = (
+            [(v.labels.key, v.snippets_key) for v in dataset.training],
+            dataset.sampling.key,
+        )
+        return fingerprint(data, config.seed, config.standardise, self.plan.views, settings)
+
+
+def weights_id(weights: Iterable[keras.Variable]) -> str:
+    digest = hashlib.sha256()
+    for weight in weights:
+        digest.update(weight.numpy().tobytes())
+    return digest.hexdigest()

@@ -1,0 +1,164 @@
+"""Chooses the modalities' fusion and the classes' thresholds, on the validation videos."""
+
+import dataclasses
+import functools
+import itertools
+from collections.abc import Callable, Iterator, Sequence
+from typing import Any
+
+import numpy as np
+import tensorflow as tf
+
+from ssn_tf.core.errors import progress
+from ssn_tf.core.grid import with_gaps
+from ssn_tf.core.segments import Event
+from ssn_tf.data.cache import FeatureStore
+from ssn_tf.data.dataset import VideoRecord
+from ssn_tf.data.validation import FindEvents, Validation
+from ssn_tf.model.ssn import SSN
+from ssn_tf.runtime.layout import MODES, HeadLayout, Mode
+from ssn_tf.runtime.postprocess import find_events, respond, score_proposals
+from ssn_tf.scoring.metrics import UNCALIBRATED_THRESHOLD, Scores
+from ssn_tf.scoring.results import WHOLE_CURVE_SCORE
+from ssn_tf.training.plan import Plan
+from ssn_tf.training.sparse import Proposals
+
+Fusion = tuple[float, ...]  # A weight for each modality.
+
+_RGB_SHARES = (0.0, 0.2, 0.35, 0.5, 0.75, 1.0)
+_UNCALIBRATED_RGB_SHARE = 0.2
+_WORTH_OF_A_MODALITY = 0.005  # In mAP. A second one doubles the encoder's cost.
+_VALUES_AT_ONCE = 20_000_000  # For max pooling, which masks every snippet for every part.
+
+
+@dataclasses.dataclass(frozen=True)
+class Calibration:
+    fusion: dict[str, float]  # By modality.
+    thresholds: dict[Mode, dict[str, float]]
+    scores: dict[Mode, Scores]  # Empty where there was nothing to validate on.
+
+
+def calibrate(
+    find: Callable[[Fusion, Mode], FindEvents],
+    validation: Validation,
+    modalities: Sequence[str],
+    modes: Sequence[Mode],
+) -> Calibration:
+    """Takes the fusion with the best mAP in the first mode, then thresholds by F1."""
+    thresholds, scores = {}, {}
+    if any(validation.truth.values()):
+        score = functools.cache(lambda fusion, mode: validation.score(find(fusion, mode)))
+        fusion = best_fusion(lambda fusion: score(fusion, modes[0])[1].average_map or 0, modalities)
+        for mode in modes:
+            thresholds[mode], scores[mode] = score(fusion, mode)
+    else:
+        fusion = _fusion(modalities, _UNCALIBRATED_RGB_SHARE)
+        thresholds = dict.fromkeys(modes, dict.fromkeys(validation.classes, UNCALIBRATED_THRESHOLD))
+    return Calibration(dict(zip(modalities, fusion, strict=True)), thresholds, scores)
+
+
+def best_fusion(average_map: Callable[[Fusion], float], modalities: Sequence[str]) -> Fusion:
+    options = list(dict.fromkeys(_fusion(modalities, share) for share in _RGB_SHARES))
+    maps = list(map(average_map, progress("Validating", len(options), "fusion", iterable=options)))
+    # A few videos give a jagged curve, so an option is judged together with its neighbours.
+    smoothed = np.convolve(np.pad(maps, 1, "edge"), [0.25, 0.5, 0.25], "valid")
+    return options[(smoothed - _WORTH_OF_A_MODALITY * np.count_nonzero(options, axis=1)).argmax()]
+
+
+def _fusion(modalities: Sequence[str], rgb_share: float) -> Fusion:
+    """The modalities of motion share the rest equally. Without RGB, the first stands in for it."""
+    if len(modalities) == 1:
+        return (1.0,)
+    lead = "rgb" if "rgb" in modalities else modalities[0]
+    rest = round((1 - rgb_share) / (len(modalities) - 1), 3)
+    return tuple(rgb_share if modality == lead else rest for modality in modalities)
+
+
+@dataclasses.dataclass(frozen=True)
+class TrainedModel:
+    """A model whose fusion and thresholds are still to be chosen."""
+
+    plan: Plan
+    model: SSN
+    store: FeatureStore
+    proposals: Proposals | None = None  # Offline mode's candidates, unless the anchors are.
+
+    @property
+    def modes(self) -> tuple[Mode, ...]:
+        """Those that the model can run in, beginning with the one that it is made for."""
+        if self.plan.config.pooling == "max":
+            return ("offline",)
+        return ("offline", "stream") if self.proposals else MODES
+
+    def calibrate(self, modes: Sequence[Mode] = ()) -> Calibration:
+        validation = Validation(self.plan.dataset.validation, self.plan.dataset.classes)
+        return calibrate(self.finder, validation, self.plan.modalities, modes or self.modes)
+
+    def fused(self, fusion: Sequence[float]) -> tuple[SSN, HeadLayout]:
+        """The finished network, with the actionness classifier that its proposals need."""
+        plan, model = self.plan, self.model.fused(fusion)
+        if tag := self.proposals and self.proposals.actionness:
+            model = SSN(model.encoders + tag.encoders, model.branches, fusion, tag.branches)
+        dataset = plan.dataset
+        return model, model.layout(
+            dataset.classes, dataset.sampling.grid, plan.anchors, plan.candidates
+        )
+
+    def finder(self, fusion: Fusion, mode: Mode) -> FindEvents:
+        """What `detect --min_score=0.01` would find with these fusion weights."""
+        self.store.fill([(video, 0) for video in self.plan.dataset.validation])
+        model, (_, layout) = self.model.fused(fusion), self.fused(fusion)
+        kernel, pool = model.response_kernel(), self._traced(model, (None, 2))
+
+        def step(features: np.ndarray, state: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+            hidden, state = self._step(features, state)
+            return hidden.numpy() @ kernel, state
+
+        def find(video: VideoRecord) -> Iterator[Event]:
+            chunks = video.chunks(self.store.read(video))
+            spans = (
+                with_gaps(self.proposals.of(video), video.source.gaps) if self.proposals else None
+            )
+            if spans is None or self.plan.config.pooling != "max":
+                responses = respond(chunks, step, model.state_shape)
+                yield from find_events(responses, layout, mode, WHOLE_CURVE_SCORE, spans)
+                return
+            for origin_s, stretch in itertools.groupby(chunks, lambda chunk: chunk.origin_s):
+                features, known_s = map(np.concatenate, zip(*(c[:2] for c in stretch), strict=True))
+                pooling = _PoolThenProject(pool, features, len(layout.pyramid))
+                shifted, lowest = spans - layout.grid.snippets(origin_s), WHOLE_CURVE_SCORE
+                yield from score_proposals(pooling, shifted, layout, known_s, lowest, origin_s)
+
+        return find
+
+    @functools.cached_property
+    def _step(self) -> Any:
+        return self._traced(self.model.step, self.model.state_shape)
+
+    def _traced(self, function: Callable[..., Any], second_shape: Sequence[int | None]) -> Any:
+        shapes = (1, None, self.model.feature_size), (1, *second_shape)
+        return tf.function(function, list(map(tf.TensorSpec, shapes)), autograph=False)
+
+
+@dataclasses.dataclass(frozen=True)
+class _PoolThenProject:
+    """The network's own order of work, for a pooling that cannot be reordered."""
+
+    model: Callable[[np.ndarray, np.ndarray], dict[str, tf.Tensor]]
+    features: np.ndarray
+    parts: int
+
+    def activity_logits(self, spans: np.ndarray) -> np.ndarray:
+        return self._outputs(spans)["activity"]
+
+    def structure(self, spans: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        outputs = self._outputs(spans)
+        return outputs["completeness"], outputs["regression"]
+
+    def _outputs(self, spans: np.ndarray) -> dict[str, np.ndarray]:
+        size = max(1, _VALUES_AT_ONCE // (self.features.size * self.parts))
+        pieces = [
+            self.model(self.features[None], spans[None, start : start + size].astype(np.float32))
+            for start in range(0, max(1, len(spans)), size)
+        ]
+        return {name: np.concatenate([piece[name][0] for piece in pieces]) for name in pieces[0]}

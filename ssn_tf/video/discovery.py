@@ -1,0 +1,174 @@
+"""Finds and names videos: in folders, at URLs and on devices."""
+
+import collections
+import contextlib
+import os
+import re
+import unicodedata
+from collections.abc import Callable, Iterable
+from pathlib import Path, PurePosixPath
+from typing import TypeVar
+
+from ssn_tf.core.errors import InputError, listing
+from ssn_tf.core.remote import RemotePath
+from ssn_tf.core.secrets import public_name
+
+Source = str | os.PathLike[str]
+
+_DEVICE = re.compile(r"/dev/(video\d+|v4l/.+)")
+Folder = TypeVar("Folder", Path, RemotePath)
+_EXTENSIONS = (
+    ".3gp .asf .avi .dav .f4v .flv .gif .h264 .h265 .hevc .m2ts .m4v .mjpeg .mjpg .mkv .mov .mp4 "
+    ".mpeg .mpg .mts .mxf .ogv .ts .vob .webm .wmv .y4m"
+)
+_MARK_BYTES = 48
+_MARK_HEADER = (16 + _MARK_BYTES).to_bytes(4, "big") + b"free" + b"ssn_tf: "
+
+
+def is_url(source: Source) -> bool:
+    return isinstance(source, str) and "://" in source
+
+
+def is_device(source: Source) -> bool:
+    """A Video4Linux camera."""
+    return bool(_DEVICE.fullmatch(os.fspath(source)))
+
+
+def source_name(source: Source) -> str:
+    """How a source is named in output."""
+    return public_name(str(source)) if is_url(source) else str(source)
+
+
+def video_id(name: str) -> str:
+    """A path as an id: forward slashes and no extension. Other dots are part of the name."""
+    parts = unicodedata.normalize("NFC", name).replace("\\", "/").split("/")
+    path = "/".join(part for part in parts if part not in ("", "."))
+    for has_extension in (is_feature_file, is_video):  # In turn, for a.mp4.npy.
+        path = path.rpartition(".")[0] if has_extension(path) else path
+    return path
+
+
+def is_video(name: str) -> bool:
+    return PurePosixPath(name).suffix.lower() in _EXTENSIONS.split()
+
+
+def is_feature_file(name: str) -> bool:
+    return PurePosixPath(name).suffix.lower() == ".npy"
+
+
+def find_videos(folder: Path, named: Iterable[str] = ()) -> dict[str, Path]:
+    """The videos below a folder by id, which is the path from that folder.
+
+    Hidden files are skipped. So are our own renderings and clips, unless there is nothing else or
+    one is the only video that a name in `named` can mean.
+    """
+    paths = _paths(folder, is_video, "videos")
+    ours = {path for path in paths if read_mark(path)}
+    if ours and len(ours) < len(paths):
+        wanted = {name.rpartition("/")[2] for name in named}
+        wanted -= {video_id(path.name) for path in paths if path not in ours}
+        ours = {path for path in ours if video_id(path.name) not in wanted}
+        paths = [path for path in paths if path not in ours]
+    names = (path.relative_to(folder).as_posix() for path in paths)
+    return _by_id(folder, names, "videos", f"one of: {_EXTENSIONS}")
+
+
+def add_mark(video: Path, mark: str) -> None:
+    """Says what one of our .mp4 outputs is, in a last `free` box, which players pass over."""
+    with video.open("ab") as file:
+        file.write(_MARK_HEADER + mark.encode().ljust(_MARK_BYTES))
+
+
+def read_mark(video: Path) -> str | None:
+    with contextlib.suppress(OSError):
+        if video.suffix.lower() == ".mp4" and video.is_file():
+            with video.open("rb") as file:
+                file.seek(-len(_MARK_HEADER) - _MARK_BYTES, os.SEEK_END)
+                if file.read(len(_MARK_HEADER)) == _MARK_HEADER:
+                    return file.read().decode(errors="replace").strip()
+    return None
+
+
+def find_remote_videos(folder: RemotePath) -> dict[str, RemotePath]:
+    names = (name for name in folder.files() if is_video(name) and "/." not in f"/{name}")
+    return _by_id(folder, names, "videos", f"one of: {_EXTENSIONS}")
+
+
+def find_feature_files(folder: Path) -> dict[str, Path]:
+    paths = _paths(folder, is_feature_file, "feature files")
+    paths = [path for path in paths if not _is_of_a_run(path)]
+    names = (path.relative_to(folder).as_posix() for path in paths)
+    return _by_id(folder, names, "feature files", ".npy")
+
+
+def _paths(folder: Path, is_wanted: Callable[[str], bool], kind: str) -> list[Path]:
+    if not folder.is_dir():
+        raise InputError(f"{folder} is not a folder. Give the folder that holds the {kind}.")
+    return [path for path in _walk(folder, ancestors=frozenset()) if is_wanted(path.name)]
+
+
+def _by_id(folder: Folder, names: Iterable[str], kind: str, endings: str) -> dict[str, Folder]:
+    found: dict[str, Folder] = {}
+    for name, path in ((video_id(name), folder / name) for name in names):
+        if found.setdefault(name, path) != path:
+            raise InputError(f"{found[name]} and {path} would both be '{name}'. Rename one.")
+    if not found:
+        raise InputError(f"{folder} holds no {kind}. Their names must end in {endings}")
+    return found
+
+
+def _is_of_a_run(array: Path) -> bool:
+    """Whether `train` wrote it, into a run that lies among the features."""
+    is_named_as_ours = re.fullmatch(r"snippets|[\da-f]{20}", array.stem)
+    return bool(is_named_as_ours) and any((up / "train.flags").exists() for up in array.parents[:3])
+
+
+def _walk(folder: Path, ancestors: frozenset[Path]) -> Iterable[Path]:
+    """Follows links to folders, as data sets are often put together, but not in circles."""
+    if (real := folder.resolve()) in ancestors:
+        return
+    for path in sorted(folder.glob("[!.]*")):
+        if not path.is_dir():
+            yield path
+        else:
+            yield from _walk(path, ancestors | {real})
+
+
+def match_names(names: Iterable[str], ids: Iterable[str]) -> dict[str, str]:
+    """Maps each name from the labels to the id that it means, leaving out those that mean none.
+
+    Either may be an ending of the other: `0001` means `cam1/0001`, and so does
+    `D:/footage/cam1/0001`. Letter case decides only where it has to. Failing all that, either
+    may have the `v_` that ActivityNet's files are named with.
+    """
+    whole, ending = collections.defaultdict(list), collections.defaultdict(list)
+    for known in ids:
+        whole[known.casefold()].append(known)
+        for tail in _endings(known):
+            ending[tail].append(known)
+    claims = collections.defaultdict(list)
+    for name in names:
+        full, *shorter = _endings(name)
+        ways = [whole[full], ending[full], *(whole[tail] for tail in shorter)]
+        ways += [ending[f"v_{full}"], whole[_endings(name)[-1].removeprefix("v_")]]
+        options = next(filter(None, ways), [])
+        options = [name] if name in options else options
+        if len(options) > 1:
+            raise InputError(
+                f"The video '{name}' could be any of {listing(options)}. "
+                "Give more of its path in the labels."
+            )
+        if options:
+            claims[options[0]].append(name)
+    for known, rivals in claims.items():
+        if len(rivals) > 1:
+            raise InputError(
+                f"The labels' videos {listing(rivals)} could each be '{known}'. If they are one "
+                "video, spell it one way. If not, give the folder that holds them all."
+            )
+    return {rivals[0]: known for known, rivals in claims.items()}
+
+
+def _endings(name: str) -> list[str]:
+    parts = name.casefold().split("/")
+    return ["/".join(parts[first:]) for first in range(len(parts))]

@@ -1,0 +1,150 @@
+"""Features that were made elsewhere: a .npy file [time, D] a video, read on the snippet grid."""
+
+import dataclasses
+import functools
+import itertools
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+from typing import Annotated, Any
+
+import numpy as np
+
+from ssn_tf.core.errors import InputError, require
+from ssn_tf.core.grid import Gaps, Grid
+from ssn_tf.core.io import Named, content_id
+from ssn_tf.video.discovery import Source, find_feature_files, is_feature_file, is_url
+from ssn_tf.video.sampling import InputKind, Snippet
+
+Fps = Annotated[
+    float | None,
+    "Features: every video's frame rate, for a stride. By default, its `fps` in the labels.",
+]
+
+FEATURE_MODALITY = "features"
+OPEN_FILES = 200  # Opening one takes longer than making an example. macOS allows 256.
+_ROWS_AT_ONCE = 256
+
+
+@dataclasses.dataclass(frozen=True)
+class FeatureTiming(InputKind):
+    """When each row of a file was seen. Without a stride, row i is snippet i.
+
+    With one, it is made from the frames [i * stride, i * stride + window), and the rows are
+    interpolated onto the grid.
+    """
+
+    stride: int | None = None
+    window: int | None = None
+
+    @property
+    def key(self) -> Named:
+        return Named("FeatureTiming", rate_hz=self.rate_hz, stride=self.stride, window=self.window)
+
+    def find(self, folder: Path) -> dict[str, Path]:
+        return find_feature_files(folder)
+
+    def check(self, name: str) -> None:
+        require(
+            is_feature_file(name) and not is_url(name),
+            f"{name} is not a .npy file, and this model was trained on features. Give features "
+            "that were made in the same way.",
+        )
+
+    def read(self, source: Source, modalities: Sequence[str], **settings: Any) -> Iterator[Snippet]:
+        file, size = FeatureFile.open(Path(source), self, settings["fps"]), settings["feature_size"]
+        require(
+            file.size == size,
+            f"{source} has {file.size} features a row, but the model takes [time, {size}].",
+        )
+        known_s = file.known_s(self.grid.seconds(np.arange(len(file)) + 1.0))
+        return map(Snippet, file.inputs(self, modalities), known_s.tolist(), itertools.count())
+
+    def modalities(self, asked: tuple[str, ...]) -> tuple[str, ...]:
+        return (FEATURE_MODALITY,)
+
+
+@dataclasses.dataclass(frozen=True)
+class FeatureFile:
+    """Reads from disk only the snippets that it is asked for."""
+
+    path: Path
+    modified_ns: int
+    grid: Grid
+    rows: int
+    size: int  # D
+    step_s: float
+    window_s: float
+    gaps: Gaps = ()
+
+    @classmethod
+    def open(cls, path: Path, timing: FeatureTiming, fps: float | None) -> "FeatureFile":
+        step_s = window_s = timing.grid.seconds(1.0)
+        if timing.stride:
+            if not (fps and 0 < fps < 1e4):
+                raise InputError(
+                    f"{path} has a row every {timing.stride} frames, so its video's frame rate is "
+                    'needed. Give --annotations with an "fps" for each video, or --fps for all.'
+                )
+            step_s, window_s = timing.stride / fps, (timing.window or timing.stride) / fps
+        modified_ns = path.stat().st_mtime_ns
+        rows, size = _rows(path, modified_ns).shape
+        return cls(path, modified_ns, timing.grid, rows, size, step_s, window_s)
+
+    @property
+    def duration_s(self) -> float:
+        return (self.rows - 1) * self.step_s + self.window_s
+
+    @functools.cached_property
+    def snippets(self) -> int:
+        return self.grid.count(self.duration_s)
+
+    @property
+    def content_id(self) -> str:
+        return content_id(self.path)
+
+    def __len__(self) -> int:
+        return self.snippets
+
+    def __getitem__(self, snippets: np.ndarray | slice) -> np.ndarray:
+        """float32 [N, D]."""
+        positions, rows = self._positions(snippets), _rows(self.path, self.modified_ns)
+        below, above = (rows[way(positions).astype(int)] for way in (np.floor, np.ceil))
+        share = (positions % 1).astype(np.float32)[:, None]
+        features = (below * (1 - share) + above * share).astype(np.float32)
+        if not np.isfinite(features).all():
+            row = positions[np.isfinite(features).all(axis=1).argmin()]
+            raise InputError(f"{self.path} has NaN or infinity near row {row:.0f}. Make it again.")
+        return features
+
+    def key(self, name: str) -> object:
+        return name, self.modified_ns, self.rows, self.step_s
+
+    def inputs(self, sampling: object, modalities: Sequence[str]) -> Iterator[np.ndarray]:
+        for first in range(0, len(self), _ROWS_AT_ONCE):
+            yield from self[first : first + _ROWS_AT_ONCE]
+
+    def known_s(self, ends_s: np.ndarray) -> np.ndarray:
+        snippets = np.arange(self.snippets)
+        rows_end_s = np.ceil(self._positions(snippets)) * self.step_s + self.window_s
+        return np.minimum(np.maximum(ends_s, rows_end_s), self.duration_s)
+
+    def _positions(self, snippets: np.ndarray | slice) -> np.ndarray:
+        if isinstance(snippets, slice):
+            snippets = np.arange(*snippets.indices(self.snippets))
+        positions = (self.grid.seconds(snippets + 0.5) - self.window_s / 2) / self.step_s
+        return np.clip(positions.round(6), 0, self.rows - 1)
+
+
+@functools.lru_cache(maxsize=OPEN_FILES)
+def _rows(path: Path, modified_ns: int) -> np.ndarray:
+    try:
+        rows = np.asarray(np.lib.format.open_memmap(path, "r"))
+    except ValueError as error:
+        raise InputError(
+            f"{path} is not a whole .npy array of numbers ({error}). Write it with numpy.save."
+        ) from error
+    require(
+        rows.dtype.kind in "biuf" and rows.ndim in (1, 2) and rows.size,
+        f"{path} holds {rows.dtype} of shape {rows.shape}. Features must be numbers [time, D].",
+    )
+    return rows.reshape(len(rows), -1)

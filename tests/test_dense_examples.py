@@ -1,0 +1,71 @@
+"""The windows that the dense step learns from."""
+
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+from ssn_tf.core.anchors import POSITIVE_IOU, AnchorGrid
+from ssn_tf.core.grid import Grid
+from ssn_tf.core.segments import regress
+from ssn_tf.data.dataset import VideoRecord
+from ssn_tf.data.dense import WindowSampler
+from ssn_tf.data.records import Shard
+from ssn_tf.labels.schema import Action, LabelledVideo
+
+VIDEOS = [
+    LabelledVideo("a", (Action("x", 10, 30), Action("y", 50, 65))),
+    LabelledVideo("b", (Action("x", 45, 60),), labelled=(20, 80)),
+    LabelledVideo("c"),
+]
+
+
+class TellingStore:
+    """A row is: in an x, in a y, in a part that nobody labelled, and its view."""
+
+    def load(self, video, view=0):
+        rows = np.zeros((100, 4), np.float32)
+        for action in video.labels.actions:
+            rows[action.start_s : action.end_s, "xy".index(action.label)] = 1
+        start, end = video.labels.labelled or (0, 100)
+        rows[:start, 2] = rows[end:, 2] = 1
+        rows[:, 3] = view
+        return rows
+
+
+def sampler(seed=0):
+    videos = [VideoRecord.of(each, Shard(Path(), 100, 100.0), Grid(1), "xy") for each in VIDEOS]
+    return WindowSampler(videos, TellingStore(), 2, AnchorGrid(8, 30, 4, 2), 0.5, seed)
+
+
+@pytest.fixture(scope="module")
+def examples():
+    return list(map(sampler().example, range(60)))
+
+
+def test_a_positive_candidate_regresses_onto_rows_of_its_class(examples):
+    shares = []
+    for example in examples:
+        for index, label in np.argwhere(example["ious"] >= POSITIVE_IOU):
+            span = regress(example["spans"][index], example["targets"][index, label])
+            start, end = np.round(span).clip(0).astype(int)
+            shares.append(example["features"][start:end, label].mean())
+    assert len(shares) > 1000 and min(shares) > 0.8
+
+
+def test_what_nobody_labelled_is_not_shown_and_mirrored_rows_are_marked(examples):
+    features, mirrored = (
+        np.stack([e[name] for e in examples]) for name in ("features", "mirrored")
+    )
+    assert features[..., 2].mean() < 0.002  # Rounding may take one row past the span.
+    assert 0.3 < mirrored.mean() < 0.7 and np.array_equal(mirrored[..., 0], features[..., 3])
+
+
+def test_background_partial_and_good_candidates_are_drawn_equally(examples):
+    best = np.concatenate([e["ious"].max(axis=1) for e in examples if e["ious"].max() >= 0.5])
+    assert [np.mean(best == 0), np.mean(best >= 0.5)] == pytest.approx([1 / 3] * 2, abs=0.03)
+
+
+def test_an_example_depends_on_the_seed_and_its_index_alone(examples):
+    np.testing.assert_equal(sampler().example(41), examples[41])
+    assert not np.array_equal(sampler(seed=1).example(41)["spans"], examples[41]["spans"])
