@@ -22,8 +22,8 @@ from ssn_tf.run.folder import RunFolder
 from ssn_tf.runtime.layout import Mode
 from ssn_tf.scoring.metrics import score
 from ssn_tf.scoring.summary import format_scores
+from ssn_tf.training.config import Plan
 from ssn_tf.training.fit import Experiment, train_model
-from ssn_tf.training.plan import Plan
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
@@ -33,11 +33,9 @@ class Options(Experiment):
 
 
 def main(options: Options) -> None:
-    labels, folder, models = (
-        read_labels(options.annotations, Context(options)),
-        RunFolder(options.work),
-        [],
-    )
+    labels = read_labels(options.annotations, Context(options))
+    folder = RunFolder(options.work)
+    models = []
     folder.check_free()
     folder.begin()
     options.dataset(folder, Split(labels, []))  # So that all the labels choose the rate.
@@ -63,10 +61,8 @@ def main(options: Options) -> None:
         others = Validation([v for v in videos if v.name not in names], plan.dataset.classes)
         chosen = calibrate(finder, others, plan.modalities, ["stream"])
         print(f"Fusion: {chosen.fusion}")
-        find, thresholds = (
-            finder(tuple(chosen.fusion.values()), "stream"),
-            chosen.thresholds["stream"],
-        )
+        find = finder(tuple(chosen.fusion.values()), "stream")
+        thresholds = chosen.thresholds["stream"]
         for video in plan.dataset.validation:
             events = everything[video.name] = list(find(video))
             passed[video.name] = [e for e in events if e.score >= thresholds[e.label]]

@@ -98,8 +98,8 @@ def _random_weights() -> dict[str, np.ndarray]:
             weights[f"{norm}.{part}"] = np.full(_WIDTH, value)
 
     add("conv_stem", "bn1", 3, 3)
-    for number, stage in enumerate(SMALL):
-        for name in (f"blocks.{number}.{block}" for block in range(stage.blocks)):
+    for number, (blocks, _, _) in enumerate(SMALL):
+        for name in (f"blocks.{number}.{block}" for block in range(blocks)):
             add(f"{name}.conv_dw", f"{name}.bn1", 1, 3)
             add(f"{name}.conv_pw", f"{name}.bn2", _WIDTH, 1)
     last = f"blocks.{len(SMALL)}.0"

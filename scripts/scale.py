@@ -63,7 +63,7 @@ def _generate(videos: list[LabelledVideo], classes: list[str], folder: Path) -> 
     rng = np.random.default_rng(0)
     patterns = dict(zip(classes, rng.normal(0, 0.5, (len(classes), _FEATURES)), strict=True))
     folder.mkdir(parents=True)
-    for video in progress("Generating", len(videos), "video", iterable=videos):
+    for video in progress("Generating", "video", videos):
         rng = np.random.default_rng(list(video.name.encode()))
         features = rng.standard_normal((_GRID.count(video.duration_s or 1), _FEATURES))
         for action in video.actions:

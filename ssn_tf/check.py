@@ -12,7 +12,6 @@ from typing import Annotated
 import numpy as np
 
 from ssn_tf.cli.command import run_command
-from ssn_tf.cli.detect_options import Overwrite
 from ssn_tf.core.errors import InputError, listing, log, progress, require
 from ssn_tf.core.grid import choose_rate_hz
 from ssn_tf.core.io import write_json
@@ -22,7 +21,7 @@ from ssn_tf.labels.options import Annotations, Context, LabelOptions, SkipMissin
 from ssn_tf.labels.review import copies_across_subsets, locate, name_unlabelled, oddities
 from ssn_tf.labels.schema import TRAINING, LabelledVideo, action_lengths_s, class_names
 from ssn_tf.labels.split import describe_split, split_videos
-from ssn_tf.outputs.files import check_place, check_replaceable
+from ssn_tf.outputs.files import Overwrite, check_place, check_replaceable
 from ssn_tf.scoring.summary import format_table
 from ssn_tf.video.decode import measure_duration_s
 from ssn_tf.video.discovery import find_videos
@@ -61,9 +60,8 @@ def main(options: Options) -> None:
         training = list(split.training)
         print(describe_split(videos, split))
         if not rate_hz and (lengths_s := action_lengths_s(training)):
-            print(
-                f"`train` would take {(rate_hz := choose_rate_hz(lengths_s)):g} snippets a second."
-            )
+            rate_hz = choose_rate_hz(lengths_s)
+            print(f"`train` would take {rate_hz:g} snippets a second.")
     for warning in (*oddities(videos, training, rate_hz), *copies_across_subsets(videos, files)):
         log.warning(warning)
     if options.output:
@@ -73,7 +71,7 @@ def main(options: Options) -> None:
 def _with_durations(videos: Sequence[LabelledVideo], files: dict[str, Path]) -> list[LabelledVideo]:
     """Opens every video, so that one run names all the bad ones."""
     measured, failures = [], []
-    for video in progress("Opening", len(videos), "video", iterable=videos):
+    for video in progress("Opening", "video", videos):
         try:
             duration_s = measure_duration_s(files[video.name]) if video.name in files else None
             measured.append(dataclasses.replace(video, duration_s=duration_s or video.duration_s))

@@ -52,7 +52,7 @@ def main(options: Options) -> None:
 def _generate(folder: Path) -> None:
     subsets = [subset for subset, count in _SUBSETS.items() for _ in range(count)]
     rows = ["video,start,end,label,subset"]
-    for seed, subset in enumerate(progress("Generating", len(subsets), "video", iterable=subsets)):
+    for seed, subset in enumerate(progress("Generating", "video", subsets)):
         name, scene = f"{subset}/box_{seed:02}.mp4", Scene.random(seed, _DURATION_S)
         write_video(folder / "videos" / name, scene.pictures(_FPS), _FPS)
         rows += [f"{name},{start},{end},{label},{subset}" for label, start, end in scene.actions]

@@ -4,19 +4,32 @@ ssn_tf detect --model=bundles/first video.mp4
 ssn_tf detect --model=bundles/first hall=rtsp://camera/live door=/dev/video0
 """
 
-from typing import cast
+import contextlib
+import dataclasses
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import Any, cast
 
-from ssn_tf.cli.command import run_command
+import numpy as np
+from tqdm import tqdm
+
+from ssn_tf.cli.command import run_command, stopping_on_signals
 from ssn_tf.cli.delivery import Delivery
 from ssn_tf.cli.detect_options import DetectOptions as Options
 from ssn_tf.cli.detect_options import expand_folders, read_inputs
-from ssn_tf.cli.detection import Detection
-from ssn_tf.core.errors import log, require
-from ssn_tf.outputs.files import check_place, check_replaceable
-from ssn_tf.outputs.formats import SUFFIXES
+from ssn_tf.core.errors import InputError, log, progress, require
+from ssn_tf.core.io import content_id, fingerprint
+from ssn_tf.labels.formats import read_labels
+from ssn_tf.outputs.files import Journal, check_place, check_replaceable
+from ssn_tf.outputs.formats import SUFFIXES, output_paths, write_output
 from ssn_tf.runtime.detector import Detector
 from ssn_tf.runtime.layout import Mode
+from ssn_tf.runtime.live.sources import Camera, Health, Limits
+from ssn_tf.runtime.live.watch import Watch
+from ssn_tf.runtime.reporter import Report
+from ssn_tf.scoring.results import is_thumos_text, read_proposals, require_thumos_classes
 from ssn_tf.video.decode import Crop
+from ssn_tf.video.discovery import match_names
 
 
 def main(options: Options) -> None:
@@ -55,6 +68,154 @@ def _mode(options: Options, is_live: bool) -> Mode:
         "--metrics_port is for live sources. To play a file as one, add --realtime.",
     )
     return mode
+
+
+class Detection:
+    """One run: the recordings one after another, and then the live sources together."""
+
+    def __init__(
+        self, options: Options, detector: Detector, delivery: Delivery, mode: Mode
+    ) -> None:
+        if options.output and is_thumos_text(options.output):
+            require_thumos_classes(detector.classes)
+        self._options, self._detector, self._delivery = options, detector, delivery
+        self._mode, self._count = mode, 0
+        self._journal = options.first_output and Journal(options.first_output)
+        self._results = dataclasses.replace(
+            detector.new_results(mode, options.min_score),
+            started={} if options.early_warning else None,
+        )
+
+    def run(self, cameras: Sequence[Camera]) -> list[str]:
+        """Returns the errors: one bad source does not cost the others their results."""
+        options, results, journal = self._options, self._results, self._journal
+        names = [camera.name for camera in cameras]
+        files = {each.name: each.source for each in cameras if isinstance(each.source, Path)}
+        results.files.update(files if self._detector.bundle.image_shape else {})
+        if journal:
+            read = options.proposal_file, options.annotations, options.cameras
+            inputs = *read, *self._detector.bundle.files
+            options.check_outputs(names, results.files, inputs, journal.has_written)
+        live = [camera for camera in cameras if camera.is_live and self._mode == "stream"]
+        try:
+            self._read_all([camera for camera in cameras if not (live and camera in live)])
+        except (KeyboardInterrupt, OSError):
+            results.unfinished.extend(name for name in names if name not in results.events)
+            if journal and results.durations_s:
+                self._write_output(names)
+                what = (
+                    f"{options.output} is partial" if options.output else "Nothing is written yet"
+                )
+                log.warning(
+                    f"{what}: {len(results.events)} of {len(names)} videos are finished. The same "
+                    "command goes on from there."
+                )
+            raise
+        if live:
+            watch = self._watch(live)
+            with self._delivery.live(watch), stopping_on_signals(watch.stop):
+                self._record(live, watch.health, self._follow(watch))
+        failures = list(results.failures.values())
+        if results.durations_s:
+            minutes = sum(results.durations_s.values()) / 60
+            log.info(f"{self._count} events in {minutes:.1f} minutes of video ({self._mode} mode).")
+            self._write_output(names)
+            failures += options.write_extras(results, self._detector.classes)
+        if journal:
+            journal.remove()
+        return list(dict.fromkeys(failures))
+
+    def _write_output(self, names: Sequence[str]) -> None:
+        if self._journal and (output := self._options.output):
+            write_output(output, self._results)
+            self._journal.note_written(output_paths(output, names))
+
+    def _read_all(self, recordings: Sequence[Camera]) -> None:
+        options, names = self._options, [camera.name for camera in recordings]
+        proposals_s = read_proposals(options.proposal_file, names) if options.proposal_file else {}
+        fps = _stated_fps(options.annotations, names) if options.annotations else {}
+        for number, camera in enumerate(recordings, 1):
+            with progress(f"{camera.name} ({number}/{len(names)})", " s of video") as bar:
+                given = options.fps or fps.get(camera.name), proposals_s.get(camera.name)
+                self._read(camera, bar, *given)
+
+    def _read(
+        self, camera: Camera, bar: "tqdm[Any]", fps: float | None, proposals_s: np.ndarray | None
+    ) -> None:
+        """Takes a recording's results from the journal, if an interrupted run has finished it."""
+        key = self._key(camera, fps, proposals_s)
+        if self._journal and key and (entry := self._journal.get(key)):
+            health = Health(time_s=entry["time_s"], gaps_s=entry["gaps_s"])
+            reports = [Report(**fields) for fields in entry["reports"]]
+            self._count += sum(report.state == "ended" for report in reports)
+            for report in reports:  # The sinks have had them.
+                self._delivery.print(report, brief=not self._options.early_warning)
+        else:
+            watch = self._watch([camera], fps=fps, proposals_s=proposals_s)
+            health = watch.health[camera.name]
+            watch.on_progress = lambda: bar.update(int(health.time_s) - bar.n)
+            reports = self._follow(watch, brief=not self._options.early_warning)
+            if self._journal and key and not health.failure:
+                found = list(map(vars, reports))
+                entry = {"time_s": health.time_s, "gaps_s": health.gaps_s, "reports": found}
+                self._journal.add(key, entry)
+        self._record([camera], {camera.name: health}, reports)
+
+    def _key(self, camera: Camera, fps: float | None, proposals_s: np.ndarray | None) -> str | None:
+        """Of all that a file's events depend on."""
+        if not (self._journal and isinstance(camera.source, Path) and camera.source.is_file()):
+            return None
+        options, status = self._options, camera.source.stat()
+        return fingerprint(
+            (camera.name, status.st_size, status.st_mtime_ns, camera.crop, fps),
+            None if proposals_s is None else proposals_s.tolist(),
+            (self._detector.bundle.checksums, self._detector.backend.precision),
+            (self._mode, self._results.thresholds, options.min_score),
+            (options.early_warning, options.start_score),
+        )
+
+    def _watch(self, cameras: Sequence[Camera], **more: Any) -> Watch:
+        names = ["min_score", "early_warning", "start_score"]
+        names += [field.name for field in dataclasses.fields(Limits)]
+        settings = {name: getattr(self._options, name) for name in names}
+        return self._detector.watch(*cameras, mode=self._mode, **settings, **more)
+
+    def _follow(self, watch: Watch, brief: bool = False) -> list[Report]:
+        """Returns the reports only if they will be written, so that a stream can run for ever."""
+        reports = []
+        try:
+            with contextlib.closing(iter(watch)) as messages:
+                for message in messages:
+                    self._delivery.send(message, brief)
+                    if isinstance(message, Report):
+                        self._count += message.state == "ended"
+                        reports += [message] if self._journal else []
+        except InputError as error:
+            if not any(health.failure for health in watch.health.values()):  # The back end's.
+                for health in watch.health.values():
+                    health.failure = str(error)
+        return reports
+
+    def _record(
+        self, cameras: Sequence[Camera], healths: Mapping[str, Health], reports: Sequence[Report]
+    ) -> None:
+        results = self._results
+        for camera in cameras:
+            name, health = camera.name, healths[camera.name]
+            found = [report for report in reports if report.video == name]
+            file = camera.source if self._journal and health.time_s else None
+            identity = content_id(file) if isinstance(file, Path) and file.is_file() else None
+            results.add(name, health.time_s, health.gaps_s, identity)
+            if health.failure:
+                results.failures[name] = health.failure
+            if results.started is not None:
+                results.started[name] = [report for report in found if report.state == "started"]
+            results.events[name] = [report for report in found if report.state == "ended"]
+
+
+def _stated_fps(annotations: Path, ids: Sequence[str]) -> dict[str, float | None]:
+    fps = {video.name: video.fps for video in read_labels(annotations)}
+    return {known: fps[name] for name, known in match_names(fps, ids).items()}
 
 
 if __name__ == "__main__":

@@ -12,10 +12,9 @@ from typing import Annotated, Literal
 import numpy as np
 
 from ssn_tf.cli.command import run_command
-from ssn_tf.cli.detect_options import Overwrite
 from ssn_tf.core.errors import listing, require
 from ssn_tf.core.io import atomic_write, begins_with
-from ssn_tf.outputs.files import check_replaceable
+from ssn_tf.outputs.files import Overwrite, check_replaceable
 from ssn_tf.runtime.backends import Backend
 from ssn_tf.runtime.bundle import Bundle, Precision
 from ssn_tf.runtime.detector import open_backend
@@ -69,7 +68,7 @@ def main(options: Options) -> None:
             print(f"Wrote {listing(map(store.path, store.graphs))}.")
         return
     with contextlib.closing(open_backend(bundle, options.backend, options.precision)) as backend:
-        figures = listing(self_check(backend, bundle))
+        figures = self_check(backend, bundle)
         print(f"Self-check passed on {backend.name} in {backend.precision}. Errors: {figures}.\n")
         print(_timings(backend, bundle, options.seconds))
         if output and isinstance(backend, TensorRTBackend):
@@ -83,11 +82,9 @@ def _timings(backend: Backend, bundle: Bundle, duration_s: float) -> str:
         (f"{_MANY_CAMERAS} cameras", _MANY_CAMERAS, 1),
         (f"a file, {backend.batch} snippets", 1, backend.batch),
     ):
-        timing = time_calls(backend, bundle, sources, snippets, duration_s)
-        latencies_ms = (
-            f"{latency_ms:.2f}" for latency_ms in np.percentile(timing.calls_s * 1000, [50, 99])
-        )
-        rows.append([name, f"{timing.snippets_per_s:.0f}", *latencies_ms])
+        calls_s = time_calls(backend, bundle, sources, snippets, duration_s)
+        latencies = (f"{time_ms:.2f}" for time_ms in np.percentile(calls_s * 1000, [50, 99]))
+        rows.append([name, f"{sources * snippets / calls_s.mean():.0f}", *latencies])
     return format_table(rows)
 
 

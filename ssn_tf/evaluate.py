@@ -14,9 +14,7 @@ from ssn_tf.outputs.files import check_place, check_replaceable
 from ssn_tf.outputs.report import write_report
 from ssn_tf.scoring.evaluation import EvaluationConfig, evaluate
 from ssn_tf.scoring.results import read_results
-from ssn_tf.scoring.summary import (
-    is_scores_file,
-)
+from ssn_tf.scoring.summary import is_scores_file
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)

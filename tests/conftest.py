@@ -8,6 +8,8 @@ import filelock
 import pytest
 from helpers import ssn, write_scenes
 
+from ssn_tf.runtime.detector import Detector
+
 SHARED_DATA = Path(__file__).resolve().parents[2] / "shared" / "data"
 
 
@@ -76,3 +78,14 @@ def run(once, footage):
 @pytest.fixture(scope="session")
 def bundle(once, run):
     return once("bundle", lambda folder: ssn("export", run=run, output=folder))
+
+
+@pytest.fixture(scope="module")
+def detector(bundle):
+    return Detector.load(bundle)
+
+
+@pytest.fixture(scope="module")
+def video(footage):
+    """One that was neither trained nor validated on."""
+    return footage / "videos/box_7.mp4"

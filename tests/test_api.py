@@ -12,16 +12,6 @@ import ssn_tf
 
 
 @pytest.fixture(scope="module")
-def detector(bundle):
-    return ssn_tf.Detector.load(bundle)
-
-
-@pytest.fixture(scope="module")
-def video(footage):
-    return footage / "videos/box_7.mp4"
-
-
-@pytest.fixture(scope="module")
 def frames(video):
     with av.open(str(video)) as container:
         return np.stack([frame.to_ndarray(format="rgb24") for frame in container.decode(video=0)])

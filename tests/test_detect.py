@@ -11,7 +11,6 @@ import numpy as np
 import pytest
 from helpers import assert_same_events, ssn
 
-import ssn_tf
 from ssn_tf.labels.formats import read_labels
 from ssn_tf.runtime.postprocess import Chunk, find_events, respond
 from ssn_tf.scoring.metrics import score
@@ -19,17 +18,6 @@ from ssn_tf.video.decode import read_frames
 from ssn_tf.video.encode import write_video
 from ssn_tf.video.generated import Scene
 from ssn_tf.video.sampling import make_snippets, sample_frames, sample_video
-
-
-@pytest.fixture(scope="module")
-def detector(bundle):
-    return ssn_tf.Detector.load(bundle)
-
-
-@pytest.fixture(scope="module")
-def video(footage):
-    """One that was neither trained nor validated on."""
-    return footage / "videos/box_7.mp4"
 
 
 def follow(detector, samples, chunk):

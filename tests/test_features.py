@@ -21,10 +21,8 @@ def write_set(folder):
     (folder / "features").mkdir()
     for number, fps in enumerate([30, 24, 30, 15, 30, 50, 12]):
         starts = np.arange(3, 55, 9) + rng.uniform(0, 3, 6)
-        spans, classes = (
-            np.stack([starts, starts + rng.uniform(2, 5, 6)], -1),
-            rng.integers(2, size=6),
-        )
+        spans = np.stack([starts, starts + rng.uniform(2, 5, 6)], -1)
+        classes = rng.integers(2, size=6)
         frames, times_s = rng.normal(0, 0.3, (60 * fps, 3)), (np.arange(60 * fps) + 0.5) / fps
         for (start, end), label in zip(spans, classes, strict=True):
             frames[(start <= times_s) & (times_s < end), label] += 1
@@ -46,7 +44,7 @@ def data(tmp_path):
 
 
 @pytest.mark.parametrize(
-    "recipe",
+    "config",
     [
         {"steps": 150},
         {
@@ -81,7 +79,7 @@ def test_rows_at_a_rate_are_the_snippets(tmp_path):
     np.save(tmp_path / "a.npy", np.arange(7))
     file = FeatureFile.open(tmp_path / "a.npy", FeatureTiming(6), None)
     assert file[:].ravel().tolist() == list(range(7))
-    np.testing.assert_allclose(file.known_s(), np.arange(1, 8) / 6)
+    np.testing.assert_allclose(file.known_s(np.zeros(7)), np.arange(1, 8) / 6)
 
 
 @pytest.mark.parametrize("fps", [10, 25, 59.94])
@@ -90,7 +88,9 @@ def test_a_row_with_a_stride_lies_at_the_middle_of_its_window(tmp_path, fps):
     file = FeatureFile.open(tmp_path / "a.npy", FeatureTiming(5, STRIDE, WINDOW), fps)
     middles_s = (np.arange(len(file)) + 0.5) / 5
     np.testing.assert_allclose(file[5:-5].ravel(), middles_s[5:-5], atol=1e-4)
-    assert (file.known_s()[:-5] >= middles_s[:-5] + WINDOW / 2 / fps - 1e-6).all()
+    assert (
+        file.known_s(np.zeros(len(file)))[:-5] >= middles_s[:-5] + WINDOW / 2 / fps - 1e-6
+    ).all()
 
 
 @pytest.mark.parametrize(

@@ -17,20 +17,10 @@ import pytest
 from helpers import assert_same_events, ssn
 from servers import wait_until
 
-from ssn_tf import Camera, Detector, Feed, InputError, Report, Status
+from ssn_tf import Camera, Feed, InputError, Report, Status
 from ssn_tf.runtime.live.capture import BlindnessCheck
 from ssn_tf.video.encode import write_video
 from ssn_tf.video.generated import Scene
-
-
-@pytest.fixture(scope="module")
-def detector(bundle):
-    return Detector.load(bundle)
-
-
-@pytest.fixture(scope="module")
-def video(footage):
-    return footage / "videos/box_7.mp4"
 
 
 def pictures_of(video):

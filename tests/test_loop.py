@@ -60,7 +60,7 @@ def sparse_task(steps, model=None, mixed=False):
     model = model or random_model(causal=False)
     encoder, branch = model.encoders[0], model.branches[0]
     variables = encoder.trainable_variables + branch.trainable_variables
-    losses = functools.partial(sparse_batch_losses, encoder, branch)
+    losses = functools.partial(sparse_batch_losses, encoder, branch, True)
     optimizer = functools.partial(sparse_optimizer, "sgd", 0.5, 2, 5e-4, mixed)
     return Task("Sparse", variables, sparse_example, losses, optimizer, steps, 24, "rate", 0.1)
 

@@ -1,3 +1,5 @@
+import json
+
 import keras
 import numpy as np
 import pytest
@@ -30,12 +32,13 @@ pytestmark = pytest.mark.slow
 )
 def test_a_layer_survives_saving(tmp_path, layer_class, options, shapes, policy):
     inputs, rng = [keras.Input(shape) for shape in shapes], np.random.default_rng(0)
-    model = keras.Model(inputs, layer_class(**options, dtype=policy, name="own")(*inputs))
+    model = keras.Model(inputs, layer_class(**options, dtype=policy, name="tested")(*inputs))
     for weight in model.weights:
         weight.assign(rng.normal(size=weight.shape))
     model.save(tmp_path / "model.keras")
     loaded = keras.saving.load_model(tmp_path / "model.keras")
-    assert loaded.get_layer("own").get_config() == model.get_layer("own").get_config()
+    before, after = (json.dumps(each.get_layer("tested").get_config()) for each in (model, loaded))
+    assert before == after
     values = [np.sort(rng.uniform(0, 9, (2, *shape))).astype("float32") for shape in shapes]
     keras.tree.map_structure(np.testing.assert_array_equal, loaded(values), model(values))
 

@@ -173,10 +173,8 @@ def test_the_service_serves_metrics_flushes_on_a_signal_and_keeps_its_password(
                 assert service.wait(30) == 0, said
             finally:
                 service.kill()
-    events, name = (
-        [json.loads(line) for line in [first, *rest.splitlines()]],
-        server.url.replace(f"user:{PASSWORD}@", ""),
-    )
+    events = [json.loads(line) for line in [first, *rest.splitlines()]]
+    name = server.url.replace(f"user:{PASSWORD}@", "")
     assert events[0]["state"] == "started" and events[0]["video"] == name
     for _, story in itertools.groupby(
         sorted(events, key=lambda event: event["id"]), lambda event: event["id"]

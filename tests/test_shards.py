@@ -151,11 +151,11 @@ def test_videos_of_one_length_get_different_views(folder):
     sampling, video = Sampling(4, 32), folder / "videos/box_0.mp4"
     shards = update_shards(folder / "shards", {"a": video, "b": video}, sampling).videos
     videos = [LabelledVideo(name, (Action("x", 0, 1),)) for name in shards]
-    clips = Dataset.join(Split(videos, []), sampling, shards).training
+    twins = Dataset.join(Split(videos, []), sampling, shards).training
     cache = FeatureCache(folder, lambda pixels: pixels.mean(axis=(1, 2)), "", sampling, ("rgb",), 0)
-    cache.fill([(clip, view) for clip in clips for view in (0, 1)])
-    assert np.array_equal(*(cache.load(clip, 0) for clip in clips))
-    assert not np.allclose(*(cache.load(clip, 1) for clip in clips), atol=1)
+    cache.fill([(video, view) for video in twins for view in (0, 1)])
+    assert np.array_equal(*(cache.load(video, 0) for video in twins))
+    assert not np.allclose(*(cache.load(video, 1) for video in twins), atol=1)
 
 
 def test_actions_too_short_for_the_grid_are_named(folder, caplog):

@@ -28,17 +28,17 @@ MIX = ("positive", "background") + ("incomplete",) * 6
 NONE = np.zeros((0, 2))
 
 
-def clip(snippets, *spans, shard=None):
+def record(snippets, *spans, shard=None):
     actions = tuple(Action("ab"[number % 2], *span) for number, span in enumerate(spans))
     source = shard or records.Shard(Path("a"), snippets, snippets)
-    return VideoRecord.of(LabelledVideo("a", actions), source, Grid(10 if shard else 1), "ab")
+    return VideoRecord.of(LabelledVideo("a", actions), source, Grid(20 if shard else 1), "ab")
 
 
-def sampler(clips, proposals=NONE):
-    return ProposalSampler(clips, lambda _: proposals, MIX, 9, Pyramid(), 99, seed=0)
+def sampler(videos, proposals=NONE):
+    return ProposalSampler(videos, lambda _: proposals, MIX, 9, Pyramid(), 99, seed=0)
 
 
-def positions(_clip, snippets, _rng):
+def positions(_video, snippets, _rng):
     """A reader whose one feature is a snippet's place in its video."""
     return snippets[:, None] + 0.5
 
@@ -54,20 +54,20 @@ def test_proposals_are_sorted_as_the_paper_says():
         (90, 101): None,
         (90, 100): "background",
     }
-    pools = sort_proposals(clip(300, (100, 200)), np.array(list(kinds), float))
+    pools = sort_proposals(record(300, (100, 200)), np.array(list(kinds), float))
     found = {tuple(span): kind for kind, pool in pools.items() for span in pool.spans}
     assert found == {(100, 200): "positive"} | {span: kind for span, kind in kinds.items() if kind}
 
 
 def test_a_long_busy_video_yields_every_kind_even_without_proposals():
     actions = [(start, start + 28) for start in range(0, 30_000, 30)]
-    pools = sort_proposals(clip(30_000, *actions, (10, 50)), NONE)
+    pools = sort_proposals(record(30_000, *actions, (10, 50)), NONE)
     assert [len(pool.spans) for pool in pools.values()] == [1001, 999, 4001]
     assert not iou(pools["background"].spans[:, None], pools["positive"].spans).any()
 
 
 def test_every_eight_examples_are_one_to_one_to_six():
-    drawn = sampler([clip(300, (100, 200)), clip(50)])
+    drawn = sampler([record(300, (100, 200)), record(50)])
     examples = [drawn.example(positions, 1, 0, index) for index in range(16)]
     kinds = collections.Counter(
         (int(example["label"]), int(example["complete"])) for example in examples
@@ -76,13 +76,13 @@ def test_every_eight_examples_are_one_to_one_to_six():
 
 
 def test_a_set_without_background_is_named_and_still_sampled(caplog):
-    assert sampler([clip(10, (0, 10))]).example(positions, 1, 0, 1)["complete"]
+    assert sampler([record(10, (0, 10))]).example(positions, 1, 0, 1)["complete"]
     assert "No training video has a span that is background" in caplog.text
 
 
 @pytest.mark.parametrize("action", [(100, 190), (9, 99), (160, 280)])
 def test_nine_snippets_pool_to_what_all_of_them_do(action):
-    drawn, stpp = sampler([clip(300, action)]), STPP(Pyramid(), 99)
+    drawn, stpp = sampler([record(300, action)]), STPP(Pyramid(), 99)
     examples = [drawn.example(positions, 1, 0.2, 8 * index) for index in range(400)]
     batch = {name: np.stack([example[name] for example in examples]) for name in examples[0]}
     sparse = stpp(batch["inputs"] * batch["keep"], batch["spans"], batch["borders"])
@@ -96,10 +96,8 @@ def test_only_the_drawn_snippets_are_decoded(tmp_path, monkeypatch, stream, deco
     sampling, videos = Sampling(20, 32, flow=True), {"a": tmp_path / "videos/box_0.mp4"}
     shard, seen = update_shards(tmp_path / "s", videos, sampling).videos["a"], []
     decode = records._decode
-    monkeypatch.setattr(
-        records, "_decode", lambda *examples: seen.append(examples) or decode(*examples)
-    )
-    examples = sampler([clip(0, (55, 145), shard=shard)])
+    monkeypatch.setattr(records, "_decode", lambda *given: seen.append(given) or decode(*given))
+    examples = sampler([record(0, (2.75, 7.25), shard=shard)])
     pixels = examples.example(PixelReader(sampling, stream, True), 1, 0, 0)["inputs"]
     assert pixels.shape == (9, 32, 32, 10 if stream == "flow" else 3)
     assert len(seen) == decoded

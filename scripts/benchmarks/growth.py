@@ -52,19 +52,15 @@ def _rows(work: str, large: tuple[float, float], small: tuple[float, float]) -> 
 
 def _repeated(video: Path, path: Path, times: int) -> Path:
     with av.open(str(video)) as first, av.open(str(path), "w") as output:
-        stream, ticks = (
-            output.add_stream_from_template(first.streams.video[0]),
-            first.streams.video[0].duration,
-        )
+        stream = output.add_stream_from_template(first.streams.video[0])
+        ticks = first.streams.video[0].duration
         for shift in range(0, times * (ticks or 1), ticks or 1):
             with av.open(str(video)) as source:
                 for packet in source.demux(video=0):
                     if packet.pts is not None and packet.dts is not None:
-                        packet.pts, packet.dts, packet.stream = (
-                            packet.pts + shift,
-                            packet.dts + shift,
-                            stream,
-                        )
+                        packet.pts = packet.pts + shift
+                        packet.dts = packet.dts + shift
+                        packet.stream = stream
                         output.mux(packet)
     return path
 

@@ -56,10 +56,8 @@ def profile(detector: Detector, video: Path, rounds: int) -> Iterator[Row]:
     samples = list(sample_video(video, sampling))
     snippets = list(make_snippets(samples, sampling, bundle.modalities))
     features = encode(detector, snippets)
-    responses, lowest = (
-        list(respond(features, detector.backend.respond, bundle.state_shape)),
-        min(detector.thresholds("offline").values()),
-    )
+    responses = list(respond(features, detector.backend.respond, bundle.state_shape))
+    lowest = min(detector.thresholds("offline").values())
     frames = list(itertools.islice(read_frames(*reading), 50))
     steps: dict[str, Callable[[], object]] = {
         "decoding": lambda: collections.deque(read_frames(*reading), 0),

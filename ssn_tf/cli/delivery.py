@@ -25,9 +25,7 @@ class DeliveryOptions:
         str | None, "Sinks: publishes them to mqtt://user:password@host:port/prefix, or mqtts://."
     ] = None
     webhook: Annotated[str | None, "Sinks: POSTs each of them to this URL."] = None
-    flush_s: Annotated[float, "Sinks: how long waiting messages are still tried, at the end."] = (
-        10.0
-    )
+    flush_s: Annotated[float, "Sinks: how long waiting messages are tried, at the end."] = 10.0
     metrics_port: Annotated[int | None, "Live: serves Prometheus metrics on this port."] = None
     metrics_host: Annotated[str, "Live: the address that they are served on."] = "127.0.0.1"
 

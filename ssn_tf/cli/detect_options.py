@@ -14,7 +14,7 @@ from ssn_tf.cli.delivery import DeliveryOptions
 from ssn_tf.core.errors import InputError, log, require
 from ssn_tf.core.secrets import is_address, remember
 from ssn_tf.labels.schema import LabelledVideo
-from ssn_tf.outputs.files import below, check_place, check_replaceable, path_for
+from ssn_tf.outputs.files import Overwrite, below, check_place, check_replaceable, path_for
 from ssn_tf.outputs.formats import output_paths
 from ssn_tf.outputs.render import clips_in, colours, cut_clips, is_made_from, render
 from ssn_tf.outputs.report import is_report, write_report
@@ -27,9 +27,6 @@ from ssn_tf.scoring.results import Results, is_results_file
 from ssn_tf.video.discovery import is_device, is_url, video_id
 from ssn_tf.video.features import Fps
 
-Overwrite = Annotated[
-    bool, "Replaces any file but an input. Otherwise, only our own outputs that nobody would edit."
-]
 Finder = Callable[[Path], dict[str, Path]]
 _NAMED = re.compile(r"([^=:]+)=(.+)", re.DOTALL)
 _SHAPE = '{"hall": {"source": "rtsp://camera/live", "crop": [0, 0, 0.5, 1]}}'
@@ -77,9 +74,8 @@ class WritingOptions(ReportOptions):
             len(files) == len(videos) or not (self.render or self.clips),
             "--render and --clips need video files. Record a live source first.",
         )
-        outputs = dict.fromkeys(
-            output_paths(self.output, videos) if self.output else (), is_partial
-        )
+        paths = output_paths(self.output, videos) if self.output else []
+        outputs = dict.fromkeys(paths, is_partial)
         if self.output and self.output.suffix.lower() in (".json", ".txt"):
             outputs[self.output] = is_results_file
         for video, file in files.items():
@@ -95,18 +91,12 @@ class WritingOptions(ReportOptions):
         """All but the --output. Returns the errors, so that one bad video stops no other."""
         if self.report:
             videos = [LabelledVideo(name) for name in results.events]
-            chosen = Selection(
-                videos,
-                results.events,
-                results.passing_scores,
-                results.durations_s,
-                None,
-                results.files,
-            )
+            found = results.events, results.passing_scores, results.durations_s
+            chosen = Selection(videos, *found, started=None, files=results.files)
             write_report(self.report, chosen, None, self.report_minutes)
             log.info(f"Wrote {self.report}. Open it in a browser.")
         failures = []
-        for video in (file for file in results.files if file not in results.failures):
+        for video in (name for name in results.files if name not in results.failures):
             file, events = results.files[video], results.events[video]
             try:
                 if path := self._rendering(video, len(results.events)):

@@ -45,11 +45,11 @@ def _mask(record: logging.LogRecord) -> bool:
 log.addFilter(_mask)
 
 
-def progress(title: str, total: int | None, unit: str, **options: Any) -> "tqdm[Any]":
+def progress(title: str, unit: str, items: Any = None, **options: Any) -> "tqdm[Any]":
     """Vanishes when done. Where standard error is a log, it writes only every few seconds."""
     if not sys.stderr.isatty():
         options |= {"mininterval": 5.0, "delay": 5.0}
-    return tqdm(desc=title, total=total, unit=unit, leave=False, **options)
+    return tqdm(items, title, unit=unit, leave=False, **options)
 
 
 def print_line(text: str, file: TextIO) -> None:

@@ -108,6 +108,8 @@ def describe_flags(options: type) -> str:
             title += "=" + "|".join(typing.get_args(kind))
         if default is dataclasses.MISSING:
             title += "  (required)"
+        elif default is True:
+            title += f"  (on by default; --no{name} switches it off)"
         elif default not in (None, ()) and kind is not bool:
             title += f"  (default: {spell(default)})"
         group, text = re.fullmatch(r"(?:([A-Z]\w+): )?(.*)", text).groups("Flags")  # type: ignore[union-attr]

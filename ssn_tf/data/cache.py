@@ -63,7 +63,7 @@ class FeatureCache:
     def fill(self, wanted: Sequence[tuple[VideoRecord, int]]) -> None:
         missing = [pair for pair in wanted if not self._path(*pair).exists()]
         total = sum(video.source.snippets for video, _ in missing)
-        with progress("Encoding", total, "snippet") as bar:
+        with progress("Encoding", "snippet", total=total) as bar:
             for video, view in missing:
                 with atomic_write(self._path(video, view)) as draft, draft.open("wb") as file:
                     for rows in self._encoded(video, view):
@@ -78,9 +78,8 @@ class FeatureCache:
         return _opened(self._path(video, view))
 
     def read(self, video: VideoRecord) -> Iterator[np.ndarray]:
-        return (
-            _chunks(self.load(video)) if self._path(video, 0).exists() else self._encoded(video, 0)
-        )
+        is_cached = self._path(video, 0).exists()
+        return _chunks(self.load(video)) if is_cached else self._encoded(video, 0)
 
     def _path(self, video: VideoRecord, view: int) -> Path:
         seed = (self.seed, video.name) if view else 0
@@ -88,15 +87,12 @@ class FeatureCache:
         return self.folder / f"{fingerprint(*made_from)}.npy"
 
     def _encoded(self, video: VideoRecord, view: int) -> Iterator[np.ndarray]:
-        samples = cast(Shard, video.source).read(flow="flow" in self.modalities)
+        sampling, flow = self.sampling, "flow" in self.modalities
+        samples = cast(Shard, video.source).read(flow)
         if view:
             rng = np.random.default_rng([self.seed, view, int(fingerprint(video.name), 16)])
-            samples = augment_video(
-                samples, self.sampling.grid, view, rng, "flow" in self.modalities
-            )
-        pixels = (
-            snippet.pixels for snippet in make_snippets(samples, self.sampling, self.modalities)
-        )
+            samples = augment_video(samples, sampling.grid, view, rng, flow)
+        pixels = (snippet.pixels for snippet in make_snippets(samples, sampling, self.modalities))
         with contextlib.closing(prefetched(pixels, _BATCH)) as batches:
             yield from (self.encode(np.stack(batch)) for batch in batches)
 

@@ -63,10 +63,8 @@ class WindowSampler:
         self._feature_size, self._dtype = first_row.shape[1], first_row.dtype
         self._centres: dict[int, list[tuple[VideoRecord, float]]] = {}  # By class.
         for video in videos:
-            for label, span in zip(
-                video.actions.classes.tolist(), video.actions.spans, strict=True
-            ):
-                self._centres.setdefault(label, []).append((video, span.mean()))
+            for label, span in zip(video.actions.classes, video.actions.spans, strict=True):
+                self._centres.setdefault(int(label), []).append((video, span.mean()))
 
     def example(self, index: int) -> Example:
         """What `Branch.call` and `dense_losses` take, without the batch axis."""

@@ -112,9 +112,8 @@ class ShardConfig(LabelOptions):
                 "Leave those flags out, or give --videos to prepare it again."
             )
         ids = locate(split.videos, shards.videos, folder, self.skip_missing)
-        return Dataset.join(
-            split, shards.sampling, {name: shards.videos[ids[name]] for name in ids}
-        )
+        sources = {name: shards.videos[ids[name]] for name in ids}
+        return Dataset.join(split, shards.sampling, sources)
 
     def _asked(self, flow: bool) -> dict[str, Any]:
         """The fields of `Sampling` that the flags give."""
@@ -184,7 +183,7 @@ class DataConfig(ShardConfig):
         timing = FeatureTiming(rate_hz, self.feature_stride, self.feature_window)
         files = {
             video.name: FeatureFile.open(paths[ids[video.name]], timing, self.fps or video.fps)
-            for video in progress("Opening", len(videos), "file", iterable=videos)
+            for video in progress("Opening", "file", videos)
         }
         first = files[videos[0].name]
         for file in files.values():

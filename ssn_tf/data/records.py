@@ -118,12 +118,8 @@ def finished_shard(path: Place) -> Shard | None:
     """The shard at `path`, if it is there and of the size that its index says."""
     try:
         index = json.loads(index_path(path).read_bytes())
-        whole = path.stat().st_size == index["offsets"][-1]
-        return (
-            Shard.from_json(path, index | {"snippets": len(index["offsets"]) - 1})
-            if whole
-            else None
-        )
+        shard = Shard.from_json(path, index | {"snippets": len(index["offsets"]) - 1})
+        return shard if path.stat().st_size == index["offsets"][-1] else None
     except (FileNotFoundError, ValueError, LookupError, TypeError):
         return None
 

@@ -54,10 +54,9 @@ def run_here(jobs: Sequence[Job]) -> None:
     """FFmpeg, OpenCV and TensorFlow release the GIL, so threads fill the cores."""
     stop, pool = threading.Event(), concurrent.futures.ThreadPoolExecutor(os.cpu_count())
     try:
-        finished = concurrent.futures.as_completed(
-            [pool.submit(job.run, stop.is_set) for job in jobs]
-        )
-        for future in progress("Decoding", len(jobs), "video", iterable=finished):
+        futures = [pool.submit(job.run, stop.is_set) for job in jobs]
+        finished = concurrent.futures.as_completed(futures)
+        for future in progress("Decoding", "video", finished, total=len(jobs)):
             future.result()
     finally:
         stop.set()
@@ -178,9 +177,8 @@ def update_shards(
     stored = [each for each in others if not (overwrite and each.video in videos)]
     for name, shard in shards.items():
         identified = known_ids.get(shard.path) or content_id(videos[name])
-        stored.append(
-            StoredShard(name, sampling, dataclasses.replace(shard, content_id=identified))
-        )
+        shard = dataclasses.replace(shard, content_id=identified)
+        stored.append(StoredShard(name, sampling, shard))
     (after := ShardSet(folder, sampling, stored)).save_manifest()
     for each in replaced:
         index_path(each.shard.path).unlink(missing_ok=True)

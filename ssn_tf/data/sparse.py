@@ -85,9 +85,7 @@ class ProposalSampler:
             lambda number: sort_proposals(videos[number], proposals(videos[number]))
         )
         self._holders: dict[Kind, list[int]] = {kind: [] for kind in mix}  # The videos with any.
-        for number in progress(
-            "Sorting proposals", len(videos), "video", iterable=range(len(videos))
-        ):
+        for number in progress("Sorting proposals", "video", range(len(videos))):
             for kind, holders in self._holders.items():
                 holders += [number] * bool(len(self._pools_of(number)[kind].spans))
         for kind in (kind for kind, holders in self._holders.items() if not holders):
@@ -119,11 +117,8 @@ class ProposalSampler:
             "targets": target,
         }
         floats = {name: np.asarray(value, np.float32) for name, value in values.items()}
-        return {
-            "inputs": read(pool.video, inside, rng),
-            "label": np.array(label, np.int32),
-            **floats,
-        }
+        inputs = read(pool.video, inside, rng)
+        return {"inputs": inputs, "label": np.array(label, np.int32), **floats}
 
 
 @dataclasses.dataclass(frozen=True)
@@ -145,9 +140,8 @@ class PixelReader:
         samples = dict(zip(records, map(alter, read), strict=True))
         pixels = {}
         for index, indices in needed.items():
-            *_, last = make_snippets(
-                [samples[at] for at in indices], self.sampling, [self.modality]
-            )
+            run = [samples[record] for record in indices]
+            *_, last = make_snippets(run, self.sampling, [self.modality])
             pixels[index] = last.pixels
         return np.stack([pixels[index] for index in snippets.tolist()])
 

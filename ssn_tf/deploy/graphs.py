@@ -6,6 +6,7 @@ from pathlib import Path
 import numpy as np
 import onnx
 import tensorflow as tf
+import tf2onnx
 
 from ssn_tf.model.ssn import SSN
 from ssn_tf.runtime.bundle import ENCODERS, SAVED_MODEL, TEMPORAL
@@ -33,11 +34,6 @@ def temporal_function(model: SSN) -> tf.types.experimental.PolymorphicFunction:
 
 
 def write_graphs(model: SSN, folder: Path) -> None:
-    import onnx  # Here, because training needs none of these, and may not have them.
-    import tf2onnx
-
-    pass
-
     graphs = {TEMPORAL: temporal_function(model)}
     if model.encoders:
         graphs[ENCODERS["fp32"]] = model.encoder_function()

@@ -136,7 +136,7 @@ def _write_graphs(
     bundle: Bundle, snippets: list[np.ndarray], precisions: Sequence[Precision]
 ) -> None:
     model = onnx.load(bundle.path / ENCODERS["fp32"])
-    seen = calibrate(model, progress("Calibrating", None, "snippet", iterable=snippets))
+    seen = calibrate(model, progress("Calibrating", "snippet", snippets))
     for precision in precisions:
         if precision == "int8":
             converted = to_int8(model, seen, snippets)
@@ -149,15 +149,13 @@ def _write_graphs(
 def _scored(
     bundle: Bundle, precision: Precision, validation: Validation, calibrates: bool
 ) -> Variant:
-    layout, variant, videos, responses = (
-        bundle.layout,
-        bundle.variant(precision),
-        validation.videos,
-        {},
-    )
+    layout = bundle.layout
+    variant = bundle.variant(precision)
+    videos = validation.videos
+    responses = {}
     tolerance, thresholds, maps = variant.tolerance, {**variant.thresholds}, {}
     with contextlib.closing(OnnxRuntimeBackend(bundle, precision)) as backend:
-        for video in progress(f"Scoring {precision}", len(videos), "video", iterable=videos):
+        for video in progress(f"Scoring {precision}", "video", videos):
             batches = prefetched(video.source.inputs(bundle.sampling, bundle.modalities), BATCH)
             features = video.chunks(backend.encode(np.stack(batch)) for batch in batches)
             responses[video.name] = list(respond(features, backend.respond, bundle.state_shape))
@@ -181,10 +179,8 @@ def _scored(
 
     for mode in MODES:
         chosen, scores = validation.score(functools.partial(events, mode))
-        thresholds[mode], maps[mode] = (
-            chosen if calibrates else thresholds[mode],
-            scores.average_map or 0,
-        )
+        thresholds[mode] = chosen if calibrates else thresholds[mode]
+        maps[mode] = scores.average_map or 0
     return Variant(thresholds, max(_START_THRESHOLDS, key=start_f1), tolerance, maps)
 
 

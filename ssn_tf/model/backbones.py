@@ -17,41 +17,24 @@ _RESNET_BLOCKS = (3, 4, 6, 3)
 _FILE = "model.safetensors"
 
 
-@dataclasses.dataclass(frozen=True)
-class Stage:
-    blocks: int
-    stride: int
-    activation: str
+Stages = tuple[tuple[int, int, str], ...]  # Of MobileNet: blocks, stride and activation.
+SMALL = (1, 2, "relu"), (2, 2, "relu"), (3, 2, "hard_silu"), (2, 1, "hard_silu")
+LARGE = (1, 1, "relu"), (2, 2, "relu"), (3, 2, "relu"), (4, 2, "hard_silu"), (2, 1, "hard_silu")
 
 
-SMALL = (
-    Stage(1, 2, "relu"),
-    Stage(2, 2, "relu"),
-    Stage(3, 2, "hard_silu"),
-    Stage(2, 1, "hard_silu"),
-)
-LARGE = (
-    Stage(1, 1, "relu"),
-    Stage(2, 2, "relu"),
-    Stage(3, 2, "relu"),
-    Stage(4, 2, "hard_silu"),
-    Stage(2, 1, "hard_silu"),
-)
-
-
-def mobilenet(stages: tuple[Stage, ...], images: Tensor, net: "Pretrained") -> Tensor:
+def mobilenet(stages: Stages, images: Tensor, net: "Pretrained") -> Tensor:
     """MobileNetV3 (Howard et al., 2019): each channel's mean, and then its maximum.
 
     It stops at stride 16, after the expansion that opens the last stage. The later layers know
     ImageNet's objects rather than motion: they cost time and overfit small sets.
     """
     x = net.stem(images, "conv_stem", "bn1", "hard_silu", pad=True)
-    for number, stage in enumerate(stages):
-        if f"blocks.{number}.{stage.blocks}.conv_dw.weight" in net.weights:
-            raise ValueError(f"stage {number} has more than {stage.blocks} blocks")
-        for block in range(stage.blocks):
-            stride = stage.stride if block == 0 else 1
-            x = _inverted_residual(x, net, f"blocks.{number}.{block}", stage.activation, stride)
+    for stage, (blocks, stride, activation) in enumerate(stages):
+        if f"blocks.{stage}.{blocks}.conv_dw.weight" in net.weights:
+            raise ValueError(f"stage {stage} has more than {blocks} blocks")
+        for block in range(blocks):
+            name = f"blocks.{stage}.{block}"
+            x = _inverted_residual(x, net, name, activation, 1 if block else stride)
     last = f"blocks.{len(stages)}.0"
     x = net.convolution(x, f"{last}.conv_pw", f"{last}.bn1", "hard_silu")
     pooled = [net.layers.GlobalAveragePooling2D()(x), net.layers.GlobalMaxPooling2D()(x)]
@@ -147,17 +130,15 @@ class _Block:
         return self._unit(x, unit, stride=2)
 
     def keeping_size(self, *branches: Tensor) -> Tensor:
+        layers = self.net.layers
         # PyTorch counts the padding in the average, which "same" would not.
-        pooled = self.net.layers.AveragePooling2D(3, 1)(
-            self.net.layers.ZeroPadding2D(1)(self.inputs)
-        )
+        pooled = layers.AveragePooling2D(3, 1)(layers.ZeroPadding2D(1)(self.inputs))
         first, last = self._unit(self.inputs, "1x1"), self._unit(pooled, "_pool")
-        return self.net.layers.Concatenate()([first, *branches, last])
+        return layers.Concatenate()([first, *branches, last])
 
     def halving(self, *branches: Tensor) -> Tensor:
-        return self.net.layers.Concatenate()(
-            [*branches, self.net.layers.MaxPooling2D(3, 2)(self.inputs)]
-        )
+        pooled = self.net.layers.MaxPooling2D(3, 2)(self.inputs)
+        return self.net.layers.Concatenate()([*branches, pooled])
 
     def _unit(self, x: Tensor, unit: str, stride: int = 1) -> Tensor:
         return _unit(x, self.net, f"Mixed_{self.name}.branch{unit}", stride, pad=stride == 1)

@@ -72,7 +72,3 @@ class Heads(keras.layers.Layer):
         by_part += np.split(np.hstack([completeness, regression]), self._parts)
         bias = np.concatenate([activity_bias, completeness_bias, regression_bias])
         return np.hstack(by_part), bias
-
-    def get_config(self) -> dict[str, Any]:
-        names = "classes", "activity_parts", "judges_completeness", "regresses"
-        return {**super().get_config(), **{name: getattr(self, name) for name in names}}

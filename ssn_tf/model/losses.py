@@ -34,14 +34,14 @@ def sparse_losses(
         incomplete_is_active: Whether incomplete proposals enter the activity loss.
     """
     incomplete = ops.logical_and(labels > 0, ops.logical_not(complete))
-    own_class = ops.one_hot(labels, heads.classes + 1)[:, 1:]
+    true_class = ops.one_hot(labels, heads.classes + 1)[:, 1:]
 
     def mined(losses: Tensor, always: Tensor) -> Tensor:
         counted = ops.logical_or(always, hardest(losses, incomplete, _HARDEST_ONE_IN))
         return ops.where(counted, losses, 0.0)
 
     if heads.judges_completeness:
-        logits = ops.sum(own_class * outputs["completeness"], axis=-1)
+        logits = ops.sum(true_class * outputs["completeness"], axis=-1)
         activity = ops.sparse_categorical_crossentropy(labels, outputs["activity"], True)
         losses = {
             "activity": activity if incomplete_is_active else ops.where(incomplete, 0.0, activity),
@@ -52,7 +52,7 @@ def sparse_losses(
         activity = ops.sparse_categorical_crossentropy(labels, outputs["activity"], True)
         losses = {"activity": mined(activity, ops.logical_not(incomplete))}
     if heads.regresses:
-        moves = ops.sum(own_class[..., None] * outputs["regression"], axis=1)
+        moves = ops.sum(true_class[..., None] * outputs["regression"], axis=1)
         losses["regression"] = ops.where(complete, _smooth_l1(moves, regression_targets), 0.0)
     return losses
 

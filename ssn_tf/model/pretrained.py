@@ -56,10 +56,6 @@ class Convolution(keras.layers.Layer):
         outputs = convolve(inputs, kernel, self.stride, self.padding) + self.bias
         return keras.activations.get(self.activation)(outputs)
 
-    def get_config(self) -> dict[str, Any]:
-        names = "kernel_shape", "stride", "padding", "depthwise", "normed", "activation"
-        return {**super().get_config(), **{name: getattr(self, name) for name in names}}
-
 
 @dataclasses.dataclass(frozen=True)
 class Pretrained:
@@ -120,14 +116,9 @@ class Pretrained:
             # PyTorch pads both sides alike, where "same" would pad the far side more.
             x = keras.layers.ZeroPadding2D(len(kernel) // 2)(x)
         padding = "same" if pad and stride == 1 else "valid"
+        name = name.replace(".", "_")
         layer = Convolution(
-            kernel.shape,
-            stride,
-            padding,
-            depthwise,
-            bool(norm),
-            activation,
-            name=name.replace(".", "_"),
+            kernel.shape, stride, padding, depthwise, bool(norm), activation, name=name
         )
         x = layer(x)
         scale = scale.reshape(layer.scale.shape)
@@ -141,9 +132,8 @@ def load_encoder(encoder: str, weights: Path, shape: Shape, name: str) -> keras.
     """Images [N, *shape] from 0 to 255, to features [N, D]."""
     backbone, images = BACKBONES[encoder], keras.Input(shape, name="images")
     try:
-        features = backbone.build(
-            images, Pretrained(safetensors.numpy.load_file(weights), **backbone.settings)
-        )
+        net = Pretrained(safetensors.numpy.load_file(weights), **backbone.settings)
+        features = backbone.build(images, net)
     except (safetensors.SafetensorError, KeyError, ValueError) as error:
         raise InputError(
             f"{weights} does not hold timm's weights for {encoder} ({error!r}). "

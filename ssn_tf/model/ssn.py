@@ -44,9 +44,8 @@ class Branch(keras.layers.Layer):
             if not causal.built:
                 causal.build((None, None, feature_size))
         if not heads.built:
-            heads.build(
-                (None, None, len(stpp.pyramid), causal.channels if causal else feature_size)
-            )
+            channels = causal.channels if causal else feature_size
+            heads.build((None, None, len(stpp.pyramid), channels))
         self.built = True
 
     def adapt(self, mean: np.ndarray, deviation: np.ndarray) -> None:
@@ -147,15 +146,12 @@ class SSN(keras.Model):
 
     def by_modality(self, snippets: Tensor) -> dict[str, Tensor]:
         """Cuts pixels [..., channels] into each modality's."""
-        return _split(
-            snippets, {modality: MODALITY_CHANNELS[modality] for modality in self.modalities}
-        )
+        return _split(snippets, {name: MODALITY_CHANNELS[name] for name in self.modalities})
 
     def by_source(self, features: Tensor) -> dict[str, Tensor]:
         """Cuts features [..., D] into each encoder's."""
-        return _split(
-            features, {name: branch.feature_size for name, branch in self._sources().items()}
-        )
+        sizes = {name: branch.feature_size for name, branch in self._sources().items()}
+        return _split(features, sizes)
 
     def encode(self, snippets: Tensor) -> Tensor:
         """uint8 [N, H, W, channels] to features [N, D]. Features pass through as they are."""
@@ -168,7 +164,7 @@ class SSN(keras.Model):
 
     def encoder_function(self) -> Any:
         """`encode` as a TensorFlow graph."""
-        import tensorflow as tf
+        import tensorflow as tf  # The rest of the network runs on any of Keras's back ends.
 
         channels = sum(MODALITY_CHANNELS[modality] for modality in self.modalities)
         shape = *self.encoders[0].input_shape[:3], channels

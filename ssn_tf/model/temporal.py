@@ -71,6 +71,3 @@ class CausalTCN(TemporalModel):
             taps = [rows[:, : -2 * dilation], rows[:, dilation:-dilation], x]
             x = x + convolution(ops.concatenate(taps, axis=-1))
         return x, ops.concatenate(next_state, axis=1)
-
-    def get_config(self) -> dict[str, Any]:
-        return {**super().get_config(), "channels": self.channels, "dilations": self.dilations}

@@ -7,10 +7,14 @@ import re
 import unicodedata
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from pathlib import Path
-from typing import Any
+from typing import Annotated, Any
 
 from ssn_tf.core.errors import InputError, listing, require
 from ssn_tf.core.io import fingerprint, sha256
+
+Overwrite = Annotated[
+    bool, "Replaces any file but an input. Otherwise, only our own outputs that nobody would edit."
+]
 
 _LONGEST_BYTES = 200
 _RESERVED = re.compile(r"(con|prn|aux|nul|com\d|lpt\d)(\.|$)", re.IGNORECASE)  # On Windows.

@@ -57,16 +57,9 @@ def _csv(found: dict[str, list[Event]], results: Results) -> str:
     for name, events in found.items():
         # With its ending, a name such as 0001 is not turned into a number.
         video = _as_text(name + (results.files[name].suffix if name in results.files else ""))
-        writer.writerows(
-            [
-                video,
-                round(event.start_s, 3),
-                round(event.end_s, 3),
-                _as_text(event.label),
-                round(event.score, 4),
-            ]
-            for event in sorted(events, key=lambda event: event.start_s)
-        )
+        for event in sorted(events, key=lambda event: event.start_s):
+            span_s = round(event.start_s, 3), round(event.end_s, 3)
+            writer.writerow([video, *span_s, _as_text(event.label), round(event.score, 4)])
         if not events:
             writer.writerow([video, "", "", "", ""])
     return text.getvalue()

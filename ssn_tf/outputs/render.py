@@ -2,7 +2,7 @@
 
 import contextlib
 import itertools
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from fractions import Fraction
 from pathlib import Path
 from typing import Literal
@@ -17,7 +17,7 @@ from ssn_tf.outputs.files import safe_name
 from ssn_tf.outputs.formats import printable
 from ssn_tf.video.decode import Frame, stated_fps, upright_frames
 from ssn_tf.video.discovery import read_mark
-from ssn_tf.video.encode import video_writer
+from ssn_tf.video.encode import Write, video_writer
 
 _SMALLEST_RENDERING = 480  # So that the text can be read.
 _MOST_LANES, _MOST_CAPTIONS = 8, 4
@@ -43,16 +43,12 @@ def render(
                 timeline = _timeline(events, duration_s, rgb, width, unit, font)
             current = [event for event in events if event.start_s <= frame.time_s < event.end_s]
             for line, event in enumerate(sorted(current, key=lambda e: -e.score)[:_MOST_CAPTIONS]):
-                text, at = (
-                    f"{printable(event.label)}  {event.score:.2f}",
-                    (unit, unit * (2 + 2 * line)),
-                )
+                text = f"{printable(event.label)}  {event.score:.2f}"
+                at = (unit, unit * (2 + 2 * line))
                 x, _, wide, _ = cv2.getTextSize((0, 0), text, at, font, unit)
-                corners = (
-                    (x - unit // 3, at[1] - unit * 6 // 5),
-                    (x + wide + unit // 3, at[1] + unit // 2),
-                )
-                cv2.rectangle(picture, *corners, rgb[event.label], cv2.FILLED)
+                corner = x - unit // 3, at[1] - unit * 6 // 5
+                opposite = x + wide + unit // 3, at[1] + unit // 2
+                cv2.rectangle(picture, corner, opposite, rgb[event.label], cv2.FILLED)
                 cv2.putText(picture, text, at, _INK, font, unit)
             strip, x = timeline.copy(), _position(frame.time_s, duration_s, width)
             cv2.line(strip, (x, 0), (x, len(strip)), _WHITE, 2)
@@ -91,30 +87,22 @@ def cut_clips(video: Path, events: Sequence[Event], folder: Path) -> None:
 
     They take the place of all earlier clips of the same video.
     """
-    mark, names = _mark("clip", video), set(map(_clip_name, events))
-    waiting = sorted(
-        {_clip_name(event): event for event in events}.items(), key=lambda named: -named[1].start_s
-    )
-    cutting: list[
-        tuple[float, float, Callable[[np.ndarray, float], None], contextlib.ExitStack]
-    ] = []
+    mark, clips = _mark("clip", video), {_clip_name(event): event for event in events}
+    waiting = sorted(clips, key=lambda name: -clips[name].start_s)
+    cutting: dict[str, tuple[float, Write, contextlib.ExitStack]] = {}  # From when, and with what.
     with contextlib.ExitStack() as everything:
         frames = itertools.takewhile(lambda _: waiting or cutting, upright_frames(video))
         for frame in _with_progress(frames, folder):
-            for done in [clip for clip in cutting if clip[1] <= frame.time_s]:
-                cutting.remove(done)
-                done[3].close()
-            while waiting and waiting[-1][1].start_s < frame.end_s - 1e-6:
-                (name, event), stack = (
-                    waiting.pop(),
-                    everything.enter_context(contextlib.ExitStack()),
-                )
+            for name in [name for name in cutting if clips[name].end_s <= frame.time_s]:
+                cutting.pop(name)[2].close()
+            while waiting and clips[waiting[-1]].start_s < frame.end_s - 1e-6:
+                name, stack = waiting.pop(), everything.enter_context(contextlib.ExitStack())
                 write = stack.enter_context(video_writer(folder / name, _fps(video), mark=mark))
-                cutting.append((frame.time_s, event.end_s, write, stack))
-            for origin_s, _, write, _ in cutting:
+                cutting[name] = frame.time_s, write, stack
+            for origin_s, write, _ in cutting.values():
                 write(frame.picture(), frame.time_s - origin_s)
     for earlier in clips_in(folder):
-        if earlier.name not in names and read_mark(earlier) == mark:
+        if earlier.name not in clips and read_mark(earlier) == mark:
             earlier.unlink()
 
 
@@ -140,7 +128,7 @@ def _fps(video: Path) -> Fraction:
 
 
 def _with_progress(frames: Iterator[Frame], path: Path) -> Iterator[Frame]:
-    with progress(f"Writing {path}", None, " s of video") as bar:
+    with progress(f"Writing {path}", " s of video") as bar:
         for frame in frames:
             yield frame
             bar.update(int(frame.time_s) - bar.n)

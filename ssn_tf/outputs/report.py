@@ -158,10 +158,9 @@ def _accuracy(chosen: Selection, scores: Scores, judged: Mapping[str, Sequence[O
                 "counts": [counts[kind, number] for number in range(len(borders_s) + 1)],
                 "worst": [
                     [name, *_span(outcome.event or outcome.action)]
-                    for name, outcome in [pair for pair in worst if pair[1].kind == kind][
-                        :_WORST_OF_A_KIND
-                    ]
-                ],
+                    for name, outcome in worst
+                    if outcome.kind == kind
+                ][:_WORST_OF_A_KIND],
             }
             for kind in KINDS
         ],
@@ -184,13 +183,10 @@ def make_previews(files: Mapping[str, Path], most_s: float) -> dict[str, str]:
     previews, size = {}, 0
     with tempfile.TemporaryDirectory() as scratch:
         path = Path(scratch, "preview.webm")
-        for name in progress("Copying videos into the page", len(files), "video", iterable=files):
+        for name in progress("Copying videos into the page", "video", files):
             try:
-                if (
-                    most_s > 0
-                    and size < _MOST_BYTES
-                    and (measure_duration_s(files[name]) or 0) <= most_s
-                ):
+                has_room = most_s > 0 and size < _MOST_BYTES
+                if has_room and (measure_duration_s(files[name]) or 0) <= most_s:
                     most_s -= _write_preview(files[name], path)
                     previews[name] = base64.b64encode(path.read_bytes()).decode()
                     size += len(previews[name])

@@ -142,11 +142,9 @@ class RunFolder:
             raise InputError(
                 f"{self.home} holds a finished run. Give another --run, or add --overwrite."
             )
-        is_ours = (self.path / FLAGS).is_file() and (self.path / FLAGS).read_bytes().startswith(
-            _FLAGS_HEADING.encode()
-        )
-        names = (*WORK, *ALL)
-        taken = [name for name in names if not is_ours and (self.path / name).exists()]
+        flags = self.path / FLAGS
+        is_ours = flags.is_file() and flags.read_bytes().startswith(_FLAGS_HEADING.encode())
+        taken = [name for name in (*WORK, *ALL) if not is_ours and (self.path / name).exists()]
         require(
             not taken or (self.mirror and taken == [FEATURES]),
             f"{self.home} is not a run, and training would replace its {listing(taken)}. "
@@ -162,9 +160,8 @@ class RunFolder:
             )
 
     def _changes(self, flags: Mapping[str, str], videos: Mapping[str, str] | None) -> list[str]:
-        if not (
-            (self.path / SETTINGS).is_file() and any((self.path / CHECKPOINTS).glob("*/checkpoint"))
-        ):
+        has_checkpoint = any((self.path / CHECKPOINTS).glob("*/checkpoint"))
+        if not (has_checkpoint and (self.path / SETTINGS).is_file()):
             return []
         before = json.loads((self.path / SETTINGS).read_bytes())
         changes = [
@@ -172,12 +169,9 @@ class RunFolder:
             for name, value in flags.items()
             if before["flags"].get(name, value) != value
         ]
-        if videos is not None and (
-            odd := {name for name, _ in before["videos"].items() ^ videos.items()}
-        ):
-            changes.append(
-                f"the labels, subsets or files of {listing(sorted(odd), 4)} have changed"
-            )
+        differing = () if videos is None else before["videos"].items() ^ videos.items()
+        if odd := sorted({name for name, _ in differing}):
+            changes.append(f"the labels, subsets or files of {listing(odd, 4)} have changed")
         return changes
 
     def begin(

@@ -75,10 +75,8 @@ class SavedRun:
         folder = place(str(path))
         with reading_manifest(folder / MANIFEST, "run", FORMAT_VERSION, _REMEDY) as manifest:
             sampling = sampling_from_json(manifest["sampling"])
-            layout, thresholds = (
-                HeadLayout.from_json(manifest, sampling.grid),
-                manifest["thresholds"],
-            )
+            layout = HeadLayout.from_json(manifest, sampling.grid)
+            thresholds = manifest["thresholds"]
             checksums = {name: manifest["checksums"][name] for name in _PARTS}
             split = SplitRecord.from_json(manifest.get("split"))
         with contextlib.ExitStack() as copies:

@@ -46,12 +46,8 @@ class Variant:
         thresholds = {
             mode: {name: float(by_mode[mode][name]) for name in classes} for mode in MODES
         }
-        return cls(
-            thresholds,
-            float(saved["start_threshold"]),
-            float(saved["tolerance"]),
-            dict(saved["average_map"]),
-        )
+        start_threshold, tolerance = float(saved["start_threshold"]), float(saved["tolerance"])
+        return cls(thresholds, start_threshold, tolerance, dict(saved["average_map"]))
 
 
 @dataclasses.dataclass(frozen=True)

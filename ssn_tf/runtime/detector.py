@@ -164,11 +164,9 @@ class Detector:
             raise ValueError(f"mode must be one of {MODES}, not {mode!r}")
         require(proposals_s is None or mode == "offline", "Proposals are for offline mode.")
         require(not early_warning or mode == "stream", "Early warnings are for stream mode.")
-        cameras, layout, proposals = (
-            [Camera.of(source, fps) for source in sources],
-            self.bundle.layout,
-            None,
-        )
+        cameras = [Camera.of(source, fps) for source in sources]
+        layout = self.bundle.layout
+        proposals = None
         for camera in cameras:
             require(
                 mode == "stream" or not camera.cannot_wait,

@@ -6,7 +6,7 @@ from pathlib import Path
 
 import numpy as np
 
-from ssn_tf.core.errors import InputError, listing
+from ssn_tf.core.errors import listing, require
 from ssn_tf.runtime.backends import Backend
 from ssn_tf.runtime.bundle import SELF_CHECK, Bundle
 
@@ -31,29 +31,19 @@ class Reference:
             return cls(snippets, arrays["features"], arrays["responses"])
 
 
-@dataclasses.dataclass(frozen=True)
-class Figure:
-    name: str
-    error: float
-    tolerance: float
-
-    def __str__(self) -> str:
-        return f"{self.name} {self.error:.2g} (at most {self.tolerance:.2g})"
-
-
-def self_check(backend: Backend, bundle: Bundle) -> list[Figure]:
-    """Runs the self-check, and raises with its figures if it fails."""
+def self_check(backend: Backend, bundle: Bundle) -> str:
+    """Returns the errors against Keras, as text. Raises with them if one is too large."""
     reference, tolerance = Reference.load(bundle), bundle.variant(backend.precision).tolerance
     errors = encoder_errors(backend, bundle, reference, largest_batch=backend.batch + 3)
-    figures = [Figure(name, error, tolerance) for name, error in errors.items()]
+    checks = [(name, error, tolerance) for name, error in errors.items()]
     error = _temporal_error(backend, bundle, reference)
-    figures.append(Figure("temporal graph", error, bundle.variant("fp32").tolerance))
-    if not all(figure.error <= figure.tolerance for figure in figures):
-        raise InputError(
-            f"The self-check of {bundle.path} failed on {backend.name} in {backend.precision}, so "
-            f"it is refused. Errors against Keras: {listing(figures)}. Try another --precision "
-            "or --backend."
-        )
+    checks.append(("temporal graph", error, bundle.variant("fp32").tolerance))
+    figures = listing("{} {:.2g} (at most {:.2g})".format(*check) for check in checks)
+    require(
+        all(error <= most for _, error, most in checks),
+        f"The self-check of {bundle.path} failed on {backend.name} in {backend.precision}, so it "
+        f"is refused. Errors against Keras: {figures}. Try another --precision or --backend.",
+    )
     return figures
 
 
@@ -94,20 +84,10 @@ def _error(actual: np.ndarray, expected: np.ndarray, rows: np.ndarray) -> float:
     return float(np.linalg.norm(actual - expected[rows], axis=1).max() / spread)
 
 
-@dataclasses.dataclass(frozen=True)
-class Timing:
-    sources: int
-    snippets: int  # Of each source, in one call.
-    calls_s: np.ndarray
-
-    @property
-    def snippets_per_s(self) -> float:
-        return self.sources * self.snippets / float(self.calls_s.mean())
-
-
 def time_calls(
     backend: Backend, bundle: Bundle, sources: int, snippets: int, duration_s: float
-) -> Timing:
+) -> np.ndarray:
+    """The seconds that each call takes, for this many snippets of each source."""
     reference, state = Reference.load(bundle), bundle.new_state(sources)
     rows = np.arange(sources * snippets) % len(reference.features)
     inputs = reference.snippets[rows]
@@ -123,4 +103,4 @@ def time_calls(
     calls_s, until_s = [call_s()], time.perf_counter() + duration_s
     while time.perf_counter() < until_s:
         calls_s.append(call_s())
-    return Timing(sources, snippets, np.array(calls_s))
+    return np.array(calls_s)

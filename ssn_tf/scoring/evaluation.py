@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import Annotated, Any
 
 from ssn_tf.core.errors import InputError, listing, log, require
+from ssn_tf.core.segments import Event
 from ssn_tf.labels.formats import read_labels
 from ssn_tf.labels.options import Annotations, Context, LabelOptions
 from ssn_tf.labels.schema import (
@@ -19,25 +20,9 @@ from ssn_tf.labels.schema import (
     subset_key,
 )
 from ssn_tf.labels.split import select_subset
+from ssn_tf.scoring import metrics, summary
 from ssn_tf.scoring.matching import Found, Protocol, Truth
-from ssn_tf.scoring.metrics import (
-    DEFAULT_TIOUS,
-    PROTOCOL_TIOUS,
-    RECALL_TIOUS,
-    Scores,
-    average_recall,
-    score,
-    score_starts,
-)
 from ssn_tf.scoring.results import UNLABELLED, WHOLE_CURVE_SCORE, Results, apply_video_scores
-from ssn_tf.scoring.summary import (
-    format_recall,
-    format_scores,
-    format_starts,
-    recall_json,
-    scores_json,
-    starts_json,
-)
 from ssn_tf.video.discovery import find_videos, match_names, video_id
 
 _USUAL_PROPOSALS = 200
@@ -111,7 +96,7 @@ class Selection:
     def is_unlabelled(self) -> bool:
         return self._detected_classes() == {UNLABELLED}
 
-    def score(self, tious: Sequence[float], protocol: Protocol) -> Scores:
+    def score(self, tious: Sequence[float], protocol: Protocol) -> metrics.Scores:
         classes = set(class_names(self.videos))
         unknown = self._detected_classes() - classes
         _name(unknown, "detected classes have no labelled action here, so no AP")
@@ -125,7 +110,7 @@ class Selection:
                     "The labels have no Ambiguous spans, so the figures may be below the toolkit's."
                     " For THUMOS14, give the folder of the organisers' files as --annotations."
                 )
-        return score(
+        return metrics.score(
             self.truth, self.found, tious, self.thresholds, self.duration_s, protocol, ambiguous
         )
 
@@ -138,7 +123,7 @@ class Evaluation:
     """Print it for the table. `figures` has what `evaluate --output` writes."""
 
     selection: Selection
-    scores: Scores | None  # None for proposals, which get average recall.
+    scores: metrics.Scores | None  # None for proposals, which get average recall.
     figures: dict[str, Any]
     table: str
 
@@ -163,16 +148,17 @@ def evaluate(config: EvaluationConfig, results: Results) -> Evaluation:
 
     if config.proposals or chosen.is_unlabelled:
         require(any(chosen.truth.values()), "These videos have no labelled actions to recall.")
-        most, tious = config.proposals or _USUAL_PROPOSALS, config.tiou or RECALL_TIOUS
-        recall = average_recall(chosen.truth, chosen.found, most, tious)
-        table, figures = format_recall(recall), recall_json(recall)
+        most, tious = config.proposals or _USUAL_PROPOSALS, config.tiou or metrics.RECALL_TIOUS
+        recall = metrics.average_recall(chosen.truth, chosen.found, most, tious)
+        table, figures = summary.format_recall(recall), summary.recall_json(recall)
     else:
-        usual = PROTOCOL_TIOUS[config.protocol] if config.protocol else DEFAULT_TIOUS
+        usual = metrics.PROTOCOL_TIOUS.get(config.protocol, metrics.DEFAULT_TIOUS)
         scores = chosen.score(config.tiou or usual, config.protocol or "activitynet")
-        table, figures = format_scores(scores), scores_json(scores)
+        table, figures = summary.format_scores(scores), summary.scores_json(scores)
     if chosen.started is not None:
-        starts = score_starts(chosen.truth, chosen.started, chosen.duration_s)
-        table, figures["early_warning"] = f"{table}\n{format_starts(starts)}", starts_json(starts)
+        starts = metrics.score_starts(chosen.truth, chosen.started, chosen.duration_s)
+        table += f"\n{summary.format_starts(starts)}"
+        figures["early_warning"] = summary.starts_json(starts)
     return Evaluation(chosen, scores, figures | {"caveat": chosen.caveat}, table)
 
 
@@ -208,14 +194,13 @@ def select(videos: Sequence[LabelledVideo], results: Results, subset: str | None
     def spelt(label: str) -> str:
         return spellings.get(label.casefold(), label)
 
+    def respelt(event: Event) -> Event:
+        label = spelt(event.label)
+        return event if label == event.label else dataclasses.replace(event, label=label)
+
     def by_name(events: Found) -> Found:
         return {
-            name: [
-                event
-                if spelt(event.label) == event.label
-                else dataclasses.replace(event, label=spelt(event.label))
-                for event in inside(spans[name], events.get(key, ()))
-            ]
+            name: list(map(respelt, inside(spans[name], events.get(key, ()))))
             for name, key in present.items()
         }
 

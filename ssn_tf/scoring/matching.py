@@ -49,7 +49,7 @@ def match(
     """
     pair = _actions_choose if protocol == "thumos14" else detections_choose
     by_class = collections.defaultdict(list)
-    for video in progress("Scoring", len(truth), "video", iterable=sorted(truth)):
+    for video in progress("Scoring", "video", sorted(truth)):
         actions, events = collections.defaultdict(list), collections.defaultdict(list)
         for action in truth[video]:
             actions[action.label].append(action)

@@ -17,14 +17,14 @@ from ssn_tf.scoring.matching import (
 )
 
 DEFAULT_TIOUS = (0.3, 0.4, 0.5, 0.6, 0.7)
-PROTOCOL_TIOUS: dict[Protocol, tuple[float, ...]] = {
+PROTOCOL_TIOUS: dict[Protocol | None, tuple[float, ...]] = {
     "activitynet": tuple(round(0.5 + 0.05 * step, 2) for step in range(10)),
     "thumos14": (0.1, 0.2, 0.3, 0.4, 0.5),
 }
 RECALL_TIOUS = PROTOCOL_TIOUS["activitynet"]
 _POINTS = 100
 UNCALIBRATED_THRESHOLD = 0.4
-_FEWEST_ACTIONS_FOR_OWN_THRESHOLD = 10
+_FEWEST_ACTIONS_TO_CALIBRATE = 10
 _LOWEST_THRESHOLD = 0.25  # Suppression leaves a near copy of a sure event almost this much.
 
 
@@ -234,7 +234,7 @@ def choose_thresholds(matches: Mapping[str, Matches], classes: Sequence[str]) ->
     shared = _best_threshold(list(matches.values()), UNCALIBRATED_THRESHOLD)
     return {
         name: _best_threshold([matches[name]], shared)
-        if name in matches and matches[name].actions >= _FEWEST_ACTIONS_FOR_OWN_THRESHOLD
+        if name in matches and matches[name].actions >= _FEWEST_ACTIONS_TO_CALIBRATE
         else shared
         for name in classes
     }

@@ -1,13 +1,24 @@
-"""The settings that decide what is learnt. Each is a flag of `train`."""
+"""The settings that decide what is learnt, and how a data set fills in those left open."""
 
 import dataclasses
+import math
 from pathlib import Path
 from typing import Annotated, Literal
 
-from ssn_tf.core.errors import listing, require
+import numpy as np
+
+from ssn_tf.core.anchors import LONGEST_CANDIDATE, AnchorGrid
+from ssn_tf.core.errors import listing, log, require
+from ssn_tf.core.pyramid import CONTEXT, Pyramid
+from ssn_tf.data.dataset import Dataset
 from ssn_tf.model.backbones import BACKBONES
+from ssn_tf.runtime.layout import Candidates
 
 _MOST_PARTS = 32
+_MOST_VIEWS = 4
+_SNIPPETS_FOR_VIEWS = 40_000  # A set is given extra views until it has about this many.
+_FEWEST_STEPS, _STEPS_PER_ACTION = 600, 4
+_DROPOUT, _FEWEST_FEATURES_FOR_DROPOUT = 0.5, 64
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
@@ -41,12 +52,10 @@ class ModelSettings:
         float | None, "Model: the longest candidate. By default, a little over the longest action."
     ] = None
     pyramid: Annotated[tuple[int, ...], "Model: the parts in each level of the course."] = (1, 2)
-    context: Annotated[bool, "Model: pools a starting and an ending stage too. On by default."] = (
-        True
-    )
+    context: Annotated[bool, "Model: pools a starting and an ending stage too."] = True
     edge_s: Annotated[float, "Model: also pools this long after the start and after the end."] = 0.0
     standardise: Annotated[
-        bool, "Model: gives each feature a mean of 0 and a deviation of about 1. On by default."
+        bool, "Model: gives each feature a mean of 0 and a deviation of about 1."
     ] = True
     views: Annotated[
         int | None,
@@ -89,7 +98,7 @@ class SparseSettings:
         Literal["binary", "by_class"],
         "Sparse: what TAG groups. `by_class` also parts actions that follow without a pause.",
     ] = "binary"
-    end_to_end: Annotated[bool, "Sparse: trains the encoder too. On by default."] = True
+    end_to_end: Annotated[bool, "Sparse: trains the encoder too."] = True
     mirror: Annotated[
         bool, "Sparse: mirrors half the examples. Switch it off if left and right are two classes."
     ] = True
@@ -100,9 +109,9 @@ class SparseSettings:
     incomplete_is_active: Annotated[
         bool,
         "Sparse: the activity classifier learns incomplete proposals as their class, as in Eq. 2. "
-        "On by default. Switched off, it does not see them.",
+        "Switched off, it does not see them.",
     ] = True
-    regression: Annotated[bool, "Sparse: learns to move the borders. On by default."] = True
+    regression: Annotated[bool, "Sparse: learns to move the borders."] = True
     sparse_optimizer: Annotated[
         Literal["adam", "sgd"],
         "Sparse: `sgd`, with momentum, is the paper's. MobileNet needs `adam`.",
@@ -184,3 +193,92 @@ class TrainConfig(SparseSettings, DenseSettings, ModelSettings):
             getattr(self, name) == getattr(TrainConfig, name),
             f"--{name} {reason}, or leave it out.",
         )
+
+
+@dataclasses.dataclass(frozen=True)
+class Plan:
+    config: TrainConfig
+    dataset: Dataset
+    anchors: AnchorGrid
+    views: int
+    steps: int
+    dropout: float
+
+    @classmethod
+    def make(cls, config: TrainConfig, dataset: Dataset) -> "Plan":
+        snippets = sum(video.source.snippets for video in dataset.training)
+        views = config.views or max(1, min(_MOST_VIEWS, _SNIPPETS_FOR_VIEWS // snippets))
+        dropout, backbone = _DROPOUT, BACKBONES[config.encoder]
+        if shape := dataset.sampling.image_shape(config.streams):
+            require(
+                shape[0] >= backbone.smallest_image,
+                f"{config.encoder} needs an --image_size of at least {backbone.smallest_image}.",
+            )
+        else:
+            views = 1
+            dropout *= dataset.feature_size >= _FEWEST_FEATURES_FOR_DROPOUT
+        steps = config.steps or max(_FEWEST_STEPS, _STEPS_PER_ACTION * len(dataset.actions))
+        dropout = dropout if config.dropout is None else config.dropout
+        return cls(config, dataset, _anchors(config, dataset), views, steps, dropout)
+
+    @property
+    def modalities(self) -> tuple[str, ...]:
+        return self.dataset.sampling.modalities(self.config.streams)
+
+    @property
+    def pyramid(self) -> Pyramid:
+        edge = math.ceil(self.dataset.sampling.grid.snippets(self.config.edge_s) - 1e-6)
+        return Pyramid(self.config.pyramid, self.config.context, edge)
+
+    @property
+    def candidates(self) -> Candidates:
+        """What the finished model scores offline."""
+        if "dense" in self.config.training:
+            return "grid"
+        return "sliding" if self.config.proposal_file else self.config.proposals
+
+    @property
+    def choices(self) -> dict[str, float]:
+        """The flags that would give this plan."""
+        look_ahead_s = self.dataset.sampling.grid.seconds(float(self.anchors.look_ahead))
+        dense = {"steps": self.steps, "dropout": self.dropout} if self.candidates == "grid" else {}
+        return {"look_ahead_s": round(look_ahead_s, 4), "views": self.views, **dense}
+
+
+def _anchors(config: TrainConfig, dataset: Dataset) -> AnchorGrid:
+    grid, lengths, look_ahead = dataset.sampling.grid, np.diff(dataset.actions.spans).ravel(), None
+    limit_s = grid.seconds(float(LONGEST_CANDIDATE))
+    for name in ("look_ahead_s", "longest_s"):
+        require(
+            (getattr(config, name) or 0) <= limit_s,
+            f"--{name} can be {limit_s:g} at most, at this --snippet_rate.",
+        )
+    limit = max(1.0, grid.snippets(config.longest_s or limit_s))
+    if "dense" in config.training and (too_long := np.count_nonzero(lengths > limit)):
+        remedy = "raise --longest_s" if config.longest_s else "lower --snippet_rate"
+        log.warning(
+            f"{too_long} actions last over {grid.seconds(limit):g} s, the longest candidate, and "
+            f"may be missed. If their labels are right and they matter, {remedy}."
+        )
+    lengths = np.maximum(lengths, _shortest_usual(dataset))
+    if config.look_ahead_s is not None:
+        look_ahead = max(1, round(grid.snippets(config.look_ahead_s)))
+    elif "dense" not in config.training:  # The paper does not cut the ending stage short.
+        look_ahead = math.ceil(AnchorGrid.for_actions(lengths, limit=limit).longest * CONTEXT)
+    anchors = AnchorGrid.for_actions(lengths, look_ahead, limit)
+    if config.shortest_s is None:
+        return anchors
+    longest_s = grid.seconds(anchors.longest)
+    require(config.shortest_s <= longest_s, f"--shortest_s can be {longest_s:g} at most.")
+    shortest = min(max(1.0, grid.snippets(config.shortest_s)), anchors.longest)
+    return dataclasses.replace(anchors, shortest=shortest)
+
+
+def _shortest_usual(dataset: Dataset) -> float:
+    """Leaves out each class's shortest twentieth, which regression can still reach.
+
+    Short candidates are so many that those for a few stray labels crowd out the others in training.
+    """
+    actions = dataset.actions
+    by_class = (np.diff(actions.spans[actions.classes == label]) for label in set(actions.classes))
+    return min(float(np.percentile(lengths, 5, method="lower")) for lengths in by_class)

@@ -12,8 +12,8 @@ from ssn_tf.model.losses import dense_losses
 from ssn_tf.model.ssn import SSN, Branch
 from ssn_tf.model.stpp import STPP
 from ssn_tf.model.temporal import CausalTCN
+from ssn_tf.training.config import Plan
 from ssn_tf.training.loop import Task, Tensors
-from ssn_tf.training.plan import Plan
 from ssn_tf.training.trainer import Input, Trainer, encoders_of
 
 _WARM_UP_SHARE = 0.1
@@ -38,12 +38,8 @@ def train_dense(trainer: Trainer, inputs: Sequence[Input]) -> SSN:
         "learning_rate",
     )
     schedule = plan.steps, config.batch_size, config.learning_rate, config.weight_decay
-    candidates = (
-        plan.anchors.look_ahead,
-        config.shortest_s,
-        config.longest_s,
-        config.incomplete_iou,
-    )
+    lengths = config.shortest_s, config.longest_s
+    candidates = plan.anchors.look_ahead, *lengths, config.incomplete_iou
     shape = config.pyramid, config.context, plan.pyramid.edge, config.channels, config.dilations
     sources = [(each.modality, each.id) for each in inputs]
     trainer.fit("dense", task, schedule, plan.dropout, candidates, shape, sources)

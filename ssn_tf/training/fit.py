@@ -21,8 +21,7 @@ from ssn_tf.model.backbones import find_weights
 from ssn_tf.run.folder import SHARDS, RunFolder, working_folder
 from ssn_tf.run.saved import SavedRun
 from ssn_tf.scoring.summary import scores_json
-from ssn_tf.training.config import TrainConfig
-from ssn_tf.training.plan import Plan
+from ssn_tf.training.config import Plan, TrainConfig
 
 if TYPE_CHECKING:  # TensorFlow takes seconds to import, so a mistake in the flags comes first.
     from ssn_tf.training.distribute import Cluster

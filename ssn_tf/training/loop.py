@@ -66,9 +66,7 @@ def fit(cluster: Cluster, task: Task, records: Records) -> None:
     if (first := int(checkpoints.done)) == task.steps:
         log.info(f"{task.title}: already finished.")
         return
-    log.info(
-        f"{task.title}: " + (f"going on from step {first}." if first else f"{task.steps} steps.")
-    )
+    log.info(f"{task.title}: {f'going on from step {first}' if first else f'{task.steps} steps'}.")
 
     train_step = step_function(strategy, task, optimizer, batch_size)
     dataset = strategy.distribute_datasets_from_function(
@@ -79,7 +77,7 @@ def fit(cluster: Cluster, task: Task, records: Records) -> None:
     saved = first
     with (
         _summaries(records.logs if cluster.is_chief else None),
-        progress(task.title, task.steps, "step", initial=first) as bar,
+        progress(task.title, "step", total=task.steps, initial=first) as bar,
         unwrapping_errors(),
     ):
         for step, batch in zip(range(first + 1, task.steps + 1), dataset, strict=False):
@@ -104,12 +102,9 @@ def fit(cluster: Cluster, task: Task, records: Records) -> None:
 
 @contextlib.contextmanager
 def _summaries(folder: Path | None) -> Iterator[None]:
+    summary = tf.summary
     try:
-        writer = (
-            tf.summary.create_file_writer(str(folder))
-            if folder
-            else tf.summary.create_noop_writer()
-        )
+        writer = summary.create_file_writer(str(folder)) if folder else summary.create_noop_writer()
         with contextlib.closing(writer), writer.as_default():
             yield
     except tf.errors.ResourceExhaustedError as error:
@@ -136,7 +131,7 @@ def step_function(
             scaled = optimizer.scale_loss(total)
         gradients = tape.gradient(scaled, task.variables)
         if task.clip_norm:
-            # Keras would video each replica's share. So the shares are added first, and then split
+            # Keras would clip each replica's share. So the shares are added first, and then split
             # again evenly for the optimiser, which adds them once more.
             replica = tf.distribute.get_replica_context()
             limit = optimizer.scale_loss(task.clip_norm)

@@ -29,8 +29,8 @@ from ssn_tf.model.stpp import STPP
 from ssn_tf.run.folder import CHECKPOINTS, PROPOSALS
 from ssn_tf.scoring.metrics import average_recall
 from ssn_tf.scoring.results import UNLABELLED, read_proposals, write_proposals
+from ssn_tf.training.config import Plan
 from ssn_tf.training.loop import Task, Tensors
-from ssn_tf.training.plan import Plan
 from ssn_tf.training.trainer import Input, Trainer, encoders_of
 from ssn_tf.video.sampling import Sampling
 
@@ -87,13 +87,8 @@ class SparseConfig:
 
     @property
     def key(self) -> tuple[object, ...]:
-        pooling = (
-            self.pyramid.levels,
-            self.pyramid.context,
-            self.pyramid.edge,
-            self.look_ahead,
-            self.pooling,
-        )
+        parts = self.pyramid.levels, self.pyramid.context, self.pyramid.edge
+        pooling = *parts, self.look_ahead, self.pooling
         heads = self.classes, self.classifiers, self.regression, self.incomplete_is_active
         return self.mix, self.segments, pooling, heads
 
@@ -115,46 +110,27 @@ def train_sparse(
     inputs = trainer.new_inputs(f"{sparse.name}_encoder") if tuning else trainer.frozen_inputs
     with trainer.strategy.scope():
         model = SSN(encoders_of(inputs), [sparse.branch(source) for source in inputs])
-    sampler = ProposalSampler(
-        plan.dataset.training,
-        proposals.of,
-        sparse.mix,
-        sparse.segments,
-        sparse.pyramid,
-        sparse.look_ahead,
-        config.seed,
-    )
+    drawing = sparse.mix, sparse.segments, sparse.pyramid, sparse.look_ahead, config.seed
+    sampler = ProposalSampler(plan.dataset.training, proposals.of, *drawing)
     readers = _pixel_readers(plan) if tuning else _feature_readers(trainer, model)
+    schedules = config.sparse_steps, config.sparse_learning_rate, config.sparse_decay_steps
     trained = []
-    for index, (source, branch, read) in enumerate(
-        zip(inputs, model.branches, readers, strict=True)
-    ):
+    for index, (source, branch) in enumerate(zip(inputs, model.branches, strict=True)):
+        read = readers[index]
         example = functools.partial(sampler.example, read, source.size, config.sparse_dropout)
         encoder, alone = source.encoder if tuning else None, SSN(model.encoders, [branch])
         if encoder:
             snippets = (example(number)["inputs"] for number in range(_EXAMPLES_FOR_STATISTICS))
             encode = tf.function(alone.encode, autograph=False)
             trainer.standardise(alone, (encode(pixels).numpy() for pixels in snippets))
-        steps, rate, decay_steps = (
-            values[index % len(values)]
-            for values in (
-                config.sparse_steps,
-                config.sparse_learning_rate,
-                config.sparse_decay_steps,
-            )
-        )
+        steps, rate, decay_steps = (values[index % len(values)] for values in schedules)
         schedule = config.sparse_optimizer, rate, int(decay_steps), config.sparse_weight_decay
         mixed = encoder is not None and on_gpus(trainer.strategy)
         task = Task(
             f"Sparse step, {sparse.name}, {source.modality}",
             (encoder.trainable_variables if encoder else []) + branch.trainable_variables,
             example,
-            functools.partial(
-                sparse_batch_losses,
-                encoder,
-                branch,
-                incomplete_is_active=sparse.incomplete_is_active,
-            ),
+            functools.partial(sparse_batch_losses, encoder, branch, sparse.incomplete_is_active),
             functools.partial(sparse_optimizer, *schedule, mixed),
             int(steps),
             config.sparse_batch_size,
@@ -171,7 +147,7 @@ def train_sparse(
 
 
 def sparse_batch_losses(
-    encoder: keras.Model | None, branch: Branch, batch: Tensors, incomplete_is_active: bool = True
+    encoder: keras.Model | None, branch: Branch, incomplete_is_active: bool, batch: Tensors
 ) -> Tensors:
     features = batch["inputs"]
     if encoder:
@@ -246,11 +222,9 @@ def _feature_readers(trainer: Trainer, model: SSN) -> Sequence[Reader]:
 
 
 def make_proposals(trainer: Trainer) -> Proposals:
-    config, dataset, longest = (
-        trainer.plan.config,
-        trainer.plan.dataset,
-        trainer.plan.anchors.longest,
-    )
+    config = trainer.plan.config
+    dataset = trainer.plan.dataset
+    longest = trainer.plan.anchors.longest
     grid = dataset.sampling.grid
     if path := config.proposal_file:
         spans_s = read_proposals(path, [video.name for video in dataset.videos])
@@ -283,7 +257,7 @@ def _grouped(trainer: Trainer, actionness: SSN, trained: object) -> Proposals:
         [tf.TensorSpec((None, actionness.feature_size))],
         autograph=False,
     )
-    for video in progress("TAG", len(missing), "video", iterable=missing):
+    for video in progress("TAG", "video", missing):
         found = tag_proposals(np.concatenate([classify(rows) for rows in store.read(video)]))
         with atomic_write(path(video)) as draft:
             np.save(draft, np.column_stack([found.spans, found.scores]))

@@ -1,4 +1,4 @@
-"""A recipe, with what it left open chosen for a corpus."""
+"""What the training steps share: their encoders, their features, and their checkpoints' keys."""
 
 import dataclasses
 import functools
@@ -16,9 +16,9 @@ from ssn_tf.model.backbones import find_weights
 from ssn_tf.model.pretrained import load_encoder
 from ssn_tf.model.ssn import SSN
 from ssn_tf.run.folder import CHECKPOINTS, FEATURES, LOGS, RunFolder
+from ssn_tf.training.config import Plan
 from ssn_tf.training.distribute import Cluster
 from ssn_tf.training.loop import Records, Task, fit
-from ssn_tf.training.plan import Plan
 from ssn_tf.video.sampling import Sampling
 
 
@@ -110,10 +110,8 @@ class Trainer:
     def key(self, settings: object) -> str:
         """Of settings and the training data. Nothing that a network computes may be among them."""
         dataset, config = self.plan.dataset, self.plan.config
-        data = (
-            [(v.labels.key, v.snippets_key) for v in dataset.training],
-            dataset.sampling.key,
-        )
+        videos = [(video.labels.key, video.snippets_key) for video in dataset.training]
+        data = videos, dataset.sampling.key
         return fingerprint(data, config.seed, config.standardise, self.plan.views, settings)
 
 

@@ -20,7 +20,7 @@ from ssn_tf.runtime.layout import MODES, HeadLayout, Mode
 from ssn_tf.runtime.postprocess import find_events, respond, score_proposals
 from ssn_tf.scoring.metrics import UNCALIBRATED_THRESHOLD, Scores
 from ssn_tf.scoring.results import WHOLE_CURVE_SCORE
-from ssn_tf.training.plan import Plan
+from ssn_tf.training.config import Plan
 from ssn_tf.training.sparse import Proposals
 
 Fusion = tuple[float, ...]  # A weight for each modality.
@@ -59,7 +59,7 @@ def calibrate(
 
 def best_fusion(average_map: Callable[[Fusion], float], modalities: Sequence[str]) -> Fusion:
     options = list(dict.fromkeys(_fusion(modalities, share) for share in _RGB_SHARES))
-    maps = list(map(average_map, progress("Validating", len(options), "fusion", iterable=options)))
+    maps = list(map(average_map, progress("Validating", "fusion", options)))
     # A few videos give a jagged curve, so an option is judged together with its neighbours.
     smoothed = np.convolve(np.pad(maps, 1, "edge"), [0.25, 0.5, 0.25], "valid")
     return options[(smoothed - _WORTH_OF_A_MODALITY * np.count_nonzero(options, axis=1)).argmax()]

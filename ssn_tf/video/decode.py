@@ -116,10 +116,8 @@ def frames_of(
     stream: av.VideoStream, name: str, scale: Scale, grid: Grid | None
 ) -> Iterator[Frame]:
     """Goes on past a bad frame, as a player does. A damaged tail ends the recording."""
-    clock, thinner = (
-        Clock(name, frame_interval_s(stream), _can_jump(stream)),
-        _Thinner(stream, grid),
-    )
+    clock = Clock(name, frame_interval_s(stream), _can_jump(stream))
+    thinner = _Thinner(stream, grid)
     packets, last, position = Lookahead(container_of(stream).demux(stream)), None, 0
     in_decoder: collections.deque[float | None] = collections.deque(maxlen=4 * REORDERED_FRAMES)
 

@@ -11,6 +11,8 @@ import numpy as np
 from ssn_tf.core.io import atomic_write
 from ssn_tf.video.discovery import add_mark
 
+Write = Callable[[np.ndarray, float], None]
+
 _H264 = "libx264", {"preset": "veryfast", "crf": "20"}
 # For a page: small, quick to make and to seek in, and played by browsers that lack H.264.
 _VP9 = "libvpx-vp9", {"deadline": "realtime", "cpu-used": "8", "crf": "44", "b": "0", "g": "45"}
@@ -19,7 +21,7 @@ _VP9 = "libvpx-vp9", {"deadline": "realtime", "cpu-used": "8", "crf": "44", "b":
 @contextlib.contextmanager
 def video_writer(
     path: Path, fps: int | Fraction, tick_s: Fraction = Fraction(1, 90_000), mark: str = ""
-) -> Iterator[Callable[[np.ndarray, float], None]]:
+) -> Iterator[Write]:
     """Yields a function that takes an RGB picture with even sides, and its time."""
     codec, options = _VP9 if path.suffix == ".webm" else _H264
     with atomic_write(path) as draft, contextlib.ExitStack() as stack:

@@ -60,11 +60,7 @@ def cluttered_frames(seed: int, side: int, steps: int, step_s: float) -> Iterato
     moves = is_moving[:, None] * rng.normal(0, side * rng.uniform(0.005, 0.05), (count, 2))
     for step in range(steps + 1):
         picture = np.full((side, side, 3), colours[-1].clip(0, 255), np.uint8)
-        for centre, radius, colour in zip(
-            centres + moves * step / steps, radii, colours, strict=True
-        ):
-            place = (16 * centre).astype(int).tolist()
-            cv2.circle(
-                picture, place, int(16 * radius), colour.tolist(), cv2.FILLED, cv2.LINE_AA, 4
-            )
+        places = (16 * (centres + moves * step / steps)).astype(int).tolist()
+        for place, radius, colour in zip(places, radii, colours.tolist(), strict=True):
+            cv2.circle(picture, place, int(16 * radius), colour, cv2.FILLED, cv2.LINE_AA, 4)
         yield Frame(step * step_s, (step + 1) * step_s, cv2.GaussianBlur(picture, (3, 3), 0).view)

@@ -24,6 +24,11 @@ from ssn_tf.core.errors import InputError, require
 _OPTIONS = {"rtsp_flags": "prefer_tcp", "analyzeduration": "500000"}
 _TLS_PORTS = {"https": 443, "rtsps": 322, "rtmps": 443, "tls": 443}
 _PLAYLISTS = (".m3u8", ".m3u", ".mpd")
+_HTTP_ERRORS = {
+    401: av.HTTPUnauthorizedError,
+    403: av.HTTPForbiddenError,
+    404: av.HTTPNotFoundError,
+}
 _LARGEST_PART = 2**29  # Bytes.
 
 
@@ -184,12 +189,7 @@ class _Fetcher:
             with self._opener.open(request, timeout=self._timeout_s) as reply:
                 yield reply
         except urllib.error.HTTPError as error:
-            kinds = {
-                401: av.HTTPUnauthorizedError,
-                403: av.HTTPForbiddenError,
-                404: av.HTTPNotFoundError,
-            }
-            kind = kinds.get(error.code, av.FFmpegError)
+            kind = _HTTP_ERRORS.get(error.code, av.FFmpegError)
             raise kind(errno.EIO, f"Server returned {error.code}") from None
         except (OSError, http.client.HTTPException) as error:
             if isinstance(cause := getattr(error, "reason", error), ssl.SSLCertVerificationError):

@@ -89,13 +89,8 @@ class Sampling(InputKind):
 
     @property
     def key(self) -> Named:
-        return Named(
-            "Sampling",
-            rate_hz=self.rate_hz,
-            image_size=self.image_size,
-            crop=self.crop,
-            flow=self.flow,
-        )
+        size, crop = self.image_size, self.crop
+        return Named("Sampling", rate_hz=self.rate_hz, image_size=size, crop=crop, flow=self.flow)
 
     @property
     def frames_per_snippet(self) -> int:
@@ -253,9 +248,7 @@ def _minding_rate(frames: Iterable[Frame], grid: Grid, name: str) -> Generator[F
 class Snippet:
     """What the network takes at one step. The times and indices are those of `Sample`."""
 
-    pixels: (
-        np.ndarray
-    )  # uint8 [size, size, channels], the modalities side by side. Or features [D].
+    pixels: np.ndarray  # uint8 [size, size, channels], modalities side by side. Or features [D].
     known_s: float
     index: int = 0
     stretch: int = 0

@@ -47,9 +47,8 @@ def read_boris(sheet: Sheet, header: Row, context: Context) -> list[Entry]:
     above = {" ".join(words_of(row[0])): row[1] for row in sheet.top if row.number < header.number}
     observations = collections.defaultdict(list)
     for row in sheet.rows_after(header.number):
-        cells = {"offset": above.get("time offset s", "0")} | {
-            role: row[indices[role]] for role in indices
-        }
+        cells = {"offset": above.get("time offset s", "0")}
+        cells |= {role: row[index] for role, index in indices.items()}
         if row.cells != header.cells:
             observations[cells.get("observation")].append((row.place, cells))
     times = (cells["start"] for rows in observations.values() for _, cells in rows)
@@ -57,7 +56,7 @@ def read_boris(sheet: Sheet, header: Row, context: Context) -> list[Entry]:
     return [
         entry
         for rows in observations.values()
-        for entry in _on_own_clocks(list(_events(rows, reader)), rows[0][1], reader, context)
+        for entry in _timed_by_file(list(_events(rows, reader)), rows[0][1], reader, context)
     ]
 
 
@@ -77,11 +76,9 @@ def _events(rows: Sequence[tuple[str, Cells]], reader: TimeReader) -> Iterator[E
         offset_s, start_s = (
             reader.seconds(cell, 1, f"{place}: the time") for cell in (offset, cells["start"])
         )
-        kind, key, start_s = (
-            cells["kind"].upper(),
-            (cells["subject"], cells["label"]),
-            start_s - offset_s,
-        )
+        kind = cells["kind"].upper()
+        key = (cells["subject"], cells["label"])
+        start_s = start_s - offset_s
         entry = Entry(place, cells["video"], cells["label"], start_s, start_s, kind == "POINT")
         if kind == "POINT":
             yield entry
@@ -100,13 +97,12 @@ def _events(rows: Sequence[tuple[str, Cells]], reader: TimeReader) -> Iterator[E
         raise InputError(f"{entry.place}: '{entry.label}' has no STOP. Pair the events in BORIS.")
 
 
-def _on_own_clocks(
+def _timed_by_file(
     entries: list[Entry], cells: Cells, reader: TimeReader, context: Context
 ) -> Iterator[Entry]:
     """Times each event from its own file's start. One that runs into the next is cut in two."""
-    files = list(
-        dict.fromkeys(entry.video for entry in sorted(entries, key=lambda entry: entry.start_s))
-    )
+    in_order = sorted(entries, key=lambda entry: entry.start_s)
+    files = list(dict.fromkeys(entry.video for entry in in_order))
     lengths_s = list(context.options.media_lengths_s or ())
     listed = cells.get("playlist", "").partition(":")[2].split("|")
     if set(files) <= set(listed):
@@ -121,10 +117,8 @@ def _on_own_clocks(
     for entry in entries:
         for index in range(files.index(entry.video), len(files)):
             origin_s, limit_s = starts_s[index : index + 2]
-            start_s, end_s = (
-                max(entry.start_s, origin_s),
-                min(entry.end_s, limit_s) if any(lengths_s) else entry.end_s,
-            )
+            start_s = max(entry.start_s, origin_s)
+            end_s = min(entry.end_s, limit_s) if any(lengths_s) else entry.end_s
             yield dataclasses.replace(
                 entry, video=files[index], start_s=start_s - origin_s, end_s=end_s - origin_s
             )

@@ -19,6 +19,7 @@ from ssn_tf.core.io import LARGEST_MB, read_text
 TOP_ROWS = 200  # The header must be among these.
 NOTHING = {"", "-", "na", "n/a", "nan", "null", "none"}
 
+_BAD_WORKBOOK = zipfile.BadZipFile, zlib.error, SyntaxError, ValueError, LookupError, TypeError
 _SEPARATORS = "\t,;|"
 _MOST_ROWS, _MOST_COLUMNS = 1_000_000, 256
 UNITS_S = {
@@ -96,24 +97,15 @@ def workbook_sheets(path: Path, wanted: str | None) -> list[Sheet]:
         with zipfile.ZipFile(path) as archive:
             size_mb = sum(member.file_size for member in archive.infolist()) / 1e6
         require(size_mb <= LARGEST_MB, f"{path} unpacks to over {LARGEST_MB} MB, the limit.")
-        with contextlib.closing(
-            openpyxl.load_workbook(path, read_only=True, data_only=True)
-        ) as book:
+        book = openpyxl.load_workbook(path, read_only=True, data_only=True)
+        with contextlib.closing(book):
+            pages = book.worksheets
             pages = [
-                page
-                for page in book.worksheets
-                if (wanted or page.title).casefold() == page.title.casefold()
+                page for page in pages if not wanted or wanted.casefold() == page.title.casefold()
             ]
             require(pages, f"{path} has no sheet '{wanted}'. It has {listing(book.sheetnames)}.")
             return [_page_sheet(path, page) for page in pages]
-    except (
-        zipfile.BadZipFile,
-        zlib.error,
-        SyntaxError,
-        ValueError,
-        LookupError,
-        TypeError,
-    ) as error:
+    except _BAD_WORKBOOK as error:
         raise InputError(
             f"{path} is not a workbook that can be read ({type(error).__name__}). Take off any "
             "password, and save it again as .xlsx or CSV."
@@ -127,12 +119,8 @@ def _page_sheet(path: Path, page: Any) -> Sheet:
         if any(cells := tidy(map(_shown, raw[:_MOST_COLUMNS]))):
             rows.append(Row(f"{path}, sheet '{page.title}', row {number}", number, cells))
         require(number <= 2**20, f"{path} has more rows than a spreadsheet can.")
-    return Sheet(
-        path,
-        rows[:TOP_ROWS],
-        lambda after: (row for row in rows if row.number > after),
-        title=page.title,
-    )
+    top = rows[:TOP_ROWS]
+    return Sheet(path, top, lambda after: (r for r in rows if r.number > after), title=page.title)
 
 
 def _shown(cell: Any) -> str:

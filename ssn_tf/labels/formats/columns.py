@@ -13,22 +13,14 @@ from ssn_tf.video.discovery import is_video
 
 FLAGGED = ("video", "start", "end", "label")
 
+_WEAK_LABELS = "event", "annotation"  # Any other title for the label wins over these.
 # Each role's own name comes first, and wins over the others.
 _NAMES = {
     "video": ("video", "file", "filename", "clip", "path", "recording", "media", "movie"),
     "start": ("start", "begin", "onset", "from", "starttime"),
     "end": ("end", "stop", "offset", "to", "finish", "endtime"),
     "duration": ("duration", "length"),
-    "label": (
-        "label",
-        "action",
-        "class",
-        "behaviour",
-        "behavior",
-        "activity",
-        "event",
-        "annotation",
-    ),
+    "label": ("label", "action", "class", "behaviour", "behavior", "activity", *_WEAK_LABELS),
     "subset": ("subset", "split"),
     "group": ("group",),
     "fps": ("fps", "framerate"),
@@ -104,17 +96,16 @@ def _contenders(header: Sequence[str], role: str, hint: str | None, numbered: bo
         # A time may have a prefix, as in `action_start`. "From" and "to" are too common for that.
         prefixed = role in ("start", "end") and len(others) == 1 and not {"from", "to"} & {*core}
         if len(others) < len(core) and (not others or prefixed):
-            is_frames, is_weak = (
-                bool(_FRAMES.intersection(words)),
-                core in (["event"], ["annotation"]),
-            )
+            is_frames = bool(_FRAMES.intersection(words))
+            is_weak = len(core) == 1 and core[0] in _WEAK_LABELS
+            is_clock = "ss" not in words or "hh" in words
             ranks[index] = (
                 len(others),
                 is_frames,
                 role not in core,
                 is_weak,
                 words != [role],
-                "ss" not in words or "hh" in words,
+                is_clock,
             )
     return [index for index, rank in ranks.items() if rank == min(ranks.values())]
 
@@ -145,11 +136,8 @@ def _layout(
 ) -> dict[str, int]:
     if times[:2] == [0, 1] and width <= 3:  # Audacity.
         return {"start": 0, "end": 1, "label": 2}
-    if (
-        times[:2] == [1, 2]
-        and width == 4
-        and (options.video_column or all(is_video(row[0]) for row in rows))
-    ):
+    names_videos = options.video_column or all(is_video(row[0]) for row in rows)
+    if times[:2] == [1, 2] and width == 4 and names_videos:
         return {"video": 0, "start": 1, "end": 2, "label": 3}
     # ELAN: the tier, perhaps a participant, then start, end and duration in one to three spellings.
     first, spellings = times[0], max(1, len(times) // 3)

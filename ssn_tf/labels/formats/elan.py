@@ -33,11 +33,9 @@ def read_eaf(path: Path, wanted: Sequence[str] | None) -> list[Entry]:
             f"that only describe others, in {listing(referring)}. To read them, give --tiers."
         )
     entries = [Entry(str(path), video)]
-    for tier in (
-        annotation
-        for annotation in annotations
-        if (annotation in wanted if wanted else annotation not in referring)
-    ):
+    for tier in annotations:
+        if tier not in wanted if wanted else tier in referring:
+            continue
         for start_ms, end_ms, value, *_ in annotations[tier]:
             place, label = f"{path}, tier '{tier}'", tidy([value or ""])[0] or tier
             require(

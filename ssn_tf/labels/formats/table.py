@@ -93,14 +93,9 @@ class _Table:
     def entries(self) -> list[Entry]:
         if "video" not in self.columns and self.has_header:
             self._check_named_after_video()
-        times = [
-            self.columns[role].index
-            for role in ("start", "end", "duration")
-            if role in self.columns
-        ]
-        reader = TimeReader.for_cells(
-            (row[index] for row in self.rows for index in times), self.sheet.separator
-        )
+        roles = self.columns.keys() & {"start", "end", "duration"}
+        times = (row[self.columns[role].index] for row in self.rows for role in roles)
+        reader = TimeReader.for_cells(times, self.sheet.separator)
         tiers = self.context.options.tiers if "tier" in self.columns else None
         return [self._entry(row, reader) for row in self.rows if not tiers or row[0] in tiers]
 

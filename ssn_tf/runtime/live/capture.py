@@ -69,8 +69,10 @@ class Capture:
                 health.damaged_frames += 1
                 continue
             for frame in frames:
-                own_s = arrived_s if unstamped and not self._paced else stamp_s(self._stream, frame)
-                yield Arrival(frame, own_s, arrived_s)
+                frame_s = (
+                    arrived_s if unstamped and not self._paced else stamp_s(self._stream, frame)
+                )
+                yield Arrival(frame, frame_s, arrived_s)
 
     def _take(self, timeout_s: float) -> tuple[av.Packet, float] | None:
         try:

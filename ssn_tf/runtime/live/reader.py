@@ -19,6 +19,7 @@ from ssn_tf.runtime.reporter import Condition, Status
 from ssn_tf.video.clock import LiveClock, shortest_gap_s
 from ssn_tf.video.decode import (
     Frame,
+    Scale,
     container_of,
     frame_interval_s,
     frames_of,
@@ -164,24 +165,17 @@ class Reader:
 
     def _read(self, source: Source | Feed) -> bool:
         """Reads one connection to its end. Returns whether that is the source's end."""
-        self.bundle.sampling.check(
-            self.camera.name if isinstance(source, Feed) else source_name(source)
-        )
+        name = self.camera.name if isinstance(source, Feed) else source_name(source)
+        self.bundle.sampling.check(name)
         if isinstance(source, Feed):
             arrivals = feed_arrivals(source, self.limits, self.health, self.stop)
             return self._follow(arrivals, source.interval_s, can_end=True)
         ca_file = Path(self.camera.ca_file) if self.camera.ca_file else None
         if not self.is_live:
-            settings = {"fps": self.fps, "feature_size": self.bundle.feature_size}
-            opening = {
-                "crop": self.camera.crop,
-                "ca_file": ca_file,
-                "timeout_s": self.limits.timeout_s,
-            }
-            self.inbox.least = self.batch
-            self._send(
-                self.bundle.sampling.read(source, self.bundle.modalities, **settings, **opening)
-            )
+            bundle, crop, self.inbox.least = self.bundle, self.camera.crop, self.batch
+            of_video = {"crop": crop, "ca_file": ca_file, "timeout_s": self.limits.timeout_s}
+            of_features = {"fps": self.fps, "feature_size": bundle.feature_size}
+            self._send(bundle.sampling.read(source, bundle.modalities, **of_video, **of_features))
             return True
         deadline_s = time.monotonic() + self.limits.timeout_s
         try:
@@ -208,14 +202,15 @@ class Reader:
 
     def _read_recording(self, stream: av.VideoStream) -> bool:
         self.is_live, self.inbox.least = False, self.batch
-        scale = square_scale(self._sampling.picture_size, self.camera.crop or self._sampling.crop)
-        self._send(
-            self._snippets(frames_of(stream, self.camera.name, scale, self._sampling.frame_grid))
-        )
+        frames = frames_of(stream, self.camera.name, self._scale(), self._sampling.frame_grid)
+        self._send(self._snippets(frames))
         return True
 
+    def _scale(self) -> Scale:
+        return square_scale(self._sampling.picture_size, self.camera.crop or self._sampling.crop)
+
     def _follow(self, arrivals: Iterator[Arrival], interval_s: float | None, can_end: bool) -> bool:
-        scale = square_scale(self._sampling.picture_size, self.camera.crop or self._sampling.crop)
+        scale = self._scale()
         reasons: list[str | None] = []
 
         def frames() -> Iterator[Frame]:
@@ -241,10 +236,8 @@ class Reader:
     def _time_s(self, arrival: Arrival, later_s: Iterable[float]) -> float | None:
         """Puts a frame on the source's clock, and tells of a connection or a gap before it."""
         health, clock = self.health, self.clock
-        last_s, longest_step_s = (
-            clock.last_s,
-            clock.interval_s + shortest_gap_s(self._sampling.grid),
-        )
+        last_s = clock.last_s
+        longest_step_s = clock.interval_s + shortest_gap_s(self._sampling.grid)
         if self.is_live:
             time_s = clock.arrive(arrival.stamp_s, arrival.arrived_s, later_s)
         else:

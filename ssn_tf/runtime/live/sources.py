@@ -169,7 +169,7 @@ class Limits:
     max_lag_s: Annotated[float, "Live: a frame that has waited this long is dropped."] = 1.0
     timeout_s: Annotated[float, "Live: a source that is silent this long is lost."] = TIMEOUT_S
     blind_s: Annotated[float, "Live: a picture black or frozen this long is reported."] = 30.0
-    reconnect: Annotated[bool, "Live: goes on trying a lost source. On by default."] = True
+    reconnect: Annotated[bool, "Live: goes on trying a lost source."] = True
 
     def __post_init__(self) -> None:
         for name in ("max_lag_s", "timeout_s", "blind_s"):

@@ -5,7 +5,6 @@ source -> Reader -> Inbox -> encoder -> Track -> temporal graph -> Reporter -> t
 
 import collections
 import itertools
-import logging
 import math
 import queue
 import threading
@@ -109,9 +108,7 @@ class Watch:
     def _log(self, status: Status) -> None:
         if status.status != "failed":
             is_good = status.status in ("connected", "visible")
-            log.log(
-                logging.INFO if is_good else logging.WARNING, f"{status.video}: {status.detail}"
-            )
+            (log.info if is_good else log.warning)(f"{status.video}: {status.detail}")
         elif len(self._readers) > 1:
             log.warning(f"{status.detail} Going on with the others.")
 
@@ -148,9 +145,8 @@ class Watch:
             capacity = min(capacity, int(patience_s / max(self._snippet_s, 1e-9)))
         share = max(1, capacity // len(tracks))
         taken = [track.reader.inbox.take(share, patience_s) for track in tracks]
-        features = self._backend.encode(
-            np.stack([s.pixels for snippets in taken for s in snippets])
-        )
+        pixels = [snippet.pixels for snippets in taken for snippet in snippets]
+        features = self._backend.encode(np.stack(pixels))
         shares = np.split(features, np.cumsum(list(map(len, taken)))[:-1])
         for track, snippets, rows in zip(tracks, taken, shares, strict=True):
             track.add(snippets, rows)

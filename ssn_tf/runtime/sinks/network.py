@@ -10,6 +10,7 @@ import urllib.error
 import urllib.parse
 import urllib.request
 from collections.abc import Sequence
+from typing import Any
 
 from paho.mqtt import client as paho
 from paho.mqtt.enums import CallbackAPIVersion
@@ -46,10 +47,8 @@ class Endpoint:
             user, password = (
                 urllib.parse.unquote(text or "") for text in (parts.username, parts.password)
             )
-            host, login = (
-                parts.hostname.encode("idna").decode(),
-                (user, password) if user or password else None,
-            )
+            host = parts.hostname.encode("idna").decode()
+            login = (user, password) if user or password else None
             return cls(parts.scheme, host, parts.port, parts.path, parts.query, login)
         except ValueError:
             raise InputError(
@@ -98,10 +97,8 @@ class Mqtt:
     def _connect(self) -> paho.Client:
         endpoint, answered, answers = self._endpoint, threading.Event(), list[ReasonCode]()
 
-        def on_connect(
-            _: object, __: object, ___: object, answer: ReasonCode, ____: object
-        ) -> None:
-            answers.append(answer)
+        def on_connect(*arguments: Any) -> None:
+            answers.append(arguments[3])  # After the client, its user data and the flags.
             answered.set()
 
         self._client = client = paho.Client(CallbackAPIVersion.VERSION2, reconnect_on_failure=False)

@@ -3,6 +3,7 @@
 import dataclasses
 import hashlib
 import platform
+import re
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
@@ -162,16 +163,11 @@ class EngineStore:
     @property
     def _folder(self) -> Path:
         """TensorRT-RTX compiles on loading, so its engines fit any GPU of their capability."""
-        words = [
-            str(self.trt),
-            self.target if isinstance(self.target, str) else self.target.capability,
-        ]
-        if isinstance(self.target, Gpu) and not self.trt.is_rtx:
-            words += [self.target.name, platform.system(), platform.machine()]
-        name = "".join(
-            character if character.isalnum() or character == "." else "-"
-            for character in " ".join(words)
-        )
+        target = self.target
+        words = [str(self.trt), target if isinstance(target, str) else target.capability]
+        if isinstance(target, Gpu) and not self.trt.is_rtx:
+            words += [target.name, platform.system(), platform.machine()]
+        name = re.sub(r"[^\w.]|_", "-", " ".join(words))
         return self.bundle.path / ENGINES / name
 
     @property
