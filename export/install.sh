@@ -30,4 +30,4 @@ fi
 "$venv/bin/pip" install --upgrade pip
 "$venv/bin/pip" install --constraint "$project/constraints.txt" "${project}[tensorrt]"
 "$venv/bin/python" -c "import pycuda.driver, tensorrt; print('TensorRT', tensorrt.__version__)"
-echo "Next: $venv/bin/python -m ssn_tf.engine --model=BUNDLE"
+echo "Next: $venv/bin/ssn_tf engine --model=BUNDLE"
