@@ -67,11 +67,18 @@ def score(
     result = ssn_tf.score("labels.csv", {"new": detector.detect("new.mp4")}, subset="test")
     """
     config = from_keywords(EvaluationConfig, annotations=annotations, **flags)
-    if not isinstance(detections, Mapping):
+    if isinstance(detections, str | os.PathLike):
         return evaluate(config, read_results(Path(detections)))
-    recorded = {name: found for name, found in detections.items() if isinstance(found, Detections)}
-    results = next((copy.deepcopy(found.settings) for found in recorded.values()), Results({}))
-    results.events.update({name: list(events) for name, events in detections.items()})
-    for name, found in recorded.items():
-        results.add(name, found.duration_s, found.gaps_s, found.content_id)
+    require(isinstance(detections, Mapping), 'Give the events by video, as {"name": events}.')
+    settings = [found.settings for found in detections.values() if isinstance(found, Detections)]
+    require(
+        all(other == settings[0] for other in settings),
+        "Find every video's events with one detector, in one mode and with one min_score.",
+    )
+    results = copy.deepcopy(settings[0]) if settings else Results({})
+    for name, found in detections.items():
+        results.events[str(name)] = events = list(found)
+        require(all(isinstance(e, Event) for e in events), f"{name} needs a list of ssn_tf.Event.")
+        if isinstance(found, Detections):
+            results.add(str(name), found.duration_s, found.gaps_s, found.content_id)
     return evaluate(config, results)

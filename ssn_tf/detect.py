@@ -102,13 +102,9 @@ class Detection:
         except (KeyboardInterrupt, OSError):
             results.unfinished.extend(name for name in names if name not in results.events)
             if journal and results.durations_s:
-                self._write_output(names)
-                what = (
-                    f"{options.output} is partial" if options.output else "Nothing is written yet"
-                )
                 log.warning(
-                    f"{what}: {len(results.events)} of {len(names)} videos are finished. The same "
-                    "command goes on from there."
+                    f"{self._write_partial(names, journal)}: {len(results.events)} of {len(names)} "
+                    "videos are finished, and the same command goes on from there."
                 )
             raise
         if live:
@@ -124,6 +120,18 @@ class Detection:
         if journal:
             journal.remove()
         return list(dict.fromkeys(failures))
+
+    def _write_partial(self, names: Sequence[str], journal: Journal) -> str:
+        """Says what became of the output. A whole one from an earlier run is worth more."""
+        if not (output := self._options.output):
+            return "Nothing is written yet"
+        whole = [
+            p for p in output_paths(output, names) if p.exists() and not journal.has_written(p)
+        ]
+        if whole and not self._options.overwrite:
+            return f"{output} is still the one from an earlier run"
+        self._write_output(names)
+        return f"{output} is partial"
 
     def _write_output(self, names: Sequence[str]) -> None:
         if self._journal and (output := self._options.output):
@@ -145,6 +153,7 @@ class Detection:
         """Takes a recording's results from the journal, if an interrupted run has finished it."""
         key = self._key(camera, fps, proposals_s)
         if self._journal and key and (entry := self._journal.get(key)):
+            log.info(f"{camera.name} was finished before the interruption.")
             health = Health(time_s=entry["time_s"], gaps_s=entry["gaps_s"])
             reports = [Report(**fields) for fields in entry["reports"]]
             self._count += sum(report.state == "ended" for report in reports)

@@ -27,7 +27,7 @@ def test_frames_in_memory_give_the_events_of_the_file(detector, video, frames):
 @pytest.mark.parametrize(
     ("change", "fps", "message"),
     [
-        (lambda frames: frames, None, "give fps"),
+        (lambda frames: frames, None, "fps=25"),
         (lambda frames: frames[0], 20, r"must be \[time, H, W, 3\]"),
         (lambda frames: frames[:2] / 255, 20, "must be uint8"),
         (lambda frames: frames[:0], 20, "has no frames"),
@@ -84,8 +84,55 @@ def test_a_loaded_run_has_its_figures(run):
 
 @pytest.mark.parametrize(
     ("flags", "message"),
-    [({"seeed": 1}, "Did you mean: seed"), ({"streams": ["rgb", "rgb"]}, "all different")],
+    [
+        ({"seeed": 1}, "Did you mean: seed"),
+        ({"nocontext": True}, "does not take"),
+        ({"streams": ["rgb", "rgb"]}, "all different"),
+    ],
 )
 def test_fit_checks_its_keywords_as_flags_are_checked(flags, message):
     with pytest.raises(ssn_tf.InputError, match=message):
         ssn_tf.fit("labels.csv", videos="videos", run="run", **flags)
+
+
+@pytest.mark.parametrize(
+    ("keywords", "message"),
+    [
+        ({"min_score": 50}, "from 0 to 1"),
+        ({"min_score": float("nan")}, "from 0 to 1"),
+        ({"min_score": {"jump": 0.5}}, "from 0 to 1"),
+        ({"mode": "online"}, "mode must be"),
+        ({"proposals_s": [(2.1, 4.4, 0.9), (9, 10.8, 0.8)]}, "pairs"),
+        ({"proposals_s": [(4.4, 2.1)]}, "pairs"),
+    ],
+)
+def test_keywords_that_would_lose_events_are_refused(detector, video, keywords, message):
+    with pytest.raises(ssn_tf.InputError, match=message):
+        detector.detect(video, **keywords)
+
+
+def test_changing_the_returned_thresholds_changes_no_detector(detector):
+    detector.thresholds("offline").clear()
+    assert tuple(detector.thresholds("offline")) == detector.classes
+
+
+def test_what_has_ended_says_so(bundle, video):
+    with ssn_tf.Detector.load(bundle) as detector:
+        watch = detector.watch(video)
+        assert list(watch)
+        with pytest.raises(ssn_tf.InputError, match="has ended"):
+            list(watch)
+    with pytest.raises(ssn_tf.InputError, match="has been closed"):
+        detector.detect(video)
+
+
+def test_score_refuses_what_it_would_misread(detector, footage, video):
+    labels, events = footage / "labels.csv", detector.detect(video, min_score=0.01)
+    assert ssn_tf.score(labels, {video: events}, tiou=np.array([0.3, 0.5])).average_map > 0.5
+    for detections, message in [
+        (events, "by video"),
+        ({"box_7": [("jump", 0.9, 1, 2)]}, "list of ssn_tf.Event"),
+        ({"box_7": events, "box_6": detector.detect(video)}, "one min_score"),
+    ]:
+        with pytest.raises(ssn_tf.InputError, match=message):
+            ssn_tf.score(labels, detections)

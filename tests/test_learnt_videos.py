@@ -88,8 +88,9 @@ def test_a_video_is_known_by_its_content_or_its_labels_and_not_by_its_name(
     assert figures["actions"] == actions(videos[7:])
 
 
-def test_a_run_of_format_1_knows_a_renamed_video_by_its_labels(videos):
-    record = SplitRecord.of([(videos[0], None)], [(videos[1], None)])
+@pytest.mark.parametrize("ids", [(None, None), ("a", "b")], ids=["format 1", "frames in memory"])
+def test_without_content_ids_a_renamed_video_is_known_by_its_labels(videos, ids):
+    record = SplitRecord.of([(videos[0], ids[0])], [(videos[1], ids[1])])
     renamed = [dataclasses.replace(video, name=f"new {video.name}") for video in videos]
     assert record.subsets(renamed, {}) == {"new box_0": "training", "new box_1": "validation"}
 

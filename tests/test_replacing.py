@@ -85,11 +85,8 @@ def test_a_link_to_itself_is_named_and_stops_no_other_video(caplog):
     assert json.loads(Path("d.json").read_bytes())["results"]["a"]
 
 
-@pytest.mark.parametrize(
-    ("number", "output"),
-    [(signal.SIGINT, "d.json"), (signal.SIGTERM, "d.csv"), (signal.SIGHUP, "d.json")],
-)
-def test_an_interrupted_detect_keeps_what_is_finished_and_goes_on(number, output, capsys):
+def interrupted(number, output):
+    """What `detect` says when it is stopped in the third of three videos."""
     shutil.copy("videos/a.mp4", "videos/b.mp4")
     os.mkfifo("videos/c.mp4")  # Reading it waits, as a long video would.
     words = [sys.executable, "-m", "ssn_tf.detect", *DETECT[1:], f"--output={output}"]
@@ -99,7 +96,23 @@ def test_an_interrupted_detect_keeps_what_is_finished_and_goes_on(number, output
     ):
         process.send_signal(number)
         said = process.communicate(timeout=30)[1].decode()
-    assert process.returncode == 130 and f"{output} is partial: 2 of 3 videos" in said
+    assert process.returncode == 130
+    return said
+
+
+def test_a_partial_output_does_not_replace_a_whole_one():
+    assert ssn(*DETECT, output="d.json") == 0
+    whole = Path("d.json").read_bytes()
+    assert "d.json is still the one from an earlier run" in interrupted(signal.SIGINT, "d.json")
+    assert Path("d.json").read_bytes() == whole
+
+
+@pytest.mark.parametrize(
+    ("number", "output"),
+    [(signal.SIGINT, "d.json"), (signal.SIGTERM, "d.csv"), (signal.SIGHUP, "d.json")],
+)
+def test_an_interrupted_detect_keeps_what_is_finished_and_goes_on(number, output, capsys):
+    assert f"{output} is partial: 2 of 3 videos" in interrupted(number, output)
     if output == "d.json":
         partial = json.loads(Path(output).read_bytes())
         assert (list(partial["results"]), partial["ssn_tf"]["unfinished"]) == (["a", "b"], ["c"])

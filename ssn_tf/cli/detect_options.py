@@ -19,7 +19,7 @@ from ssn_tf.outputs.formats import output_paths
 from ssn_tf.outputs.render import clips_in, colours, cut_clips, is_made_from, render
 from ssn_tf.outputs.report import is_report, write_report
 from ssn_tf.runtime.bundle import Precision
-from ssn_tf.runtime.detector import BackendName
+from ssn_tf.runtime.detector import BackendName, check_scores
 from ssn_tf.runtime.layout import Mode
 from ssn_tf.runtime.live.sources import Camera, Limits
 from ssn_tf.scoring.evaluation import Selection
@@ -165,8 +165,7 @@ class DetectOptions(WritingOptions, DeliveryOptions, Limits):
             self.inputs or self.cameras,
             "Give a video, a folder of videos or a stream's URL. See --help.",
         )
-        for name in ("min_score", "start_score"):
-            require(0 <= (getattr(self, name) or 0) <= 1, f"--{name} must be from 0 to 1.")
+        check_scores(min_score=self.min_score, start_score=self.start_score)
         require(
             self.early_warning or self.start_score is None, "--start_score needs --early_warning."
         )

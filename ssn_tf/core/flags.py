@@ -15,6 +15,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any, Literal, TypeVar
 
+import numpy as np
 from absl import flags
 
 from ssn_tf.core.errors import InputError, listing, require
@@ -41,7 +42,7 @@ def parse_flags(options: type[Options], arguments: Sequence[str]) -> Options:
     _remember_addresses(arguments)
     try:
         _, *rest = values(["ssn_tf", *arguments])
-    except flags.Error as error:
+    except (flags.Error, ValueError) as error:  # The second is for --noname=value.
         raise InputError(f"{str(error).rstrip('.?')}. See --help.") from error
     given = {name: value for name, value in values.flag_values_dict().items() if value is not None}
     if rest and POSITIONAL not in fields:
@@ -156,7 +157,7 @@ def _convert(kind: Any, text: str) -> Any:
 
 
 def spell(value: object, absolute: bool = True) -> str:
-    if isinstance(value, tuple | list):
+    if isinstance(value, tuple | list | np.ndarray):
         return ",".join(map(spell, value))
     if isinstance(value, os.PathLike):
         return str(Path(value).absolute() if absolute else Path(value))

@@ -56,8 +56,8 @@ class SplitRecord:
             for name, entry in getattr(self, subset).items():
                 if entry["content_id"]:
                     by_content[entry["content_id"]] = subset
-                elif len(entry["starts_s"]) > 1:  # Format 1 knows a renamed file only by these.
-                    by_starts[tuple(entry["starts_s"])] = subset
+                if len(entry["starts_s"]) > 1:
+                    by_starts[tuple(entry["starts_s"])] = subset, entry["content_id"]
                 by_file_name[_file_name(name)].append((name.casefold(), subset, entry))
 
         def subset_of(video: LabelledVideo) -> str | None:
@@ -65,7 +65,9 @@ class SplitRecord:
             if content_id in by_content:
                 return by_content[content_id]
             alike, starts_s = by_file_name[_file_name(name)], _starts_s(video)
-            found = by_starts.get(tuple(starts_s[:_STARTS_RECORDED]))
+            # Format 1, and frames in memory, can show a renamed video only by its labels.
+            found, known_id = by_starts.get(tuple(starts_s[:_STARTS_RECORDED]), (None, None))
+            found = None if content_id and known_id else found
             for known, subset, entry in [each for each in alike if each[0] == name] or alike:
                 distances_s = abs(np.subtract.outer(entry["starts_s"], starts_s))
                 has_same_labels = (distances_s < 0.1).any(axis=1).sum() > len(distances_s) // 3

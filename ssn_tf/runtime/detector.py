@@ -2,6 +2,7 @@
 
 import contextlib
 import functools
+import numbers
 import os
 from collections.abc import Iterator, Sequence
 from pathlib import Path
@@ -46,6 +47,7 @@ class Detector:
     def __init__(self, bundle: Bundle, backend: Backend) -> None:
         self.bundle = bundle
         self.backend = backend
+        self._is_closed = False
 
     @classmethod
     def load(
@@ -60,6 +62,7 @@ class Detector:
 
     def close(self) -> None:
         """Frees the back end's memory, on the GPU too."""
+        self._is_closed = True
         self.backend.close()
 
     def __enter__(self) -> "Detector":
@@ -73,8 +76,9 @@ class Detector:
         return self.bundle.layout.classes
 
     def thresholds(self, mode: Mode, min_score: float | None = None) -> dict[str, float]:
+        require(mode in MODES, f"mode must be one of {MODES}, not {mode!r}.")
         calibrated = self.bundle.variant(self.backend.precision).thresholds[mode]
-        return calibrated if min_score is None else dict.fromkeys(calibrated, min_score)
+        return dict(calibrated) if min_score is None else dict.fromkeys(calibrated, min_score)
 
     def new_results(self, mode: Mode, min_score: float | None) -> Results:
         return Results({}, mode, self.thresholds(mode), min_score, split=self.bundle.split)
@@ -160,8 +164,9 @@ class Detector:
             start_score: The threshold for `started`, in place of the calibrated one.
             limits: The fields of `Limits`, which are also flags of `detect`.
         """
-        if mode not in MODES:
-            raise ValueError(f"mode must be one of {MODES}, not {mode!r}")
+        require(not self._is_closed, "This detector has been closed. Load it again.")
+        check_scores(min_score=min_score, start_score=start_score)
+        thresholds = self.thresholds(mode, min_score)
         require(proposals_s is None or mode == "offline", "Proposals are for offline mode.")
         require(not early_warning or mode == "stream", "Early warnings are for stream mode.")
         cameras = [Camera.of(source, fps) for source in sources]
@@ -173,18 +178,29 @@ class Detector:
                 f"{camera.name} is live, so it can be read only in stream mode.",
             )
         if proposals_s is not None:
-            proposals = layout.grid.snippets(np.reshape(proposals_s, (-1, 2)))
+            spans_s = np.array(proposals_s if len(proposals_s) else np.zeros((0, 2)), float)
+            require(
+                spans_s.shape[1:] == (2,) and (np.diff(spans_s) >= 0).all(),
+                "proposals_s must be pairs of a start and a later end, such as [(2.1, 4.4)].",
+            )
+            proposals = layout.grid.snippets(spans_s)
         if start_score is None:
             start_score = self.bundle.variant(self.backend.precision).start_threshold
         new_reporter = functools.partial(
             Reporter,
             layout=layout,
-            thresholds=self.thresholds(mode, min_score),
+            thresholds=thresholds,
             start_threshold=start_score if early_warning else None,
             mode=mode,
             proposals=proposals,
         )
         return Watch(self.bundle, self.backend, cameras, mode, new_reporter, Limits(**limits), fps)
+
+
+def check_scores(**scores: object) -> None:
+    for name, score in scores.items():
+        is_share = isinstance(score, numbers.Real) and 0 <= float(score) <= 1
+        require(score is None or is_share, f"--{name} must be from 0 to 1.")
 
 
 def _events(watch: Watch) -> Iterator[Event]:

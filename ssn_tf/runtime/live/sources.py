@@ -95,7 +95,7 @@ class _Frames(Feed):
     def __init__(self, pictures: Iterable[np.ndarray], fps: float | None) -> None:
         super().__init__(live=False)
         if not (fps and 0 < fps < 1e4):
-            raise InputError("Frames in memory need their rate: give fps, such as fps=25.")
+            raise InputError("Give one path or URL, or frames and their rate, such as fps=25.")
         shape = getattr(pictures, "shape", None)
         require(shape is None or len(shape) == 4, f"Frames must be [time, H, W, 3], not {shape}.")
         self._pictures, self._fps, self.interval_s = enumerate(pictures), fps, 1 / fps

@@ -70,6 +70,7 @@ class Watch:
         self._stopping = True
 
     def __iter__(self) -> Generator[Message, None, None]:
+        require(not self._abandoned, "This watch has ended. Call `watch` again for a new one.")
         scorer = threading.Thread(target=self._run, name="ssn_tf scorer", daemon=True)
         for thread in (*(reader.thread for reader in self._readers), scorer):
             thread.start()
