@@ -21,8 +21,8 @@ from ssn_tf.labels.options import Annotations
 from ssn_tf.labels.review import locate
 from ssn_tf.labels.schema import VALIDATION, Action, LabelledVideo
 from ssn_tf.labels.split import select_subset
-from ssn_tf.scoring.metrics import score
-from ssn_tf.scoring.results import WHOLE_CURVE_SCORE
+from ssn_tf.scoring.ranking import WHOLE_CURVE_SCORE
+from ssn_tf.scoring.selection import Selection
 from ssn_tf.video.discovery import find_videos
 from ssn_tf.video.encode import write_video
 
@@ -56,7 +56,8 @@ def _report(title: str, detector: ssn_tf.Detector, footage: Footage) -> None:
         str(path): detector.detect(path, mode="stream", min_score=WHOLE_CURVE_SCORE)
         for path in footage
     }
-    scores = score({str(path): actions for path, actions in footage.items()}, found)
+    videos = [LabelledVideo(str(path), tuple(actions)) for path, actions in footage.items()]
+    scores = Selection(videos, found).score()
     print(f"{title}: average mAP {scores.average_map:.1%}, delay {scores.delay_s(50):.2f} s")
 
 

@@ -33,7 +33,8 @@ class Run(SavedRun):
         """Returns each back end's largest difference from Keras."""
         from ssn_tf.deploy.bundle import export_bundle  # Training alone may lack ONNX.
 
-        return export_bundle(self, config.output, config.precisions, config.validation_snippets)
+        most = config.validation_snippets or (4_000 if self.folds else 20_000)
+        return export_bundle(self, config.output, config.precisions, most)
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
@@ -43,11 +44,14 @@ class ExportConfig:
         tuple[Precision, ...], "The encoder's, for TensorRT. `fp32` is always there."
     ] = PRECISIONS
     validation_snippets: Annotated[
-        int, "Each precision is scored on validation videos that have about this many at most."
-    ] = 20_000
+        int | None,
+        "Each precision is scored on held-out videos that have about this many at most. By default "
+        "20,000, or 4,000 if the run was cross-validated.",
+    ] = None
 
     def __post_init__(self) -> None:
-        require(self.validation_snippets > 0, "--validation_snippets must be above 0.")
+        most = self.validation_snippets
+        require(most is None or most > 0, "--validation_snippets must be above 0.")
 
 
 def fit(annotations: PathLike | None = None, **flags: Any) -> Run:
@@ -73,7 +77,7 @@ def score(
     settings = [found.settings for found in detections.values() if isinstance(found, Detections)]
     require(
         all(other == settings[0] for other in settings),
-        "Find every video's events with one detector, in one mode and with one min_score.",
+        "Find every video's events with one detector, in one mode and with the same thresholds.",
     )
     results = copy.deepcopy(settings[0]) if settings else Results({})
     for name, found in detections.items():
@@ -81,4 +85,5 @@ def score(
         require(all(isinstance(e, Event) for e in events), f"{name} needs a list of ssn_tf.Event.")
         if isinstance(found, Detections):
             results.add(str(name), found.duration_s, found.gaps_s, found.content_id)
+            results.add_tail(str(name), found.ranking)
     return evaluate(config, results)

@@ -19,6 +19,7 @@ from ssn_tf.cli.detect_options import DetectOptions as Options
 from ssn_tf.cli.detect_options import expand_folders, read_inputs
 from ssn_tf.core.errors import InputError, log, progress, require
 from ssn_tf.core.io import content_id, fingerprint
+from ssn_tf.core.segments import Event
 from ssn_tf.labels.formats import read_labels
 from ssn_tf.outputs.files import Journal, check_place, check_replaceable
 from ssn_tf.outputs.formats import SUFFIXES, output_paths, write_output
@@ -27,6 +28,7 @@ from ssn_tf.runtime.layout import Mode
 from ssn_tf.runtime.live.sources import Camera, Health, Limits
 from ssn_tf.runtime.live.watch import Watch
 from ssn_tf.runtime.reporter import Report
+from ssn_tf.scoring.ranking import Ranking, most_kept
 from ssn_tf.scoring.results import is_thumos_text, read_proposals, require_thumos_classes
 from ssn_tf.video.decode import Crop
 from ssn_tf.video.discovery import match_names
@@ -81,10 +83,9 @@ class Detection:
         self._options, self._detector, self._delivery = options, detector, delivery
         self._mode, self._count = mode, 0
         self._journal = options.first_output and Journal(options.first_output)
-        self._results = dataclasses.replace(
-            detector.new_results(mode, options.min_score),
-            started={} if options.early_warning else None,
-        )
+        self._results = detector.new_results(mode, options.min_score, options.false_per_hour)
+        self._results.started = {} if options.early_warning else None
+        self._rankings: dict[str, Ranking] = {}  # Of the sources that are being read.
 
     def run(self, cameras: Sequence[Camera]) -> list[str]:
         """Returns the errors: one bad source does not cost the others their results."""
@@ -151,22 +152,29 @@ class Detection:
         self, camera: Camera, bar: "tqdm[Any]", fps: float | None, proposals_s: np.ndarray | None
     ) -> None:
         """Takes a recording's results from the journal, if an interrupted run has finished it."""
-        key = self._key(camera, fps, proposals_s)
+        key, options = self._key(camera, fps, proposals_s), self._options
         if self._journal and key and (entry := self._journal.get(key)):
             log.info(f"{camera.name} was finished before the interruption.")
             health = Health(time_s=entry["time_s"], gaps_s=entry["gaps_s"])
             reports = [Report(**fields) for fields in entry["reports"]]
+            if options.keeps_tail:
+                self._rankings[camera.name] = Ranking(Event(*fields) for fields in entry["ranking"])
             self._count += sum(report.state == "ended" for report in reports)
             for report in reports:  # The sinks have had them.
-                self._delivery.print(report, brief=not self._options.early_warning)
+                self._delivery.print(report, brief=not options.early_warning)
         else:
             watch = self._watch([camera], fps=fps, proposals_s=proposals_s)
             health = watch.health[camera.name]
             watch.on_progress = lambda: bar.update(int(health.time_s) - bar.n)
-            reports = self._follow(watch, brief=not self._options.early_warning)
+            reports = self._follow(watch, brief=not options.early_warning)
             if self._journal and key and not health.failure:
-                found = list(map(vars, reports))
-                entry = {"time_s": health.time_s, "gaps_s": health.gaps_s, "reports": found}
+                ranking = self._rankings.get(camera.name, Ranking()).best(most_kept(health.time_s))
+                entry = {
+                    "time_s": health.time_s,
+                    "gaps_s": health.gaps_s,
+                    "reports": list(map(vars, reports)),
+                    "ranking": list(map(dataclasses.astuple, ranking)),
+                }
                 self._journal.add(key, entry)
         self._record([camera], {camera.name: health}, reports)
 
@@ -179,12 +187,15 @@ class Detection:
             (camera.name, status.st_size, status.st_mtime_ns, camera.crop, fps),
             None if proposals_s is None else proposals_s.tolist(),
             (self._detector.bundle.checksums, self._detector.backend.precision),
-            (self._mode, self._results.thresholds, options.min_score),
+            (self._mode, self._results.applied, options.keeps_tail),
             (options.early_warning, options.start_score),
         )
 
     def _watch(self, cameras: Sequence[Camera], **more: Any) -> Watch:
-        names = ["min_score", "early_warning", "start_score"]
+        if self._options.keeps_tail:
+            self._rankings.update((camera.name, Ranking()) for camera in cameras)
+        more |= {"min_score": self._results.applied, "rankings": self._rankings}
+        names = ["early_warning", "start_score"]
         names += [field.name for field in dataclasses.fields(Limits)]
         settings = {name: getattr(self._options, name) for name in names}
         return self._detector.watch(*cameras, mode=self._mode, **settings, **more)
@@ -220,6 +231,8 @@ class Detection:
             if results.started is not None:
                 results.started[name] = [report for report in found if report.state == "started"]
             results.events[name] = [report for report in found if report.state == "ended"]
+            if ranking := self._rankings.pop(name, None):
+                results.add_tail(name, ranking)
 
 
 def _stated_fps(annotations: Path, ids: Sequence[str]) -> dict[str, float | None]:

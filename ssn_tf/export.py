@@ -12,7 +12,7 @@ from ssn_tf.core.errors import listing
 from ssn_tf.core.remote import Place
 from ssn_tf.runtime.bundle import Bundle
 from ssn_tf.runtime.layout import MODES
-from ssn_tf.scoring.summary import format_table
+from ssn_tf.scoring.summary import format_share, format_table
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
@@ -30,10 +30,16 @@ def main(options: Options) -> None:
     bundle = Bundle.load(options.output)
     if bundle.variant("fp32").average_map:
         rows = [
-            [precision, *(f"{variant.average_map[mode]:.1%}" for mode in MODES)]
+            [
+                precision,
+                *(
+                    format_share(variant.average_map[mode], variant.intervals[mode])
+                    for mode in MODES
+                ),
+            ]
             for precision, variant in bundle.variants.items()
         ]
-        print(f"\n{format_table([['average mAP on validation', *MODES], *rows])}\n")
+        print(f"\n{format_table([['held-out average mAP', *MODES], *rows])}\n")
     if bundle.image_shape:
         for precision, reason in bundle.not_offered.items():
             print(f"{precision} is not offered: {reason}.")

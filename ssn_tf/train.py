@@ -1,4 +1,4 @@
-"""Trains a detector, and prints its accuracy on the validation videos.
+"""Trains a detector, and prints its accuracy on videos that it did not learn from.
 
 ssn_tf train --annotations=labels.csv --videos=videos --run=runs/first
 python -m ssn_tf.train --flagfile=configs/anet.flags
@@ -6,6 +6,7 @@ python -m ssn_tf.train --flagfile=configs/anet.flags
 
 from ssn_tf.cli.command import run_command
 from ssn_tf.core.errors import listing, log
+from ssn_tf.run.folder import REPORT
 from ssn_tf.scoring.summary import format_scores
 from ssn_tf.training.fit import FitConfig as Options
 from ssn_tf.training.fit import train_run
@@ -18,11 +19,12 @@ def main(options: Options) -> None:
     print(f"Fusion: {listing(f'{name} {weight:g}' for name, weight in chosen.fusion.items())}.")
     if chosen.scores:
         mode, scores = next(iter(chosen.scores.items()))
-        print(f"In {mode} mode on the validation videos, which chose fusion and thresholds:\n")
-        print(format_scores(scores))
+        print(f"In {mode} mode on held-out videos, which also chose the fusion and thresholds:\n")
+        print(*filter(None, [format_scores(scores), chosen.held_out[mode].caveat]), sep="\n")
+        print(f"\nTo see the mistakes, open {options.run / REPORT}")
     else:
         print(
-            "No validation video has an action, so accuracy is unknown, and the fusion and "
+            "No held-out video has an action, so accuracy is unknown, and the fusion and "
             "thresholds are defaults. Label the same classes in at least two videos or groups."
         )
 

@@ -33,9 +33,11 @@ class TellingStore:
         return rows
 
 
-def sampler(seed=0):
+def sampler(seed=0, has_empty_view=False):
     videos = [VideoRecord.of(each, Shard(Path(), 100, 100.0), Grid(1), "xy") for each in VIDEOS]
-    return WindowSampler(videos, TellingStore(), 2, AnchorGrid(8, 30, 4, 2), 0.5, seed)
+    return WindowSampler(
+        videos, 2, TellingStore(), 2, has_empty_view, AnchorGrid(8, 30, 4, 2), 0.5, seed
+    )
 
 
 @pytest.fixture(scope="module")
@@ -69,3 +71,10 @@ def test_background_partial_and_good_candidates_are_drawn_equally(examples):
 def test_an_example_depends_on_the_seed_and_its_index_alone(examples):
     np.testing.assert_equal(sampler().example(41), examples[41])
     assert not np.array_equal(sampler(seed=1).example(41)["spans"], examples[41]["spans"])
+
+
+def test_some_windows_are_empty_pictures_and_all_background():
+    examples = map(sampler(has_empty_view=True).example, range(200))
+    empty = [each for each in examples if (each["features"][:, 3] > 1).any()]
+    assert 10 < len(empty) < 35
+    assert all((each["features"][:, 3] > 1).all() and not each["ious"].any() for each in empty)

@@ -11,9 +11,12 @@ import numpy as np
 import pytest
 from helpers import assert_same_events, ssn
 
+import ssn_tf
 from ssn_tf.labels.formats import read_labels
 from ssn_tf.runtime.postprocess import Chunk, find_events, respond
-from ssn_tf.scoring.metrics import score
+from ssn_tf.scoring.ranking import events_of
+from ssn_tf.scoring.results import read_results
+from ssn_tf.scoring.selection import Selection
 from ssn_tf.video.decode import read_frames
 from ssn_tf.video.encode import write_video
 from ssn_tf.video.generated import Scene
@@ -38,8 +41,9 @@ def follow(detector, samples, chunk):
 @pytest.mark.parametrize("fps", [8, 20, 50])
 def test_new_footage_is_detected_at_any_frame_rate(detector, footage, tmp_path, mode, fps):
     write_video(tmp_path / "a.mp4", Scene.random(7, 20).pictures(fps), fps)
-    truth = {"a": read_labels(footage / "labels.csv")[7].actions}
-    scores = score(truth, {"a": detector.detect(tmp_path / "a.mp4", mode=mode)})
+    labels = read_labels(footage / "labels.csv")[7]
+    found = {labels.name: detector.detect(tmp_path / "a.mp4", mode=mode)}
+    scores = Selection([labels], found).score()
     assert scores.counts.recall >= 0.75 and scores.counts.precision >= 0.75
     assert mode == "offline" or scores.delay_s(50) < 1
 
@@ -73,11 +77,34 @@ def test_an_event_depends_only_on_frames_up_to_its_emitted_time(detector, video)
         assert_same_events(actual, expected)
 
 
-def test_a_threshold_only_filters(detector, video):
-    everything = detector.detect(video, min_score=0)
-    for min_score in (0.05, 0.5):
-        expected = [event for event in everything if event.score >= min_score]
-        assert_same_events(detector.detect(video, min_score=min_score), expected, 1e-9)
+@pytest.mark.parametrize("mode", ["stream", "offline"])
+def test_a_threshold_picks_its_events_from_the_one_ranking(detector, video, mode):
+    ranking = detector.detect(video, mode=mode, min_score=0)
+    for min_score in (0.02, 0.5):
+        events = detector.detect(video, mode=mode, min_score=min_score)
+        expected = events_of(ranking, dict.fromkeys(detector.classes, min_score), mode)
+        assert_same_events(events, sorted(expected, key=lambda event: event.start_s), 1e-9)
+        for first, second in itertools.combinations(events, 2):
+            assert first.label != second.label or first.end_s <= second.start_s
+
+
+def test_evaluate_needs_no_second_pass_for_the_map_or_another_threshold(
+    bundle, footage, tmp_path, caplog
+):
+    def figures(name, detecting, **evaluating):
+        found, videos = tmp_path / f"{name}.json", sorted(footage.glob("videos/box_[67].mp4"))
+        if not found.exists():
+            assert ssn("detect", *videos, model=bundle, output=found, **detecting) == 0
+        return ssn_tf.score(footage / "labels.csv", found, **evaluating).figures
+
+    plain, whole = figures("plain", {}), figures("whole", {"min_score": 0.01})
+    assert plain == whole and "cuts the mAP short" not in caplog.text
+    for number, flags in enumerate([{"min_score": "0.03,JUMP=0.9"}, {"false_per_hour": 900}]):
+        assert figures("plain", {}, **flags) == figures(f"again {number}", flags) != plain
+    low = figures("again 0", {})
+    rows = read_results(tmp_path / "again 0.json").events.values()
+    assert low["true_events"] + low["false_events"] == sum(map(len, rows))
+    assert (low["classes"]["jump"]["threshold"], low["classes"]["spin"]["threshold"]) == (0.9, 0.03)
 
 
 def test_two_videos_can_share_a_detector(detector, footage, video):

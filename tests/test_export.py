@@ -16,7 +16,7 @@ pytestmark = pytest.mark.slow
 
 
 def with_fusion(run, fusion):
-    model, old = run.model.fused(fusion), run.layout
+    model, old = run.model.fused(dict(zip(run.model.modalities, fusion, strict=True))), run.layout
     layout = model.layout(old.classes, old.grid, old.anchors, old.candidates)
     return dataclasses.replace(run, model=model, layout=layout)
 
@@ -75,7 +75,7 @@ def test_a_graph_that_differs_fails_and_keeps_the_old_bundle(
         for node in model.graph.node:
             node.op_type = "Tanh" if node.op_type == "Sigmoid" else node.op_type
 
-    monkeypatch.setattr("ssn_tf.deploy.graphs.fuse_hard_sigmoids", spoil)
+    monkeypatch.setattr("ssn_tf.model.convert.fuse_hard_sigmoids", spoil)
     output = shutil.copytree(bundle, tmp_path / "bundle")
     assert ssn("export", run=run, output=output) == 1
     assert "On onnxruntime the exported model differs from Keras" in caplog.text

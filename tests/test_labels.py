@@ -126,20 +126,19 @@ def test_subsets_are_followed_in_any_spelling():
         split_videos([*videos, video("extra")])
 
 
-def test_without_subsets_whole_groups_are_held_out():
-    videos = [video(f"v{index}", "x", group=f"person {index % 8}") for index in range(24)]
-    split = split_videos(videos)
+def test_one_part_can_be_held_out_in_whole_groups():
+    videos = [video(f"v{n:02}", "x", group=f"p{n % 8}", grouped_by="group") for n in range(24)]
+    split = split_videos(videos, folds=1)
     assert len(split.validation) == 6
-    assert not {video.group for video in split.training} & {
-        video.group for video in split.validation
-    }
-    assert set(split_videos(videos[::-1]).validation) == set(split.validation)
+    assert not {each.group for each in split.training} & {each.group for each in split.validation}
+    assert split_videos(videos[::-1], folds=1).validation == split.validation
     assert select_subset(videos, "validation") == split.validation
 
 
 def test_a_class_is_validated_if_it_can_be_and_always_trained():
     videos = [video(f"v{index}", "common") for index in range(12)]
-    split = split_videos([*videos, video("a", "twice"), video("b", "twice"), video("c", "once")])
+    rare = video("a", "twice"), video("b", "twice"), video("c", "once")
+    split = split_videos([*videos, *rare], folds=1)
     assert class_names(split.training) == ["common", "once", "twice"]
     assert class_names(split.validation) == ["common", "twice"]
     assert split_videos(videos[:1]).validation == []

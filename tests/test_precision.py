@@ -83,7 +83,7 @@ def test_a_precision_that_loses_accuracy_is_not_offered(run, exact, monkeypatch)
         precision, "_quantised", lambda *given: quantised(*given[:2], [0 * given[2][0] + 116])
     )
     monkeypatch.setattr(precision, "_SHARES_IN_INT8", [1])
-    add_variants(exact, Run.load(run).dataset, ["int8"], 1).save_manifest()
+    add_variants(exact, Run.load(run), ["int8"], 1).save_manifest()
     assert not (exact.path / "encoder.int8.onnx").exists()
     with pytest.raises(InputError, match=r"does not offer int8: its average mAP is \S+% against"):
         Detector.load(exact.path, precision="int8")
@@ -91,8 +91,8 @@ def test_a_precision_that_loses_accuracy_is_not_offered(run, exact, monkeypatch)
 
 def test_a_run_moves_with_its_shards_and_without_them_gives_fp32_alone(run, exact, tmp_path):
     moved = shutil.copytree(run, tmp_path / "run", ignore=shutil.ignore_patterns("features"))
-    dataset = Run.load(moved).dataset
-    assert all(video.source.path.is_relative_to(moved) for video in dataset.videos)
+    loaded = Run.load(moved)
+    assert all(video.source.path.is_relative_to(moved) for video in loaded.dataset.videos)
     shutil.rmtree(moved / "shards")
-    bundle = add_variants(exact, dataset, PRECISIONS, 1)
+    bundle = add_variants(exact, loaded, PRECISIONS, 1)
     assert list(bundle.variants) == ["fp32"] and "are gone" in bundle.not_offered["fp16"]

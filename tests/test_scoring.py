@@ -1,14 +1,12 @@
 import json
 
-import numpy as np
 import pytest
 from helpers import ssn
 
 from ssn_tf import Event, InputError
-from ssn_tf.labels.schema import Action
-from ssn_tf.scoring.matching import Matches
-from ssn_tf.scoring.metrics import choose_thresholds, score
+from ssn_tf.labels.schema import Action, LabelledVideo
 from ssn_tf.scoring.results import Results, apply_video_scores, read_results, write_results
+from ssn_tf.scoring.selection import Selection
 
 LABELS = "video,start,end,label,subset\na,0,10,x,val\na,20,30,x,val\nb,,,,val\nc,0,5,x,train\n"
 EVENTS = [
@@ -28,7 +26,7 @@ def evaluate(folder, results, **flags):
 
 def test_a_case_worked_by_hand(tmp_path):
     events, durations_s = {"a": EVENTS, "b": [], "c": EVENTS}, {"a": 600, "b": 1200, "c": 5}
-    results = Results(events, "stream", {"x": 0.5}, 0.01, durations_s)
+    results = Results(events, None, {"x": 0.5}, 0.01, durations_s)
     scores = evaluate(tmp_path, results, subset="validation", tiou="0.5,0.6")
     assert scores["map"] == pytest.approx({"0.5": (1 + 2 / 3) / 2, "0.6": 1 / 2})
     assert scores["average_map"] == pytest.approx(2 / 3)
@@ -58,8 +56,8 @@ def test_damaged_detections_are_named(tmp_path, caplog, content):
 
 
 def test_a_missed_class_scores_zero_and_an_unlabelled_one_has_no_ap():
-    truth = {"a": [Action("x", 0, 10), Action("missed", 0, 10)]}
-    scores = score(truth, {"a": [EVENTS[0], Event("unlabelled", 1, 0, 10)]})
+    video = LabelledVideo("a", (Action("x", 0, 10), Action("missed", 0, 10)))
+    scores = Selection([video], {"a": [EVENTS[0], Event("unlabelled", 1, 0, 10)]}).score()
     assert scores.average_map == 0.5
     assert scores.counts.false_events == 1
 
@@ -73,22 +71,6 @@ def test_activitynets_own_answers(shared, tmp_path):
     assert ssn("evaluate", **files, subset="test", tiou=".1,.2,.3,.4,.5,.6,.7", output=output) == 0
     found = [round(value, 6) for value in json.loads(output.read_bytes())["map"].values()]
     assert found == [0.429762, 0.404071, 0.362057, 0.302712, 0.215782, 0.118369, 0.039272]
-
-
-def test_a_rare_class_takes_the_shared_threshold():
-    def matches(hit_scores, miss_scores):
-        hits = np.array([[True] * len(hit_scores) + [False] * len(miss_scores)])
-        return Matches(
-            len(hit_scores), np.array(hit_scores + miss_scores), hits, ~hits, hits * np.nan
-        )
-
-    found = {
-        "bold": matches([0.9] * 20, [0.7] * 20),
-        "shy": matches([0.3] * 10, [0.1]),
-        "rare": matches([0.2], []),
-    }
-    thresholds = choose_thresholds(found, ["bold", "shy", "rare", "unseen"])
-    assert thresholds == {"bold": 0.8, "shy": 0.25, "rare": 0.8, "unseen": 0.8}
 
 
 def test_the_thumos14_toolkits_own_answer(shared, tmp_path):

@@ -11,6 +11,8 @@ from tensorboard.backend.event_processing.event_accumulator import EventAccumula
 import ssn_tf
 from ssn_tf import train
 from ssn_tf.core.flags import parse_flags
+from ssn_tf.scoring.intervals import Bootstrap
+from ssn_tf.scoring.metrics import Precisions
 from ssn_tf.training.config import TrainConfig
 from ssn_tf.training.validate import best_fusion
 from ssn_tf.video.encode import write_video
@@ -18,6 +20,7 @@ from ssn_tf.video.generated import Scene
 
 pytestmark = pytest.mark.slow
 
+TWO = "rgb", "difference"
 QUICK = {"image_size": 32, "steps": 3, "views": 2, "streams": "difference"}
 
 
@@ -60,22 +63,28 @@ def test_the_motion_recipe_encodes_and_exports_the_difference_alone(footage, tmp
 
 
 @pytest.mark.parametrize(
-    ("modalities", "maps", "expected"),
+    ("modalities", "maps", "noise", "expected"),
     [
-        pytest.param(("rgb", "difference"), [60, 66, 70, 68, 50, 40], (0.35, 0.65), id="both help"),
-        pytest.param(
-            ("rgb", "difference"), [70, 70.3, 70.2, 70, 60, 50], (0, 1), id="not worth it"
-        ),
-        pytest.param(("difference", "rgb"), [40, 40, 75, 40, 70, 70], (0, 1), id="a lone peak"),
-        pytest.param(
-            ("rgb", "flow", "difference"), [1, 2, 6, 9, 6, 1], (0.5, 0.25, 0.25), id="three"
-        ),
+        pytest.param(TWO, [60, 66, 70, 68, 50, 40], 0.5, (0.35, 0.65), id="both help"),
+        pytest.param(TWO, [60, 66, 70, 68, 50, 40], 5, (0.2, 0.8), id="the same, but noise"),
+        pytest.param(TWO, [70, 70.3, 70.2, 70, 60, 50], 0.1, (0, 1), id="not worth it"),
+        pytest.param(TWO, [72, 70, 70, 70, 60, 50], 5, (0.2, 0.8), id="not dropped for noise"),
+        pytest.param(TWO[::-1], [40, 40, 75, 40, 70, 70], 0.1, (0, 1), id="a lone peak"),
+        pytest.param((*TWO, "flow"), [1, 2, 6, 9, 6, 1], 0.1, (0.5, 0.25, 0.25), id="three"),
     ],
 )
-def test_the_fusion_is_judged_with_its_neighbours_and_by_its_cost(modalities, maps, expected):
-    by_share = dict(zip((0, 0.2, 0.35, 0.5, 0.75, 1), maps, strict=True))
-    chosen = best_fusion(lambda fusion: by_share[fusion[modalities.index("rgb")]] / 100, modalities)
-    assert chosen == expected
+def test_the_fusion_leaves_the_usual_one_only_beyond_noise(modalities, maps, noise, expected):
+    by_share, rng = (
+        dict(zip((0, 0.2, 0.35, 0.5, 0.75, 1), maps, strict=True)),
+        np.random.default_rng(0),
+    )
+
+    def mean_ap(fusion):
+        value = np.array([by_share[fusion[modalities.index("rgb")]]])
+        resampled = rng.normal(value, noise, (400, 1))
+        return Precisions(value / 100, resampled / 100, 100, Bootstrap("video", 20, {}, None))
+
+    assert best_fusion(mean_ap, modalities) == expected
 
 
 def test_a_finished_run_is_replaced_only_on_request(run, footage, tmp_path, caplog, capsys):
@@ -146,7 +155,7 @@ def test_mirrored_views_do_not_confuse_left_with_right(tmp_path):
         write_video(tmp_path / f"videos/{video}.mp4", pictures, 10)
     (tmp_path / "labels.csv").write_text("\n".join(rows))
     data = {"annotations": tmp_path / "labels.csv", "videos": tmp_path / "videos"}
-    flags = {**QUICK, "image_size": 64, "steps": 300, "snippet_rate": 10}
+    flags = {**QUICK, "image_size": 64, "steps": 300, "snippet_rate": 10, "folds": 1}
     assert ssn("train", **data, run=tmp_path / "run", **flags) == 0
     assert validation_map(tmp_path / "run") > 0.95
 

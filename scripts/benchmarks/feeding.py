@@ -40,7 +40,7 @@ def feeding(annotations: Path, videos: Path, work: Path, rounds: int) -> Iterato
         standardise=False,
     )
     labels, folder = read_labels(annotations), RunFolder(work / "feeding")
-    dataset = options.dataset(folder, Split(labels[:_VIDEOS], []))
+    dataset = options.prepare(labels, Split(labels[:_VIDEOS], []), folder.shards, flow=True)
     trainer = Collecting(Plan.make(options, dataset), folder)
     sparse = SparseConfig.ssn(trainer.plan)
     train_sparse(trainer, sparse, make_proposals(trainer))

@@ -17,13 +17,14 @@ from ssn_tf.labels.schema import LabelledVideo
 from ssn_tf.outputs.files import Overwrite, below, check_place, check_replaceable, path_for
 from ssn_tf.outputs.formats import output_paths
 from ssn_tf.outputs.render import clips_in, colours, cut_clips, is_made_from, render
-from ssn_tf.outputs.report import is_report, write_report
+from ssn_tf.outputs.report import USUAL_MINUTES, is_report, write_report
 from ssn_tf.runtime.bundle import Precision
-from ssn_tf.runtime.detector import BackendName, check_scores
+from ssn_tf.runtime.detector import BackendName, check_start_score
 from ssn_tf.runtime.layout import Mode
 from ssn_tf.runtime.live.sources import Camera, Limits
-from ssn_tf.scoring.evaluation import Selection
 from ssn_tf.scoring.results import Results, is_results_file
+from ssn_tf.scoring.selection import Selection
+from ssn_tf.scoring.thresholds import ThresholdOptions
 from ssn_tf.video.discovery import is_device, is_url, video_id
 from ssn_tf.video.features import Fps
 
@@ -37,7 +38,7 @@ class ReportOptions:
     report: Annotated[Path | None, "Writes an .html page that plays and shows the results."] = None
     report_minutes: Annotated[
         float, "The page holds small copies of this much video, and links to the other files."
-    ] = 60.0
+    ] = USUAL_MINUTES
     overwrite: Overwrite = False
 
     def check_report(self) -> None:
@@ -61,6 +62,11 @@ class WritingOptions(ReportOptions):
     @property
     def first_output(self) -> Path | None:
         return self.output or self.report or self.render or self.clips
+
+    @property
+    def keeps_tail(self) -> bool:
+        """Whether an output has room for the detections that are too weak to be events."""
+        return bool(self.report or (self.output and self.output.suffix.lower() == ".json"))
 
     def check_outputs(
         self,
@@ -91,8 +97,8 @@ class WritingOptions(ReportOptions):
         """All but the --output. Returns the errors, so that one bad video stops no other."""
         if self.report:
             videos = [LabelledVideo(name) for name in results.events]
-            found = results.events, results.passing_scores, results.durations_s
-            chosen = Selection(videos, *found, started=None, files=results.files)
+            found = results.rankings, results.passing_scores, results.mode, results.durations_s
+            chosen = Selection(videos, *found, files=results.files)
             write_report(self.report, chosen, None, self.report_minutes)
             log.info(f"Wrote {self.report}. Open it in a browser.")
         failures = []
@@ -115,7 +121,7 @@ class WritingOptions(ReportOptions):
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
-class DetectOptions(WritingOptions, DeliveryOptions, Limits):
+class DetectOptions(WritingOptions, ThresholdOptions, DeliveryOptions, Limits):
     model: Annotated[Path, "The bundle that `export` wrote."]
     inputs: Annotated[
         tuple[str, ...],
@@ -142,9 +148,6 @@ class DetectOptions(WritingOptions, DeliveryOptions, Limits):
     precision: Annotated[
         Precision | None, "Model: the encoder's. By default fp16 on a GPU, if the bundle offers it."
     ] = None
-    min_score: Annotated[
-        float | None, "One threshold for every class, in place of the calibrated ones."
-    ] = None
     early_warning: Annotated[
         bool, "Reports `started` while an action is under way, and then `ended` or `cancelled`."
     ] = False
@@ -165,7 +168,8 @@ class DetectOptions(WritingOptions, DeliveryOptions, Limits):
             self.inputs or self.cameras,
             "Give a video, a folder of videos or a stream's URL. See --help.",
         )
-        check_scores(min_score=self.min_score, start_score=self.start_score)
+        ThresholdOptions.__post_init__(self)
+        check_start_score(self.start_score)
         require(
             self.early_warning or self.start_score is None, "--start_score needs --early_warning."
         )

@@ -157,6 +157,8 @@ def _convert(kind: Any, text: str) -> Any:
 
 
 def spell(value: object, absolute: bool = True) -> str:
+    if isinstance(value, Mapping):
+        return ",".join(f"{name}={item}" for name, item in value.items())
     if isinstance(value, tuple | list | np.ndarray):
         return ",".join(map(spell, value))
     if isinstance(value, os.PathLike):

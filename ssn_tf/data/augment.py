@@ -1,7 +1,8 @@
 """Augmentation: other ways that a camera might have seen a training video."""
 
 import dataclasses
-from collections.abc import Callable, Iterable, Iterator
+import itertools
+from collections.abc import Callable, Iterable, Iterator, Sequence
 
 import cv2
 import numpy as np
@@ -15,6 +16,8 @@ _SMALLEST_CROP = 0.82
 _BRIGHTNESS_RANGE = (0.65, 1.3)
 _SLOW_CAMERA_FPS = 9.0
 _NOISE_LEVELS = 4.0
+_EMPTY_CROPS = (0.1, 0.7)  # Of the picture's side.
+_EMPTY_TRIES = 8
 
 
 def is_mirrored(number: int) -> bool:
@@ -57,6 +60,31 @@ def random_augmentation(
         return dataclasses.replace(sample, picture=picture, flow=flow)
 
     return alter
+
+
+def empty_pictures(
+    frames: Sequence[Sample], grid: Grid, rng: np.random.Generator
+) -> Iterator[Iterator[Sample]]:
+    """Without end: still cameras on parts of a video in which little moves. One in four is dark.
+
+    They see only a part, since a whole frame may show an action that is itself still, like sitting.
+    """
+    motion = np.std([frame.picture for frame in frames], axis=0, dtype=np.float32).mean(axis=-1)
+    side, flow = len(motion), None if frames[0].flow is None else np.full_like(frames[0].flow, 128)
+    while True:
+        height, width = np.ceil(rng.uniform(*_EMPTY_CROPS, 2) * side).astype(int)
+        corners = rng.integers(0, [side - height + 1, side - width + 1], (_EMPTY_TRIES, 2))
+        parts = (np.s_[top : top + height, left : left + width] for top, left in corners)
+        quietest = min(parts, key=lambda part: motion[part].mean())
+        picture = cv2.resize(frames[int(rng.integers(len(frames)))].picture[quietest], (side, side))
+        if rng.random() < 0.25:
+            picture = cv2.convertScaleAbs(picture, alpha=rng.uniform(0, 0.5))
+        alter = random_augmentation(rng, mirrored=False, noisy=rng.random() < 0.5)
+        yield map(alter, _held(picture, flow, grid))
+
+
+def _held(picture: np.ndarray, flow: np.ndarray | None, grid: Grid) -> Iterator[Sample]:
+    return (Sample(picture, at_s, at_s, flow) for at_s in map(grid.seconds, itertools.count(1.0)))
 
 
 def _slow_camera(

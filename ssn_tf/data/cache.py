@@ -3,6 +3,7 @@
 import contextlib
 import dataclasses
 import functools
+import itertools
 from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 from typing import Protocol, cast
@@ -12,16 +13,20 @@ import numpy as np
 from ssn_tf.core.errors import progress
 from ssn_tf.core.io import atomic_write, fingerprint
 from ssn_tf.core.iterators import prefetched
-from ssn_tf.data.augment import augment_video
+from ssn_tf.data.augment import augment_video, empty_pictures
 from ssn_tf.data.dataset import VideoRecord
 from ssn_tf.data.records import Shard
 from ssn_tf.video.features import OPEN_FILES, FeatureFile
-from ssn_tf.video.sampling import Sampling, make_snippets
+from ssn_tf.video.sampling import Sampling, Snippet, make_snippets
 
 Rows = np.ndarray | FeatureFile  # [snippets, D], read from disk only where it is looked at.
 
 _BATCH = 64
 _CHUNK = 1024
+_FRAMES_FOR_EMPTY = 12
+
+EMPTY_VIEW = 2**32 - 1  # Not the video, but still pictures from it in which nothing happens.
+EMPTY_PICTURES, EMPTY_ROWS = 16, 2  # From each video, and of each picture.
 
 
 class FeatureStore(Protocol):
@@ -62,13 +67,13 @@ class FeatureCache:
 
     def fill(self, wanted: Sequence[tuple[VideoRecord, int]]) -> None:
         missing = [pair for pair in wanted if not self._path(*pair).exists()]
-        total = sum(video.source.snippets for video, _ in missing)
+        total = sum(itertools.starmap(_length, missing))
         with progress("Encoding", "snippet", total=total) as bar:
             for video, view in missing:
                 with atomic_write(self._path(video, view)) as draft, draft.open("wb") as file:
                     for rows in self._encoded(video, view):
                         if not file.tell():
-                            shape = video.source.snippets, rows.shape[1]
+                            shape = _length(video, view), rows.shape[1]
                             header = {"descr": "<f2", "fortran_order": False, "shape": shape}
                             np.lib.format.write_array_header_1_0(file, header)
                         file.write(rows.astype("<f2").tobytes())
@@ -87,14 +92,28 @@ class FeatureCache:
         return self.folder / f"{fingerprint(*made_from)}.npy"
 
     def _encoded(self, video: VideoRecord, view: int) -> Iterator[np.ndarray]:
-        sampling, flow = self.sampling, "flow" in self.modalities
-        samples = cast(Shard, video.source).read(flow)
-        if view:
-            rng = np.random.default_rng([self.seed, view, int(fingerprint(video.name), 16)])
-            samples = augment_video(samples, sampling.grid, view, rng, flow)
-        pixels = (snippet.pixels for snippet in make_snippets(samples, sampling, self.modalities))
+        pixels = (snippet.pixels for snippet in self._snippets(video, view))
         with contextlib.closing(prefetched(pixels, _BATCH)) as batches:
             yield from (self.encode(np.stack(batch)) for batch in batches)
+
+    def _snippets(self, video: VideoRecord, view: int) -> Iterator[Snippet]:
+        shard, sampling, flow = cast(Shard, video.source), self.sampling, "flow" in self.modalities
+        rng = np.random.default_rng([self.seed, view, int(fingerprint(video.name), 16)])
+        if view == EMPTY_VIEW:
+            moments = np.linspace(0, shard.snippets - 1, _FRAMES_FOR_EMPTY).astype(int).tolist()
+            stills = empty_pictures(shard.read_at(moments, flow), sampling.grid, rng)
+            for still in itertools.islice(stills, EMPTY_PICTURES):
+                snippets = make_snippets(still, sampling, self.modalities)
+                yield from itertools.islice(snippets, 1, EMPTY_ROWS + 1)  # The first has no noise.
+            return
+        samples = shard.read(flow)
+        if view:
+            samples = augment_video(samples, sampling.grid, view, rng, flow)
+        yield from make_snippets(samples, sampling, self.modalities)
+
+
+def _length(video: VideoRecord, view: int) -> int:
+    return EMPTY_PICTURES * EMPTY_ROWS if view == EMPTY_VIEW else video.source.snippets
 
 
 def statistics(chunks: Iterator[np.ndarray]) -> tuple[np.ndarray, np.ndarray]:

@@ -11,9 +11,9 @@ import numpy as np
 from ssn_tf.core.errors import listing, log, require
 from ssn_tf.core.grid import Gaps, Grid, with_gaps, without_gaps
 from ssn_tf.core.segments import Segments, spans_of
-from ssn_tf.labels.review import short_actions
-from ssn_tf.labels.schema import Action, LabelledVideo, class_names
-from ssn_tf.labels.split import Split, SplitRecord
+from ssn_tf.labels.review import scarce_background, short_actions
+from ssn_tf.labels.schema import Action, LabelledVideo, Span, class_names
+from ssn_tf.labels.split import Split, SplitRecord, deal_folds
 from ssn_tf.runtime.postprocess import Chunk
 from ssn_tf.video.sampling import InputKind
 
@@ -80,9 +80,10 @@ class VideoRecord:
         return min(int(start), count - 1), math.ceil(min(end, count))
 
     @property
-    def labelled_s(self) -> float:
-        gaps_s = self.grid.seconds(np.array(self.source.gaps)).tolist()
-        return self.labels.labelled_s(self.source.duration_s, gaps_s)
+    def gaps_s(self) -> list[Span]:
+        return [
+            (self.grid.seconds(float(a)), self.grid.seconds(float(b))) for a, b in self.source.gaps
+        ]
 
     def chunks(self, features: Iterable[np.ndarray]) -> Iterator[Chunk]:
         """Gives its features, in arrays [N, D], their times. Cuts them at its gaps."""
@@ -104,6 +105,7 @@ class Dataset:
     classes: tuple[str, ...]
     training: list[VideoRecord]
     validation: list[VideoRecord]
+    folds: Sequence[Sequence[str]] = ()  # The training videos' names, if they are cross-validated.
 
     @classmethod
     def join(cls, split: Split, sampling: InputKind, sources: Mapping[str, Stored]) -> "Dataset":
@@ -115,11 +117,39 @@ class Dataset:
         require(classes, NOTHING_TO_LEARN)
         if unlearnt := sorted(set(class_names(validation)) - set(classes)):
             log.warning(f"No training video has {listing(unlearnt)}, so it cannot be learnt.")
-        records = (
-            [VideoRecord.of(video, sources[video.name], grid, classes) for video in videos]
-            for videos in (training, validation)
+        learnt = fitted[: len(training)]
+        timed = [dataclasses.replace(v, duration_s=sources[v.name].duration_s) for v in learnt]
+        if scarce := scarce_background(timed):
+            log.warning(scarce)
+
+        def records(videos: Sequence[LabelledVideo]) -> list[VideoRecord]:
+            return [VideoRecord.of(video, sources[video.name], grid, classes) for video in videos]
+
+        folds = deal_folds(learnt, split.folds) if split.folds > 1 else []
+        return cls(sampling, classes, records(training), records(validation), folds)
+
+    def fold(self, index: int) -> "Dataset":
+        """With that fold for validation, and the others for training."""
+        names = set(self.folds[index])
+        training = [video for video in self.training if video.name not in names]
+        validation = [video for video in self.training if video.name in names]
+        return Dataset(self.sampling, self.classes, training, validation)
+
+    @property
+    def fold_indices(self) -> dict[str, int]:
+        return {name: index for index, names in enumerate(self.folds) for name in names}
+
+    @property
+    def held_out(self) -> list[VideoRecord]:
+        """Those that some model has not learnt from."""
+        return self.training if self.folds else self.validation
+
+    @property
+    def split(self) -> Split:
+        training, validation = (
+            [v.labels for v in each] for each in (self.training, self.validation)
         )
-        return cls(sampling, classes, *records)
+        return Split(training, validation, max(1, len(self.folds)))
 
     @property
     def videos(self) -> list[VideoRecord]:

@@ -1,7 +1,8 @@
 """Training examples for the dense step: a window of features, and candidates inside it.
 
 A window is cut from a tape of videos spliced in random order, each at a slightly different speed.
-So neither an action's position in its video nor the video's edges can be learnt.
+So neither an action's position in its video nor the video's edges can be learnt. Some of the
+tape is empty pictures, so that a set with hardly any background still teaches what is no action.
 """
 
 import bisect
@@ -13,12 +14,14 @@ import numpy as np
 from ssn_tf.core.anchors import POSITIVE_IOU, AnchorGrid
 from ssn_tf.core.segments import Segments, iou, regression_targets
 from ssn_tf.data.augment import is_mirrored
-from ssn_tf.data.cache import FeatureStore, Rows
+from ssn_tf.data.cache import EMPTY_PICTURES, EMPTY_ROWS, EMPTY_VIEW, FeatureStore, Rows
 from ssn_tf.data.dataset import Example, VideoRecord
 
 _SHORTEST_WINDOW = 128
 _CANDIDATES = 128
 _LARGEST_STRETCH = 1.22
+_EMPTY_SHARE = 0.1  # Of the windows.
+_EMPTY_PER_WINDOW = 3
 
 
 @dataclasses.dataclass(frozen=True)
@@ -48,23 +51,27 @@ class WindowSampler:
     def __init__(
         self,
         videos: Sequence[VideoRecord],
+        classes: int,
         store: FeatureStore,
         views: int,
+        has_empty_view: bool,
         anchors: AnchorGrid,
         dropout: float,
         seed: int,
     ) -> None:
         self._videos, self._store, self._views = videos, store, views
-        self._dropout, self._seed = dropout, seed
+        self._classes, self._dropout, self._seed = classes, dropout, seed
+        self._has_empty_view = has_empty_view
         self._length = max(_SHORTEST_WINDOW, anchors.reach)
         self._candidates = anchors.candidates(1, self._length)
         self._ends = np.cumsum([video.known[1] - video.known[0] for video in videos]).tolist()
         first_row = store.load(videos[0])[:1]
         self._feature_size, self._dtype = first_row.shape[1], first_row.dtype
-        self._centres: dict[int, list[tuple[VideoRecord, float]]] = {}  # By class.
+        centres: dict[int, list[tuple[VideoRecord, float]]] = {}
         for video in videos:
             for label, span in zip(video.actions.classes, video.actions.spans, strict=True):
-                self._centres.setdefault(int(label), []).append((video, span.mean()))
+                centres.setdefault(int(label), []).append((video, span.mean()))
+        self._centres = [centres[label] for label in sorted(centres)]  # A fold may lack a class.
 
     def example(self, index: int) -> Example:
         """What `Branch.call` and `dense_losses` take, without the batch axis."""
@@ -81,7 +88,7 @@ class WindowSampler:
         chosen = rng.choice(len(pools), _CANDIDATES, p=weights / weights.sum())
         spans, overlaps = self._candidates[chosen], overlaps[chosen]
 
-        ious = np.zeros((_CANDIDATES, len(self._centres)))
+        ious = np.zeros((_CANDIDATES, self._classes))
         targets = np.zeros((*ious.shape, 2))
         for label in np.unique(actions.classes):
             of_class = actions.classes == label
@@ -99,6 +106,8 @@ class WindowSampler:
 
     def _window(self, rng: np.random.Generator) -> tuple[np.ndarray, np.ndarray, Segments]:
         """Half of the windows hold an action of a random class, and half a random moment."""
+        if self._has_empty_view and rng.random() < _EMPTY_SHARE:
+            return self._empty_window(rng), np.zeros((self._length, 1)), Segments.empty()
         if rng.random() < 0.5:
             centres = self._centres[int(rng.integers(len(self._centres)))]
             video, moment = centres[rng.integers(len(centres))]
@@ -121,6 +130,15 @@ class WindowSampler:
         actions = Segments.concatenate(placed)
         inside = (actions.spans[:, 1] > 0) & (actions.spans[:, 0] < self._length)
         return window, mirrored, actions[inside]
+
+    def _empty_window(self, rng: np.random.Generator) -> np.ndarray:
+        """A few empty pictures, one after another."""
+        pieces = []
+        for length in rng.multinomial(self._length, rng.dirichlet(np.ones(_EMPTY_PER_WINDOW))):
+            rows = self._store.load(self._videos[int(rng.integers(len(self._videos)))], EMPTY_VIEW)
+            first = rng.integers(EMPTY_PICTURES) * EMPTY_ROWS
+            pieces.append(rows[first + rng.integers(EMPTY_ROWS, size=length)])
+        return np.concatenate(pieces)
 
     def _piece(
         self, video: VideoRecord, rng: np.random.Generator, including: float | None = None

@@ -37,7 +37,7 @@ class ShardConfig(LabelOptions):
     skip_missing: SkipMissing = False
     train_subset: Annotated[str, "Data: the labels' subset to train on."] = TRAINING
     validation_subset: Annotated[
-        str, "Data: the subset to validate on. If there is none, a quarter of training is held out."
+        str, "Data: the subset to validate on. If there is none, training is cross-validated."
     ] = VALIDATION
     snippet_rate: Annotated[
         float | None, "Data: snippets a second. By default, chosen from the actions' lengths."
@@ -71,9 +71,12 @@ class ShardConfig(LabelOptions):
         )
         context = Context(self, videos if isinstance(videos, Path) else None)
         labels = read_labels(self.annotations, context)
-        split = split_videos(labels, self.train_subset, self.validation_subset)
+        split = self.split(labels)
         log.info(describe_split(labels, split))
         return labels, split
+
+    def split(self, labels: Sequence[LabelledVideo]) -> Split:
+        return split_videos(labels, self.train_subset, self.validation_subset)
 
     def prepare(
         self, labels: Sequence[LabelledVideo], split: Split, folder: Place, flow: bool, **how: Any

@@ -1,35 +1,51 @@
-"""The one scorer of validation videos, for choosing a fusion and for judging a precision."""
+"""Held-out videos, made ready to score: for choosing a fusion and for judging a precision."""
 
 import dataclasses
 from collections.abc import Callable, Iterable, Sequence
 
-from ssn_tf.core.iterators import Computed
 from ssn_tf.core.segments import Event
 from ssn_tf.data.dataset import VideoRecord
 from ssn_tf.labels.schema import inside
-from ssn_tf.scoring.matching import OPERATING_TIOU, Found, Truth, match
-from ssn_tf.scoring.metrics import DEFAULT_TIOUS, Scores, choose_thresholds, score_matches
+from ssn_tf.labels.split import SplitRecord
+from ssn_tf.scoring.ranking import Ranking, most_kept
+from ssn_tf.scoring.results import Results
+from ssn_tf.scoring.selection import Selection
+from ssn_tf.scoring.thresholds import Curve
 
 FindEvents = Callable[[VideoRecord], Iterable[Event]]
+
+_MOST_DETECTIONS, _FEWEST_OF_A_VIDEO = 200_000, 100  # Held in memory at once.
 
 
 @dataclasses.dataclass(frozen=True)
 class Validation:
     videos: Sequence[VideoRecord]
-    classes: Sequence[str]
 
-    @property
-    def truth(self) -> Truth:
-        return {video.name: video.labels.actions for video in self.videos}
+    def select(self, find: FindEvents, mode: str) -> Selection:
+        """With the best detections that can be judged, and no thresholds yet."""
+        found = {
+            video.name: Ranking(inside(video.labels.labelled, find(video))).best(self._most(video))
+            for video in self.videos
+        }
+        return Selection(
+            [video.labels for video in self.videos],
+            found,
+            mode=mode,
+            durations_s={video.name: video.source.duration_s for video in self.videos},
+            gaps_s={video.name: video.gaps_s for video in self.videos},
+        )
 
-    def found(self, find: FindEvents) -> Found:
-        """The events that can be judged. They are found one video at a time, as they are read."""
-        videos = {video.name: video for video in self.videos}
-        return Computed(videos, lambda video: inside(video.labels.labelled, find(video)))
+    def results(self, chosen: Selection, curve: Curve) -> Results:
+        """As `detect` would write them, with a model that had learnt from none of these videos."""
+        events = {name: list(found) for name, found in chosen.events.items()}
+        split = SplitRecord.of([], [(v.labels, v.source.content_id) for v in self.videos])
+        results = Results(events, chosen.mode, dict(chosen.thresholds), split=split, curve=curve)
+        results.files.update(chosen.files)
+        for video in self.videos:
+            results.add(video.name, video.source.duration_s, video.gaps_s, video.source.content_id)
+            results.add_tail(video.name, Ranking(chosen.found[video.name]), self._most(video))
+        return results
 
-    def score(self, find: FindEvents) -> tuple[dict[str, float], Scores]:
-        """The thresholds with the best F1, and the scores with those."""
-        matches = match(self.truth, self.found(find), [*DEFAULT_TIOUS, OPERATING_TIOU])
-        thresholds = choose_thresholds(matches, self.classes)
-        duration_s = sum(video.labelled_s for video in self.videos)
-        return thresholds, score_matches(matches, DEFAULT_TIOUS, thresholds, duration_s)
+    def _most(self, video: VideoRecord) -> int:
+        share = max(_FEWEST_OF_A_VIDEO, _MOST_DETECTIONS // len(self.videos))
+        return min(share, most_kept(video.source.duration_s))

@@ -65,9 +65,10 @@ def export_bundle(
             model.state_shape,
             run.split,
             {"fp32": Variant(run.thresholds)},
+            run.curves,
         ).sealed()
         differences = check_parity(model, bundle, snippets)
-        add_variants(bundle, run.dataset, precisions, validation_snippets).save_manifest()
+        add_variants(bundle, run, precisions, validation_snippets).save_manifest()
     return differences
 
 
@@ -151,7 +152,7 @@ def make_reference(model: SSN, sampling: InputKind) -> Reference:
             [_snippet(seed, sampling, model.modalities) for seed in range(_CANDIDATES)]
         )
     else:
-        [branch], rng = model.branches, np.random.default_rng(0)
+        branch, rng = model.branches[0], np.random.default_rng(0)
         noise = rng.standard_normal((_CANDIDATES, model.feature_size), np.float32)
         inputs = noise / branch.scale.numpy() + branch.mean.numpy()
     features = model.encode(inputs).numpy()

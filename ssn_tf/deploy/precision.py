@@ -12,7 +12,7 @@ import tempfile
 import types
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
-from typing import cast
+from typing import Any, cast
 
 import numpy as np
 import onnx
@@ -27,17 +27,20 @@ from ssn_tf.core.segments import Event
 from ssn_tf.data.dataset import Dataset, VideoRecord
 from ssn_tf.data.records import Shard
 from ssn_tf.data.validation import Validation
+from ssn_tf.deploy.graphs import temporal_function
+from ssn_tf.run.saved import SavedRun
 from ssn_tf.runtime.backends import BATCH, OnnxRuntimeBackend, onnx_session
 from ssn_tf.runtime.bundle import ENCODERS, PRECISIONS, Bundle, Precision, Variant
-from ssn_tf.runtime.layout import MODES, Mode
-from ssn_tf.runtime.postprocess import find_events, respond
+from ssn_tf.runtime.layout import MODES, HeadLayout, Mode
+from ssn_tf.runtime.postprocess import Chunk, find_events, respond
 from ssn_tf.runtime.reporter import Reporter
 from ssn_tf.runtime.self_check import Reference, encoder_errors
-from ssn_tf.scoring.metrics import score_starts
-from ssn_tf.scoring.results import WHOLE_CURVE_SCORE
+from ssn_tf.scoring.metrics import Precisions, score_starts
+from ssn_tf.scoring.ranking import WHOLE_CURVE_SCORE
 from ssn_tf.video.sampling import Sampling, make_snippets
 
 _LARGEST_LOSS = {"fp16": 0.01, "int8": 0.02}  # Of average mAP, in either mode.
+_LARGEST_NOISE = 0.05
 _CALIBRATION_SNIPPETS = 128
 _START_THRESHOLDS = (0.99, 0.97, 0.94, 0.9, 0.8, 0.65)  # Of equally good ones, the first.
 
@@ -62,29 +65,64 @@ _AS_TENSORRT_REQUIRES = {
 
 
 def add_variants(
-    bundle: Bundle, dataset: Dataset | None, precisions: Sequence[Precision], most_snippets: int
+    bundle: Bundle, run: SavedRun, precisions: Sequence[Precision], most_snippets: int
 ) -> Bundle:
-    """Scores fp32 and each of `precisions` on the validation videos, through onnxruntime."""
-    lower = [name for name in PRECISIONS if name in precisions and name != "fp32"]
+    """Scores fp32 and each of `precisions` on held-out videos, with the encoder on onnxruntime.
+
+    They share their thresholds: choosing again on the same videos would only follow their noise.
+    """
+    lower, dataset = (
+        [name for name in PRECISIONS if name in precisions and name != "fp32"],
+        run.dataset,
+    )
     reason = _why_unscorable(dataset) if dataset else "a model for features has no encoder"
     if reason or not dataset:
         return dataclasses.replace(bundle, not_offered=dict.fromkeys(lower, reason))
-    validation = Validation(_within(dataset.validation, most_snippets), dataset.classes)
-    if not (is_whole := (count := len(validation.videos)) == len(dataset.validation)):
-        log.info(f"Scoring on {count} validation videos, with the thresholds from training.")
-    exact = _scored(bundle, "fp32", validation, calibrates=False)
+    validation = Validation(_within(dataset.held_out, most_snippets))
+    if len(validation.videos) < len(dataset.held_out):
+        log.info(f"Scoring on {len(validation.videos)} of the held-out videos.")
+    score = functools.partial(_scored, validation=validation, heads=_unseen_heads(run, dataset))
+    exact, exact_maps = score(bundle, "fp32")
     bundle = dataclasses.replace(bundle, variants={"fp32": exact})
     if lower:
         _write_graphs(bundle, _calibration_snippets(bundle, dataset.training), lower)
     trial = dataclasses.replace(bundle, variants=dict.fromkeys(PRECISIONS, exact)).sealed()
     for precision in lower:
-        variant = _scored(trial, precision, validation, calibrates=is_whole)
-        if unfit := _why_unfit(precision, variant, exact):
+        variant, maps = score(trial, precision)
+        if unfit := _why_unfit(precision, variant.tolerance, maps, exact_maps):
             (bundle.path / ENCODERS[precision]).unlink()
             bundle.not_offered[precision] = unfit
         else:
             bundle.variants[precision] = variant
     return bundle.sealed()
+
+
+@dataclasses.dataclass(frozen=True)
+class _Heads:
+    """All of a network that comes after its encoder."""
+
+    graph: Any
+    layout: HeadLayout
+
+    def respond(self, features: Iterable[Chunk]) -> list[Chunk]:
+        def step(rows: np.ndarray, state: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+            outputs = self.graph(rows, state)
+            return outputs["responses"].numpy(), outputs["next_state"].numpy()
+
+        return list(respond(features, step, self.graph.input_signature[1].shape[1:]))
+
+
+def _unseen_heads(run: SavedRun, dataset: Dataset) -> dict[str, _Heads]:
+    """For each held-out video, those that did not learn from it."""
+    layout, index = run.layout, dataset.fold_indices
+    heads = [
+        _Heads(
+            temporal_function(model.pruned()),
+            model.layout(layout.classes, layout.grid, layout.anchors, layout.candidates),
+        )
+        for model in run.folds or [run.model]
+    ]
+    return {video.name: heads[index.get(video.name, 0)] for video in dataset.held_out}
 
 
 def _within(videos: Sequence[VideoRecord], most_snippets: int) -> list[VideoRecord]:
@@ -96,8 +134,8 @@ def _within(videos: Sequence[VideoRecord], most_snippets: int) -> list[VideoReco
 
 
 def _why_unscorable(dataset: Dataset) -> str:
-    if not any(video.labels.actions for video in dataset.validation):
-        return "no validation video has an action to score it on"
+    if not any(video.labels.actions for video in dataset.held_out):
+        return "no held-out video has an action to score it on"
     for path in (cast(Shard, video.source).path for video in dataset.videos):
         with contextlib.suppress(InputError, OSError):
             if path.is_file():
@@ -123,11 +161,19 @@ def _calibration_snippets(bundle: Bundle, videos: Sequence[VideoRecord]) -> list
     return snippets
 
 
-def _why_unfit(precision: Precision, variant: Variant, exact: Variant) -> str | None:
-    for mode, before in exact.average_map.items():
-        if not (after := variant.average_map[mode]) >= before - _LARGEST_LOSS[precision]:
-            return f"its average mAP is {after:.1%} against {before:.1%}, in {mode} mode"
-    if not variant.tolerance <= _LOOSEST_TOLERANCE:
+def _why_unfit(
+    precision: Precision,
+    tolerance: float,
+    maps: Mapping[Mode, Precisions],
+    exact: Mapping[Mode, Precisions],
+) -> str | None:
+    """A small loss counts only if it is beyond the videos' noise. A large one always does."""
+    for mode, before in exact.items():
+        after, interval = maps[mode].average, maps[mode].gain_over(before)
+        is_noise = interval and interval[1] >= 0
+        if before.average - after > (_LARGEST_NOISE if is_noise else _LARGEST_LOSS[precision]):
+            return f"its average mAP is {after:.1%} against {before.average:.1%}, in {mode} mode"
+    if not tolerance <= _LOOSEST_TOLERANCE:
         return "it differs from Keras by too much for a self-check to tell a broken engine"
     return None
 
@@ -147,41 +193,41 @@ def _write_graphs(
 
 
 def _scored(
-    bundle: Bundle, precision: Precision, validation: Validation, calibrates: bool
-) -> Variant:
-    layout = bundle.layout
-    variant = bundle.variant(precision)
-    videos = validation.videos
-    responses = {}
-    tolerance, thresholds, maps = variant.tolerance, {**variant.thresholds}, {}
+    bundle: Bundle, precision: Precision, validation: Validation, heads: Mapping[str, _Heads]
+) -> tuple[Variant, dict[Mode, Precisions]]:
+    variant, responses = bundle.variant(precision), {}
     with contextlib.closing(OnnxRuntimeBackend(bundle, precision)) as backend:
-        for video in progress(f"Scoring {precision}", "video", videos):
+        for video in progress(f"Scoring {precision}", "video", validation.videos):
             batches = prefetched(video.source.inputs(bundle.sampling, bundle.modalities), BATCH)
             features = video.chunks(backend.encode(np.stack(batch)) for batch in batches)
-            responses[video.name] = list(respond(features, backend.respond, bundle.state_shape))
+            responses[video.name] = heads[video.name].respond(features)
         if precision != "fp32":
             error = np.max(list(encoder_errors(backend, bundle, Reference.load(bundle)).values()))
-            allowed = _DEVICE_ALLOWANCE[precision] * error
-            tolerance = float(np.maximum(_LEAST_TOLERANCE[precision], allowed))
+            allowed = np.maximum(_LEAST_TOLERANCE[precision], _DEVICE_ALLOWANCE[precision] * error)
+            variant = dataclasses.replace(variant, tolerance=float(allowed))
 
     def events(mode: Mode, video: VideoRecord) -> Iterator[Event]:
-        return find_events(responses[video.name], layout, mode, WHOLE_CURVE_SCORE)
+        return find_events(responses[video.name], heads[video.name].layout, mode, WHOLE_CURVE_SCORE)
 
     def warnings(threshold: float, video: VideoRecord) -> Iterator[Event]:
+        settings = heads[video.name].layout, variant.thresholds["stream"], threshold
         for origin_s, chunks in itertools.groupby(responses[video.name], lambda c: c.origin_s):
-            reporter = Reporter(video.name, origin_s, layout, thresholds["stream"], threshold)
+            reporter = Reporter(video.name, origin_s, *settings)
             reports = (report for chunk in chunks for report in reporter.push(*chunk[:2]))
             yield from (report for report in reports if report.state == "started")
 
     def start_f1(threshold: float) -> float:
-        found = validation.found(functools.partial(warnings, threshold))
-        return score_starts(validation.truth, found).f1
+        chosen = validation.select(functools.partial(warnings, threshold), "stream")
+        return score_starts(chosen.truth, chosen.found, chosen.bootstrap).f1
 
-    for mode in MODES:
-        chosen, scores = validation.score(functools.partial(events, mode))
-        thresholds[mode] = chosen if calibrates else thresholds[mode]
-        maps[mode] = scores.average_map or 0
-    return Variant(thresholds, max(_START_THRESHOLDS, key=start_f1), tolerance, maps)
+    if precision == "fp32":
+        variant = dataclasses.replace(variant, start_threshold=max(_START_THRESHOLDS, key=start_f1))
+    maps = {
+        mode: validation.select(functools.partial(events, mode), mode).mean_ap() for mode in MODES
+    }
+    averages = {mode: each.average for mode, each in maps.items()}
+    intervals = {mode: each.interval for mode, each in maps.items()}
+    return dataclasses.replace(variant, average_map=averages, intervals=intervals), maps
 
 
 @dataclasses.dataclass

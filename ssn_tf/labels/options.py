@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import Annotated, Literal
 
 from ssn_tf.core.errors import require
+from ssn_tf.labels.groups import GROUP, NO_GROUPS
 from ssn_tf.video.decode import measure_duration_s, stated_fps
 from ssn_tf.video.discovery import find_videos, match_names, video_id
 
@@ -23,6 +24,11 @@ class LabelOptions:
     start_column: Annotated[str | None, "Labels: the same, for the start."] = None
     end_column: Annotated[str | None, "Labels: the same, for the end."] = None
     label_column: Annotated[str | None, "Labels: the same, for the class."] = None
+    group_column: Annotated[
+        str | None,
+        "Labels: the same, for the group, or `none`. By default, a column such as `person` or "
+        "`room` that is constant within each video.",
+    ] = None
     time_unit: Annotated[
         Literal["s", "ms", "frames"] | None, "Labels: what the times count, if no title says."
     ] = None
@@ -52,7 +58,8 @@ class LabelOptions:
             )
 
     def column(self, role: str) -> str | None:
-        return getattr(self, f"{role}_column", None)
+        hint = getattr(self, f"{role}_column", None)
+        return None if role == GROUP and hint and hint.casefold() == NO_GROUPS else hint
 
 
 @dataclasses.dataclass(frozen=True)

@@ -13,6 +13,7 @@ from ssn_tf.video.discovery import match_names
 
 _FEWEST_SNIPPETS = 2
 _FEWEST_ACTIONS = 5
+_LEAST_BACKGROUND = 0.2  # Of the labelled time.
 _BYTES_COMPARED = 1_000_000
 
 
@@ -69,6 +70,8 @@ def oddities(
             yield f"{len(places)} labels {what}: {listing(places, 3)}."
     if rate_hz and (too_short := short_actions(videos, rate_hz)):
         yield too_short
+    if scarce := scarce_background(training):
+        yield scarce
 
     counts = collections.Counter(action.label for video in training for action in video.actions)
     if rare := [
@@ -86,6 +89,27 @@ def short_actions(videos: Iterable[LabelledVideo], rate_hz: float) -> str | None
     ]
     what = f"are too short for {rate_hz:g} snippets a second (see --snippet_rate)"
     return f"{len(places)} labels {what}: {listing(places, 3)}." if places else None
+
+
+def scarce_background(videos: Sequence[LabelledVideo]) -> str | None:
+    """A warning, if every video's length is known and actions fill nearly all of them."""
+    if not all(video.duration_s for video in videos):
+        return None
+    labelled_s = background_s = 0.0
+    for video in videos:
+        spans_s, covered_to_s = [], 0.0  # Where actions are, without their overlaps.
+        for action in sorted(video.actions, key=lambda action: action.start_s):
+            spans_s.append((max(action.start_s, covered_to_s), action.end_s))
+            covered_to_s = max(covered_to_s, action.end_s)
+        labelled_s += video.labelled_s(video.duration_s or 0)
+        background_s += video.labelled_s(video.duration_s or 0, spans_s)
+    if background_s >= _LEAST_BACKGROUND * labelled_s:
+        return None
+    return (
+        f"Background is scarce: only {background_s:.0f} s of the training videos "
+        f"({background_s / labelled_s:.0%}) have no action. If a camera will see quiet times too, "
+        "expect more false events than the figures show, and add videos in which nothing happens."
+    )
 
 
 def copies_across_subsets(

@@ -3,11 +3,12 @@
 import collections
 import dataclasses
 import math
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 
 from ssn_tf.core.errors import InputError, listing, log, require
 from ssn_tf.core.io import Named
 from ssn_tf.core.segments import Event
+from ssn_tf.labels.groups import GROUP, NO_GROUPS, Traits, infer_groups
 from ssn_tf.video.discovery import video_id
 
 Span = tuple[float, float]
@@ -42,6 +43,7 @@ class LabelledVideo:
     fps: float | None = None
     ambiguous: tuple[tuple[float, float], ...] = ()  # Where THUMOS14 forgives a false detection.
     labelled: Span | None = None  # If only this part was looked at. The rest is unknown.
+    grouped_by: str | None = None  # The column of the labels' groups, if they have any.
 
     @property
     def key(self) -> Named:
@@ -119,11 +121,14 @@ class Entry:
     is_exact: bool = False  # Its times were read as seconds, so no arithmetic's noise is in them.
     subset: str = ""
     group: str = ""
+    traits: Traits = dataclasses.field(default_factory=dict)  # One of them may be the group.
     duration_s: float | None = None
     fps: float | None = None
 
 
-def labelled_videos(entries: Sequence[Entry], point_length_s: float | None) -> list[LabelledVideo]:
+def labelled_videos(
+    entries: Sequence[Entry], point_length_s: float | None, group_column: str | None
+) -> list[LabelledVideo]:
     """The one way from any format to videos and classes."""
     spellings = _common_spellings(entry.label for entry in entries)
     if points := collections.Counter(entry.label for entry in entries if entry.is_point):
@@ -136,6 +141,7 @@ def labelled_videos(entries: Sequence[Entry], point_length_s: float | None) -> l
     by_video = collections.defaultdict(list)
     for entry in entries:
         by_video[video_id(entry.video)].append(entry)
+    grouped_by, groups = _groups(by_video, group_column)
     return [
         LabelledVideo(
             name,
@@ -146,14 +152,28 @@ def labelled_videos(entries: Sequence[Entry], point_length_s: float | None) -> l
                 and (point_length_s or not entry.is_point)
             ),
             _stated(rows, "subset"),
-            _stated(rows, "group"),
+            groups.get(name),
             next((entry.duration_s for entry in rows if entry.duration_s), None),
             next((entry.fps for entry in rows if entry.fps), None),
             tuple((entry.start_s, entry.end_s) for entry in rows if entry.is_ambiguous),
             _span([entry for entry in rows if entry.label.casefold() in _SPAN_LABELS]),
+            grouped_by,
         )
         for name, rows in by_video.items()
     ]
+
+
+def _groups(
+    by_video: Mapping[str, Sequence[Entry]], column: str | None
+) -> tuple[str | None, Mapping[str, str | None]]:
+    """The title of the column that holds the groups, and each video's."""
+    if column and column.casefold() == NO_GROUPS:
+        return None, {}
+    stated = {name: _stated(rows, "group") for name, rows in by_video.items()}
+    if any(stated.values()):
+        return column if column and not column.isdecimal() else GROUP, stated
+    require(not column, f"The labels have no values under --group_column={column}.")
+    return infer_groups({name: [row.traits for row in rows] for name, rows in by_video.items()})
 
 
 def _action(entry: Entry, label: str, point_length_s: float | None) -> Action:

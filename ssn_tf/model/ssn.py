@@ -1,5 +1,6 @@
-"""The whole network: a branch for each modality, fused late."""
+"""The whole network: a branch for each modality, or one from each fold, fused late."""
 
+import collections
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
@@ -135,7 +136,17 @@ class SSN(keras.Model):
         rows, widths = zip(*(branch.state_shape for branch in self.branches), strict=True)
         return rows[0], max(1, sum(widths))
 
-    def fused(self, fusion: Sequence[float]) -> "SSN":
+    @property
+    def modality_weights(self) -> dict[str, float]:
+        weights = collections.defaultdict[str, float](float)
+        for branch, weight in zip(self.branches, self.fusion, strict=True):
+            weights[branch.modality] += weight
+        return dict(weights)
+
+    def fused(self, weights: Mapping[str, float]) -> "SSN":
+        """With these weights by modality. The branches of one modality share its weight."""
+        counts = collections.Counter(branch.modality for branch in self.branches)
+        fusion = [weights[branch.modality] / counts[branch.modality] for branch in self.branches]
         return SSN(self.encoders, self.branches, fusion, self.actionness)
 
     def pruned(self) -> "SSN":

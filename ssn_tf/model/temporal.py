@@ -56,14 +56,15 @@ class CausalTCN(TemporalModel):
             convolution.build((None, None, 3 * self.channels))
 
     def call(self, features: Tensor, offset: Tensor = 0.0) -> Tensor:
-        state = ops.zeros((ops.shape(features)[0], *self.state_shape), self.compute_dtype)
-        return self._convolve(self.projection(features) + offset, state)[0]
+        x = self.projection(features) + offset
+        for dilation, convolution in zip(self.dilations, self.convolutions, strict=True):
+            # The gradient of a slice, as in `step`, would take a tenth of a training step.
+            delayed = (_delayed(x, snippets) for snippets in (2 * dilation, dilation))
+            x = x + convolution(ops.concatenate([*delayed, x], axis=-1))
+        return x
 
     def step(self, features: Tensor, state: Tensor) -> tuple[Tensor, Tensor]:
-        return self._convolve(self.projection(features), state)
-
-    def _convolve(self, x: Tensor, state: Tensor) -> tuple[Tensor, Tensor]:
-        used, next_state = 0, []
+        x, used, next_state = self.projection(features), 0, []
         for dilation, convolution in zip(self.dilations, self.convolutions, strict=True):
             rows = ops.concatenate([state[:, used : used + 2 * dilation], x], axis=1)
             used += 2 * dilation
@@ -71,3 +72,8 @@ class CausalTCN(TemporalModel):
             taps = [rows[:, : -2 * dilation], rows[:, dilation:-dilation], x]
             x = x + convolution(ops.concatenate(taps, axis=-1))
         return x, ops.concatenate(next_state, axis=1)
+
+
+def _delayed(x: Tensor, snippets: int) -> Tensor:
+    """[batch, time, C], later by so many snippets, with zeros before."""
+    return ops.split(ops.pad(x, [(0, 0), (snippets, 0), (0, 0)]), [ops.shape(x)[1]], axis=1)[0]

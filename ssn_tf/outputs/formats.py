@@ -53,15 +53,19 @@ def _csv(found: dict[str, list[Event]], results: Results) -> str:
     text = io.StringIO("\ufeff")  # Or Excel takes it for a Windows code page.
     text.seek(0, io.SEEK_END)
     writer = csv.writer(text, lineterminator="\n")
-    writer.writerow(["video", "start", "end", "label", "score"])
+    split = results.split
+    titles = [split.grouped_by] if split and split.grouped_by else []
+    groups = split.groups if split else {}
+    writer.writerow(["video", "start", "end", "label", "score", *map(_as_text, titles)])
     for name, events in found.items():
         # With its ending, a name such as 0001 is not turned into a number.
         video = _as_text(name + (results.files[name].suffix if name in results.files else ""))
+        group = [_as_text(groups.get(results.content_ids.get(name, ""), "")) for _ in titles]
         for event in sorted(events, key=lambda event: event.start_s):
             span_s = round(event.start_s, 3), round(event.end_s, 3)
-            writer.writerow([video, *span_s, _as_text(event.label), round(event.score, 4)])
+            writer.writerow([video, *span_s, _as_text(event.label), round(event.score, 4), *group])
         if not events:
-            writer.writerow([video, "", "", "", ""])
+            writer.writerow([video, "", "", "", "", *group])
     return text.getvalue()
 
 

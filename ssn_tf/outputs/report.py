@@ -18,14 +18,18 @@ import numpy as np
 from ssn_tf.core.errors import InputError, log, progress
 from ssn_tf.core.grid import Grid
 from ssn_tf.core.io import begins_with, write_text
+from ssn_tf.core.segments import Event
 from ssn_tf.labels.schema import LabelledVideo
 from ssn_tf.outputs.render import colours
-from ssn_tf.scoring.evaluation import Selection
 from ssn_tf.scoring.matching import KINDS, OPERATING_TIOU, Matches, Outcome, match, outcomes
 from ssn_tf.scoring.metrics import Scores
-from ssn_tf.scoring.summary import scores_json
-from ssn_tf.video.decode import measure_duration_s, upright_frames
+from ssn_tf.scoring.ranking import tail_of
+from ssn_tf.scoring.selection import Selection
+from ssn_tf.scoring.summary import describe_basis, scores_json
+from ssn_tf.video.decode import measure_duration_s, plays_in_browsers, upright_frames
 from ssn_tf.video.encode import video_writer
+
+USUAL_MINUTES = 60.0  # Of video that a page holds.
 
 _MOST_WEAK_EVENTS, _MOST_EVENTS = 200, 2000  # In one video's timeline.
 _WORST_OF_A_KIND = 8
@@ -36,12 +40,14 @@ _SIDE, _FPS = 320, 15
 _MOST_BYTES = 100_000_000
 
 
-def write_report(path: Path, chosen: Selection, scores: Scores | None, minutes: float) -> None:
-    """Without `scores` there are no labels to judge by. `minutes` of video go into the page."""
-    passing = {
-        name: [event for event in events if event.score >= chosen.thresholds.get(event.label, 0)]
-        for name, events in chosen.found.items()
-    }
+def write_report(
+    path: Path, chosen: Selection, scores: Scores | None, minutes: float | None
+) -> None:
+    """Without `scores` there are no labels to judge by. `minutes` of video go into the page.
+
+    With None for those, it holds only videos that a browser could not play from their files.
+    """
+    passing = chosen.events
     judged = {
         video.name: list(outcomes(video.actions, passing.get(video.name, ())))
         for video in (chosen.videos if scores else ())
@@ -50,8 +56,11 @@ def write_report(path: Path, chosen: Selection, scores: Scores | None, minutes: 
     interest = interest or {name: len(events) for name, events in passing.items()}
     files = {name: file for name, file in chosen.files.items() if file.is_file()}
     order = sorted(files, key=lambda name: -interest.get(name, 0))
-    previews = make_previews({name: files[name] for name in order}, 60 * minutes)
-    if linked := len(files) - len(previews):
+    if minutes is None:
+        order = [name for name in order if not plays_in_browsers(files[name])]
+    most_s = 60 * (USUAL_MINUTES if minutes is None else minutes)
+    previews = make_previews({name: files[name] for name in order}, most_s)
+    if minutes is not None and (linked := len(files) - len(previews)):
         log.info(
             f"{linked} videos are linked to, not held in the page. --report_minutes holds more."
         )
@@ -103,24 +112,30 @@ def _page(data: Json, previews: Sequence[str | None]) -> str:
 
 
 def _video(video: LabelledVideo, chosen: Selection, judged: Sequence[Outcome]) -> Json:
-    events = chosen.found.get(video.name, ())
-    strong = sum(event.score >= chosen.thresholds.get(event.label, 0) for event in events)
-    shown = heapq.nlargest(
-        min(strong + _MOST_WEAK_EVENTS, _MOST_EVENTS),
-        events,
-        key=lambda event: (event.score >= chosen.thresholds.get(event.label, 0), event.score),
-    )
+    events = chosen.events.get(video.name, ())
+    weak = tail_of(chosen.found.get(video.name, ()), events)
+    shown = [(event, True) for event in _best(events, _MOST_EVENTS)]
+    shown += [
+        (each, False) for each in _best(weak, min(_MOST_WEAK_EVENTS, _MOST_EVENTS - len(shown)))
+    ]
     kinds = {outcome.event or outcome.action: outcome.kind for outcome in judged}
-    ends_s = [action.end_s for action in video.actions] + [event.end_s for event in events]
+    ends_s = [action.end_s for action in video.actions] + [event.end_s for event, _ in shown]
     return {
         "name": video.name,
         "duration": chosen.durations_s.get(video.name) or max(ends_s, default=0) or 1,
         "labelled": video.labelled,
-        "hidden": len(events) - len(shown),
+        "hidden": len(events) + len(weak) - len(shown),
         "mistakes": sum(outcome.kind != "correct" for outcome in judged),
         "actions": [[*_span(action), kinds.get(action)] for action in video.actions],
-        "events": [[*_span(event), kinds.get(event), round(event.score, 6)] for event in shown],
+        "events": [
+            [*_span(event), kinds.get(event), round(event.score, 6), passes]
+            for event, passes in shown
+        ],
     }
+
+
+def _best(events: Sequence[Event], count: int) -> list[Event]:
+    return heapq.nlargest(count, events, key=lambda event: event.score)
 
 
 def _span(timed: Any) -> tuple[str, float, float]:
@@ -150,6 +165,7 @@ def _accuracy(chosen: Selection, scores: Scores, judged: Mapping[str, Sequence[O
             for name, of_class in figures["classes"].items()
         ],
         "caveat": chosen.caveat,
+        "basis": describe_basis(scores.counts),
         "delays": [column.tolist() for column in delays],
         "borders": borders_s.tolist(),
         "kinds": [

@@ -19,13 +19,15 @@ MANIFEST = "run.json"
 MODEL = "model.keras"
 SNIPPETS = "snippets.npy"
 FOOTAGE = "footage.json"
-ALL = (MANIFEST, MODEL, SNIPPETS, FOOTAGE)
+FOLDS = "folds.keras"  # Only if its videos were cross-validated.
+ALL = (MANIFEST, MODEL, SNIPPETS, FOOTAGE, FOLDS)
 
 # What training keeps beside them, and `export` does not need.
 FLAGS, SETTINGS = "train.flags", "settings.json"
 VALIDATION, PROPOSALS = "validation.json", "tag_proposals.json"
+REPORT, HELD_OUT = "report.html", "held_out.json"
 FEATURES, CHECKPOINTS, LOGS = "features", "checkpoints", "logs"
-WORK = (FLAGS, SETTINGS, VALIDATION, PROPOSALS, FEATURES, CHECKPOINTS, LOGS)
+WORK = (FLAGS, SETTINGS, VALIDATION, PROPOSALS, REPORT, HELD_OUT, FEATURES, CHECKPOINTS, LOGS)
 SHARDS = "shards"  # Unless they are shared.
 LOCK = ".lock"  # There only while a training is.
 # Each of these says that other files are whole, so it is sent after them.
@@ -159,11 +161,19 @@ class RunFolder:
                 "go on, or give another --run, or add --overwrite to redo the steps it affects."
             )
 
-    def _changes(self, flags: Mapping[str, str], videos: Mapping[str, str] | None) -> list[str]:
+    @property
+    def unfinished(self) -> dict[str, dict[str, str]] | None:
+        """The `flags` and `videos` behind its checkpoints, if it has any."""
         has_checkpoint = any((self.path / CHECKPOINTS).glob("*/checkpoint"))
         if not (has_checkpoint and (self.path / SETTINGS).is_file()):
-            return []
+            return None
         before = json.loads((self.path / SETTINGS).read_bytes())
+        before["flags"].setdefault("folds", "1")  # Format 1 always held out one part.
+        return before
+
+    def _changes(self, flags: Mapping[str, str], videos: Mapping[str, str] | None) -> list[str]:
+        if not (before := self.unfinished):
+            return []
         changes = [
             f"--{name} was {before['flags'][name]}, and is now {value}"
             for name, value in flags.items()
@@ -189,8 +199,8 @@ class RunFolder:
         for folder in leftovers + [self.path / CHECKPOINTS, self.path / LOGS] * finished.exists():
             if folder.exists():
                 shutil.rmtree(folder)
-        for file in (finished, self.path / VALIDATION, self.path / PROPOSALS):
-            file.unlink(missing_ok=True)
+        for name in (MANIFEST, VALIDATION, PROPOSALS, REPORT, HELD_OUT, FOLDS):
+            (self.path / name).unlink(missing_ok=True)
         write_text(self.path / FLAGS, _FLAGS_HEADING + flag_file)
         write_json(self.path / SETTINGS, {"flags": flags or {}, "videos": videos or {}})
         self.publish()

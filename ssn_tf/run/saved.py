@@ -4,6 +4,7 @@ import contextlib
 import dataclasses
 import json
 import os
+from collections.abc import Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypeVar, cast
 
@@ -16,9 +17,10 @@ from ssn_tf.data.dataset import Dataset, VideoRecord
 from ssn_tf.data.records import Shard
 from ssn_tf.labels.schema import Action, LabelledVideo
 from ssn_tf.labels.split import SplitRecord
-from ssn_tf.run.folder import FOOTAGE, MANIFEST, MODEL, SNIPPETS, VALIDATION, RunFolder
-from ssn_tf.runtime.bundle import sampling_from_json
+from ssn_tf.run.folder import FOLDS, FOOTAGE, MANIFEST, MODEL, SNIPPETS, VALIDATION, RunFolder
+from ssn_tf.runtime.bundle import curves_from_json, sampling_from_json
 from ssn_tf.runtime.layout import HeadLayout, Mode
+from ssn_tf.scoring.thresholds import Curve
 from ssn_tf.video.sampling import InputKind
 
 if TYPE_CHECKING:
@@ -43,6 +45,8 @@ class SavedRun:
     snippets: np.ndarray  # Real ones, or their features, in order, for `export` to check with.
     dataset: Dataset | None  # For calibrating and scoring the encoder's precisions, if it has one.
     split: SplitRecord | None  # None for a run of format 1 on features.
+    curves: dict[Mode, Curve]
+    folds: Sequence["SSN"]  # For each of the data set's folds, the branches that have not seen it.
 
     def __repr__(self) -> str:
         return f"<Run {self.path}: {listing(self.layout.classes)}>"
@@ -51,20 +55,26 @@ class SavedRun:
         """Writes the manifest last: it marks the run as finished."""
         with atomic_write(folder.path / MODEL) as draft:
             self.model.save(draft)
+        if self.folds:
+            with atomic_write(folder.path / FOLDS) as draft:
+                branches = [branch for fold in self.folds for branch in fold.branches]
+                type(self.model)([], branches).save(draft)
         with atomic_write(folder.path / SNIPPETS) as draft:
             np.save(draft, self.snippets)
         subsets = {
             subset: {video.name: self._entry(video) for video in getattr(self.dataset, subset, ())}
             for subset in ("training", "validation")
         }
-        write_json(folder.path / FOOTAGE, subsets)
+        write_json(folder.path / FOOTAGE, subsets | {"folds": getattr(self.dataset, "folds", ())})
+        parts = (*_PARTS, FOLDS) if self.folds else _PARTS
         write_json(folder.path / VALIDATION, self.validation)
         content = {
             "thresholds": self.thresholds,
             "sampling": vars(self.sampling),
             **self.layout.to_json(),
             "split": self.split and vars(self.split),
-            "checksums": {name: sha256(folder.path / name) for name in _PARTS},
+            "curves": {mode: vars(curve) for mode, curve in self.curves.items()},
+            "checksums": {name: sha256(folder.path / name) for name in parts},
         }
         write_manifest(folder.path / MANIFEST, "run", FORMAT_VERSION, content)
         folder.close()
@@ -77,30 +87,52 @@ class SavedRun:
             sampling = sampling_from_json(manifest["sampling"])
             layout = HeadLayout.from_json(manifest, sampling.grid)
             thresholds = manifest["thresholds"]
-            checksums = {name: manifest["checksums"][name] for name in _PARTS}
+            parts = (*_PARTS, FOLDS) if FOLDS in manifest["checksums"] else _PARTS
+            checksums = {name: manifest["checksums"][name] for name in parts}
+            curves = curves_from_json(manifest)
             split = SplitRecord.from_json(manifest.get("split"))
         with contextlib.ExitStack() as copies:
             files = {}
-            for name in _PARTS:
+            for name in parts:
                 if (folder / name).is_file():
                     files[name] = copies.enter_context(local_copy(folder / name))
                 require(
                     name in files and sha256(files[name]) == checksums[name],
                     f"{folder / name} is missing or damaged. Copy it again, or train again.",
                 )
-            model, snippets = _load_model(files[MODEL], folder), np.load(files[SNIPPETS])
+            model, snippets = _load_model(files[MODEL], folder / MODEL), np.load(files[SNIPPETS])
+            branches = _load_model(files[FOLDS], folder / FOLDS).branches if FOLDS in files else []
             subsets = json.loads(files[FOOTAGE].read_bytes())
+        names, weights = subsets.pop("folds", ()), model.modality_weights
+        folds = [
+            type(model)([], branches[first : first + len(weights)]).fused(weights)
+            for first in range(0, len(branches), len(weights))
+        ]
         records = {
             subset: [_record(name, entry, folder, layout) for name, entry in videos.items()]
             for subset, videos in subsets.items()
         }
-        dataset = Dataset(sampling, layout.classes, **records) if records["training"] else None
+        dataset = (
+            Dataset(sampling, layout.classes, **records, folds=names)
+            if records["training"]
+            else None
+        )
         split = split or (dataset.split_record if dataset else None)
         validation = {}
         with contextlib.suppress(OSError, ValueError):  # `export` does not need it.
             validation = json.loads((folder / VALIDATION).read_bytes())
         return cls(
-            folder, model, sampling, layout, thresholds, validation, snippets, dataset, split
+            folder,
+            model,
+            sampling,
+            layout,
+            thresholds,
+            validation,
+            snippets,
+            dataset,
+            split,
+            curves,
+            folds,
         )
 
     def _entry(self, video: VideoRecord) -> dict[str, Any]:
@@ -111,7 +143,11 @@ class SavedRun:
             for at in (shard.path, self.path)
         )
         actions = [(action.label, action.start_s, action.end_s) for action in video.labels.actions]
-        labels = {"actions": actions, "labelled": video.labels.labelled}
+        labels = {
+            "actions": actions,
+            "labelled": video.labels.labelled,
+            "group": video.labels.group,
+        }
         return {"path": path.removeprefix(f"{run}/"), **shard.to_json(), **labels}
 
 
@@ -120,11 +156,11 @@ def _record(name: str, entry: dict[str, Any], run: Place, layout: HeadLayout) ->
     is_inside = isinstance(path, Path) and not path.is_absolute()
     shard = Shard.from_json(run / entry["path"] if is_inside else path, entry)
     actions = tuple(Action(*fields) for fields in entry["actions"])
-    labels = LabelledVideo(name, actions, labelled=entry["labelled"])
+    labels = LabelledVideo(name, actions, group=entry.get("group"), labelled=entry["labelled"])
     return VideoRecord.of(labels, shard, layout.grid, layout.classes)
 
 
-def _load_model(file: Path, run: Place) -> "SSN":
+def _load_model(file: Path, stored_at: Place) -> "SSN":
     import_tensorflow()
     import keras
 
@@ -135,6 +171,6 @@ def _load_model(file: Path, run: Place) -> "SSN":
         return keras.saving.load_model(file)
     except (ValueError, TypeError, AttributeError) as error:
         raise InputError(
-            f"{run / MODEL} is whole, but Keras {keras.__version__} cannot load it "
+            f"{stored_at} is whole, but Keras {keras.__version__} cannot load it "
             f"({error!r:.300}). Install the versions in constraints.txt."
         ) from error

@@ -11,6 +11,8 @@ from ssn_tf.core.errors import InputError, listing
 from ssn_tf.core.io import reading_manifest, sha256, write_manifest
 from ssn_tf.labels.split import SplitRecord
 from ssn_tf.runtime.layout import MODES, HeadLayout, Mode
+from ssn_tf.scoring.intervals import Interval
+from ssn_tf.scoring.thresholds import Curve
 from ssn_tf.video.features import FEATURE_MODALITY, FeatureTiming
 from ssn_tf.video.sampling import MODALITY_CHANNELS, InputKind, Sampling
 
@@ -39,6 +41,7 @@ class Variant:
     start_threshold: float = 0.9  # For early warnings.
     tolerance: float = 0.01  # Of the self-check.
     average_map: dict[Mode, float] = dataclasses.field(default_factory=dict)  # If it was scored.
+    intervals: dict[Mode, Interval] = dataclasses.field(default_factory=dict)  # Of that.
 
     @classmethod
     def from_json(cls, saved: dict[str, Any], classes: Sequence[str]) -> "Variant":
@@ -47,7 +50,8 @@ class Variant:
             mode: {name: float(by_mode[mode][name]) for name in classes} for mode in MODES
         }
         start_threshold, tolerance = float(saved["start_threshold"]), float(saved["tolerance"])
-        return cls(thresholds, start_threshold, tolerance, dict(saved["average_map"]))
+        figures = dict(saved["average_map"]), dict(saved.get("intervals", {}))
+        return cls(thresholds, start_threshold, tolerance, *figures)
 
 
 @dataclasses.dataclass(frozen=True)
@@ -60,6 +64,7 @@ class Bundle:
     state_shape: tuple[int, ...]  # For one source.
     split: SplitRecord | None  # None in format 1.
     variants: dict[Precision, Variant]
+    curves: dict[Mode, Curve] = dataclasses.field(default_factory=dict)  # If it was validated.
     not_offered: dict[Precision, str] = dataclasses.field(default_factory=dict)  # And why.
     checksums: dict[str, str] = dataclasses.field(default_factory=dict)  # SHA-256, by path.
 
@@ -115,6 +120,7 @@ class Bundle:
                     for precision in PRECISIONS
                     if precision in saved or precision == "fp32"
                 },
+                curves_from_json(manifest),
                 dict(manifest["not_offered"]),
                 dict(manifest["checksums"]),
             )
@@ -136,6 +142,7 @@ class Bundle:
             "state_shape": self.state_shape,
             "checksums": self.checksums,
             "split": self.split and vars(self.split),
+            "curves": {mode: vars(curve) for mode, curve in self.curves.items()},
         }
         write_manifest(self.path / MANIFEST, "bundle", FORMAT_VERSION, content)
 
@@ -151,3 +158,7 @@ class Bundle:
 
 def sampling_from_json(saved: dict[str, Any]) -> InputKind:
     return Sampling(**saved) if "image_size" in saved else FeatureTiming(**saved)
+
+
+def curves_from_json(manifest: dict[str, Any]) -> dict[Mode, Curve]:
+    return {mode: Curve(**curve) for mode, curve in manifest.get("curves", {}).items()}

@@ -4,7 +4,7 @@ import contextlib
 import functools
 import numbers
 import os
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any, Literal, get_args
 
@@ -21,7 +21,9 @@ from ssn_tf.runtime.live.watch import Watch
 from ssn_tf.runtime.reporter import Report, Reporter
 from ssn_tf.runtime.tensorrt.backend import open_tensorrt
 from ssn_tf.runtime.tensorrt.cuda import has_gpu
-from ssn_tf.scoring.results import WHOLE_CURVE_SCORE, Results
+from ssn_tf.scoring.ranking import WHOLE_CURVE_SCORE, Ranking
+from ssn_tf.scoring.results import Results
+from ssn_tf.scoring.thresholds import MinScore, choose_thresholds
 
 Spans = Sequence[tuple[float, float]] | np.ndarray
 BackendName = Literal["auto", "tensorrt", "onnxruntime", "savedmodel"]
@@ -34,6 +36,7 @@ class Detections(list[Event]):
     duration_s: float
     gaps_s: list[tuple[float, float]]
     content_id: str | None
+    ranking: Ranking
 
 
 class Detector:
@@ -75,29 +78,53 @@ class Detector:
     def classes(self) -> tuple[str, ...]:
         return self.bundle.layout.classes
 
-    def thresholds(self, mode: Mode, min_score: float | None = None) -> dict[str, float]:
+    def thresholds(
+        self, mode: Mode, min_score: MinScore | None = None, false_per_hour: float | None = None
+    ) -> dict[str, float]:
+        """Each class's: the calibrated one, unless either argument asks for another."""
         require(mode in MODES, f"mode must be one of {MODES}, not {mode!r}.")
         calibrated = self.bundle.variant(self.backend.precision).thresholds[mode]
-        return dict(calibrated) if min_score is None else dict.fromkeys(calibrated, min_score)
+        return choose_thresholds(
+            calibrated, self.bundle.curves.get(mode), min_score, false_per_hour
+        )
 
-    def new_results(self, mode: Mode, min_score: float | None) -> Results:
-        return Results({}, mode, self.thresholds(mode), min_score, split=self.bundle.split)
+    def new_results(
+        self, mode: Mode, min_score: MinScore | None, false_per_hour: float | None
+    ) -> Results:
+        calibrated, applied = (
+            self.thresholds(mode),
+            self.thresholds(mode, min_score, false_per_hour),
+        )
+        results = Results({}, mode, calibrated, split=self.bundle.split)
+        results.curve = self.bundle.curves.get(mode)
+        if min_score is not None or false_per_hour is not None:
+            results.min_score = applied if len({*applied.values()}) > 1 else min(applied.values())
+        return results
 
     def detect(
         self,
         source: AnySource,
         *,
         mode: Mode = "offline",
-        min_score: float | None = None,
+        min_score: MinScore | None = None,
+        false_per_hour: float | None = None,
         fps: float | None = None,
         proposals_s: Spans | None = None,
     ) -> Detections:
         """Every event of a recording, in order of start. The arguments are those of `stream`."""
-        camera = Camera.of(source, fps)
-        watch = self.watch(camera, mode=mode, min_score=min_score, fps=fps, proposals_s=proposals_s)
+        camera, settings = Camera.of(source, fps), self.new_results(mode, min_score, false_per_hour)
+        ranking = Ranking()
+        watch = self.watch(
+            camera,
+            mode=mode,
+            min_score=settings.applied,
+            fps=fps,
+            proposals_s=proposals_s,
+            rankings={camera.name: ranking},
+        )
         found = Detections(sorted(_events(watch), key=lambda event: event.start_s))
         health, path = watch.health[camera.name], Path(str(camera.source))
-        found.settings = self.new_results(mode, min_score)
+        found.settings, found.ranking = settings, ranking
         found.duration_s, found.gaps_s = health.time_s, health.gaps_s
         found.content_id = content_id(path) if camera.is_file and path.is_file() else None
         return found
@@ -107,8 +134,8 @@ class Detector:
     ) -> tuple[np.ndarray, np.ndarray]:
         """The middle of each snippet [time], and each of `classes`' scores there [time, classes].
 
-        A score is that of the best event over that moment, from 0 to 1. So it reaches a threshold
-        exactly where `detect` would report an event.
+        A score is that of the best detection over that moment, from 0 to 1. So it reaches the
+        threshold wherever `detect` would report an event.
         """
         found = self.detect(source, mode=mode, min_score=WHOLE_CURVE_SCORE, fps=fps)
         grid = self.bundle.layout.grid
@@ -126,7 +153,8 @@ class Detector:
         source: AnySource,
         *,
         mode: Mode = "stream",
-        min_score: float | None = None,
+        min_score: MinScore | None = None,
+        false_per_hour: float | None = None,
         fps: float | None = None,
         proposals_s: Spans | None = None,
     ) -> Iterator[Event]:
@@ -137,36 +165,41 @@ class Detector:
                 `Feed`. Or frames: uint8 RGB [time, H, W, 3], or an iterable of [H, W, 3]. Or a .npy
                 file, if the model was trained on features.
             mode: "stream" reports an action soon after its end. "offline" waits for more evidence.
-            min_score: One threshold, in place of the classes' calibrated ones.
+            min_score: In place of the calibrated thresholds: one number, or some by class.
+            false_per_hour: Picks the thresholds for at most this many false events, in all classes.
             fps: The rate of frames in memory, or of the video behind features with a stride.
             proposals_s: Starts and ends to score, in place of the model's own candidates. Offline.
         """
+        chosen = self.thresholds(mode, min_score, false_per_hour)
         return _events(
-            self.watch(source, mode=mode, min_score=min_score, fps=fps, proposals_s=proposals_s)
+            self.watch(source, mode=mode, min_score=chosen, fps=fps, proposals_s=proposals_s)
         )
 
     def watch(
         self,
         *sources: AnySource,
         mode: Mode = "stream",
-        min_score: float | None = None,
+        min_score: MinScore | None = None,
+        false_per_hour: float | None = None,
         fps: float | None = None,
         proposals_s: Spans | None = None,
         early_warning: bool = False,
         start_score: float | None = None,
+        rankings: Mapping[str, Ranking] | None = None,
         **limits: Any,
     ) -> Watch:
         """Follows many sources at once. Iterate over it for their reports and statuses.
 
         Args:
-            sources: As for `stream`, like the next four. A `Camera` gives one a name or a crop.
+            sources: As for `stream`, like the next five. A `Camera` gives one a name or a crop.
             early_warning: Also reports `started` while an action is under way, and `cancelled`.
             start_score: The threshold for `started`, in place of the calibrated one.
+            rankings: By a source's name, where to keep its weaker detections too.
             limits: The fields of `Limits`, which are also flags of `detect`.
         """
         require(not self._is_closed, "This detector has been closed. Load it again.")
-        check_scores(min_score=min_score, start_score=start_score)
-        thresholds = self.thresholds(mode, min_score)
+        check_start_score(start_score)
+        thresholds = self.thresholds(mode, min_score, false_per_hour)
         require(proposals_s is None or mode == "offline", "Proposals are for offline mode.")
         require(not early_warning or mode == "stream", "Early warnings are for stream mode.")
         cameras = [Camera.of(source, fps) for source in sources]
@@ -193,14 +226,14 @@ class Detector:
             start_threshold=start_score if early_warning else None,
             mode=mode,
             proposals=proposals,
+            rankings=rankings,
         )
         return Watch(self.bundle, self.backend, cameras, mode, new_reporter, Limits(**limits), fps)
 
 
-def check_scores(**scores: object) -> None:
-    for name, score in scores.items():
-        is_share = isinstance(score, numbers.Real) and 0 <= float(score) <= 1
-        require(score is None or is_share, f"--{name} must be from 0 to 1.")
+def check_start_score(score: object) -> None:
+    is_share = isinstance(score, numbers.Real) and 0 <= float(score) <= 1
+    require(score is None or is_share, "--start_score must be from 0 to 1.")
 
 
 def _events(watch: Watch) -> Iterator[Event]:

@@ -64,6 +64,8 @@ def new_finder(
 class ProposalFinder:
     """Waits for the end, and then scores proposals: the given ones, TAG's, or sliding windows."""
 
+    reach_s = math.inf
+
     def __init__(
         self, layout: HeadLayout, lowest: float, origin_s: float, proposals: np.ndarray | None
     ) -> None:
@@ -127,6 +129,8 @@ class EventFinder:
         self._layout, self._lowest, self._origin_s = layout, lowest, origin_s
         self.pooling = ReorderedPooling(layout, anchors.reach)
         self._nms = StreamingSoftNMS(anchors.look_ahead + hold, longest + anchors.look_ahead)
+        # The longest from an event's start to its emission. Voting may move the start back too.
+        self.reach_s = layout.grid.seconds(2 * longest + anchors.look_ahead + hold + 2)
         self._scored_to = 0
         self._known_s = np.zeros(1)
 

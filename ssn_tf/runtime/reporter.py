@@ -2,6 +2,7 @@
 
 import dataclasses
 import datetime
+import math
 from collections.abc import Mapping
 from typing import Any, Literal
 
@@ -12,6 +13,7 @@ from ssn_tf.core.segments import Event
 from ssn_tf.runtime.layout import HeadLayout, Mode
 from ssn_tf.runtime.pooling import LARGEST_STRETCH, activity
 from ssn_tf.runtime.postprocess import EventFinder, new_finder
+from ssn_tf.scoring.ranking import WHOLE_CURVE_SCORE, EventFilter, Ranking
 
 State = Literal["started", "ended", "cancelled"]
 Condition = Literal[
@@ -103,18 +105,25 @@ class Reporter:
         start_threshold: float | None = None,
         mode: Mode = "stream",
         proposals: np.ndarray | None = None,
+        rankings: Mapping[str, Ranking] | None = None,
     ) -> None:
-        """Without a `start_threshold` there are no warnings. `origin_s` is the first snippet's."""
-        self._video, self._layout, self._thresholds = video, layout, thresholds
+        """Without a `start_threshold` there are no warnings. `origin_s` is the first snippet's.
+
+        If the video has one of the `rankings`, its weaker detections are found too, and go there.
+        """
+        self._video, self._layout = video, layout
+        self._ranking = (rankings or {}).get(video)
+        lowest = min(*thresholds.values(), WHOLE_CURVE_SCORE if self._ranking else 1)
         self._start_threshold, self._origin_s = start_threshold, origin_s
-        self._finder = new_finder(layout, mode, min(thresholds.values()), origin_s, proposals)
+        self._finder = new_finder(layout, mode, lowest, origin_s, proposals)
+        self._filter = EventFilter(thresholds, mode, self._finder.reach_s)
         self._warnings: dict[int, _Warning] = {}  # By class.
         self._settled = np.zeros(len(layout.classes))  # No new action starts before this.
         self._known_s = origin_s
         self.utc_offset_s: float | None = None
 
     def push(self, responses: np.ndarray, known_s: np.ndarray) -> list[Report]:
-        events = self._passing(self._finder.push(responses, known_s))
+        events = self._events(self._finder.push(responses, known_s), float(known_s[-1]))
         reports = []
         if self._start_threshold is not None and isinstance(self._finder, EventFinder):
             ends = self._finder.pooling.snippets + 1 + np.arange(-len(responses), 0)
@@ -130,11 +139,13 @@ class Reporter:
         return reports + [self._end(event) for event in events]
 
     def finish(self) -> list[Report]:
-        reports = [self._end(event) for event in self._passing(self._finder.finish())]
+        reports = [self._end(event) for event in self._events(self._finder.finish(), math.inf)]
         return reports + [self._cancel(label) for label in list(self._warnings)]
 
-    def _passing(self, events: list[Event]) -> list[Event]:
-        return [event for event in events if event.score >= self._thresholds[event.label]]
+    def _events(self, detections: list[Event], now_s: float) -> list[Event]:
+        if self._ranking:
+            self._ranking.extend(detections)
+        return self._filter.push(detections, now_s)
 
     def _warn(
         self, now: int, starts: np.ndarray, scores: np.ndarray, threshold: float

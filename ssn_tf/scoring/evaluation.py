@@ -14,22 +14,25 @@ from ssn_tf.labels.schema import (
     TRAINING,
     VALIDATION,
     LabelledVideo,
-    Span,
     class_names,
     inside,
     subset_key,
 )
 from ssn_tf.labels.split import select_subset
 from ssn_tf.scoring import metrics, summary
-from ssn_tf.scoring.matching import Found, Protocol, Truth
-from ssn_tf.scoring.results import UNLABELLED, WHOLE_CURVE_SCORE, Results, apply_video_scores
-from ssn_tf.video.discovery import find_videos, match_names, video_id
+from ssn_tf.scoring.matching import Found, Protocol
+from ssn_tf.scoring.ranking import WHOLE_CURVE_SCORE
+from ssn_tf.scoring.results import UNLABELLED, Results, apply_video_scores
+from ssn_tf.scoring.selection import Selection
+from ssn_tf.scoring.thresholds import ThresholdOptions, choose_thresholds
+from ssn_tf.video.discovery import files_by_name, match_names, video_id
 
 _USUAL_PROPOSALS = 200
+_WHERE = "Its figures on videos that it had not seen are in its run: open report.html there."
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
-class EvaluationConfig(LabelOptions):
+class EvaluationConfig(ThresholdOptions, LabelOptions):
     annotations: Annotations
     videos: Annotated[
         Path | None, "The folder of videos, if they are not where `detect` found them."
@@ -61,61 +64,12 @@ class EvaluationConfig(LabelOptions):
 
     def __post_init__(self) -> None:
         LabelOptions.__post_init__(self)
+        ThresholdOptions.__post_init__(self)
         require(all(0 < tiou <= 1 for tiou in self.tiou or ()), "--tiou must be like 0.3,0.5.")
         require(self.top_classes > 0, "--top_classes must be 1 or more.")
         if self.proposals is not None:
             require(self.proposals > 0, "--proposals must be 1 or more.")
             require(not self.video_scores, "--proposals ignores classes. Leave --video_scores out.")
-
-
-@dataclasses.dataclass(frozen=True)
-class Selection:
-    videos: Sequence[LabelledVideo]
-    found: Found  # By the names in the labels.
-    thresholds: Mapping[str, float]
-    durations_s: Mapping[str, float]  # Those that are known.
-    started: Found | None  # Early warnings, if they were asked for.
-    files: Mapping[str, Path]
-    gaps_s: Mapping[str, Sequence[Span]] = dataclasses.field(default_factory=dict)
-    caveat: str | None = None  # Why the figures may flatter. It goes wherever they do.
-
-    @property
-    def duration_s(self) -> float | None:
-        if len(self.durations_s) < len(self.videos):
-            return None
-        return sum(
-            video.labelled_s(self.durations_s[video.name], self.gaps_s.get(video.name, ()))
-            for video in self.videos
-        )
-
-    @property
-    def truth(self) -> Truth:
-        return {video.name: video.actions for video in self.videos}
-
-    @property
-    def is_unlabelled(self) -> bool:
-        return self._detected_classes() == {UNLABELLED}
-
-    def score(self, tious: Sequence[float], protocol: Protocol) -> metrics.Scores:
-        classes = set(class_names(self.videos))
-        unknown = self._detected_classes() - classes
-        _name(unknown, "detected classes have no labelled action here, so no AP")
-        if not classes:
-            log.warning("These videos have no labelled actions, so there is no mAP.")
-        ambiguous = {}
-        if protocol == "thumos14":
-            ambiguous = {video.name: video.ambiguous for video in self.videos}
-            if not any(ambiguous.values()):
-                log.warning(
-                    "The labels have no Ambiguous spans, so the figures may be below the toolkit's."
-                    " For THUMOS14, give the folder of the organisers' files as --annotations."
-                )
-        return metrics.score(
-            self.truth, self.found, tious, self.thresholds, self.duration_s, protocol, ambiguous
-        )
-
-    def _detected_classes(self) -> set[str]:
-        return {event.label for events in self.found.values() for event in events}
 
 
 @dataclasses.dataclass(frozen=True, repr=False)
@@ -139,24 +93,27 @@ def evaluate(config: EvaluationConfig, results: Results) -> Evaluation:
     labels = read_labels(config.annotations, Context(config, config.videos))
     chosen, scores = select(labels, results, config.subset), None
     if config.videos:
-        files = find_videos(config.videos, chosen.truth)
-        ids = match_names(chosen.truth, files)
-        chosen = dataclasses.replace(chosen, files={name: files[ids[name]] for name in ids})
+        chosen = dataclasses.replace(chosen, files=files_by_name(config.videos, chosen.truth))
     if config.video_scores:
         found = apply_video_scores(chosen.found, config.video_scores, config.top_classes)
-        chosen = dataclasses.replace(chosen, found=found, thresholds={})
+        chosen = dataclasses.replace(chosen, found=found, thresholds={}, mode=None)
+    detected = {event.label for events in chosen.found.values() for event in events}
+    if config.min_score or config.false_per_hour:
+        asked = _asked_thresholds(config, results, {*detected, *class_names(labels)})
+        chosen = dataclasses.replace(chosen, thresholds=_respelt(asked, labels))
 
-    if config.proposals or chosen.is_unlabelled:
+    if config.proposals or detected == {UNLABELLED}:
         require(any(chosen.truth.values()), "These videos have no labelled actions to recall.")
         most, tious = config.proposals or _USUAL_PROPOSALS, config.tiou or metrics.RECALL_TIOUS
         recall = metrics.average_recall(chosen.truth, chosen.found, most, tious)
         table, figures = summary.format_recall(recall), summary.recall_json(recall)
     else:
         usual = metrics.PROTOCOL_TIOUS.get(config.protocol, metrics.DEFAULT_TIOUS)
+        _say_what_has_no_ap(chosen, detected, config.protocol)
         scores = chosen.score(config.tiou or usual, config.protocol or "activitynet")
         table, figures = summary.format_scores(scores), summary.scores_json(scores)
     if chosen.started is not None:
-        starts = metrics.score_starts(chosen.truth, chosen.started, chosen.duration_s)
+        starts = metrics.score_starts(chosen.truth, chosen.started, chosen.bootstrap)
         table += f"\n{summary.format_starts(starts)}"
         figures["early_warning"] = summary.starts_json(starts)
     return Evaluation(chosen, scores, figures | {"caveat": chosen.caveat}, table)
@@ -189,13 +146,10 @@ def select(videos: Sequence[LabelledVideo], results: Results, subset: str | None
         if (duration_s := results.durations_s.get(present.get(video.name, ""), video.duration_s))
     }
     spans = {video.name: video.labelled for video in chosen}
-    spellings = {name.casefold(): name for name in class_names(videos)}
-
-    def spelt(label: str) -> str:
-        return spellings.get(label.casefold(), label)
+    spellings = _spellings(videos)
 
     def respelt(event: Event) -> Event:
-        label = spelt(event.label)
+        label = spellings.get(event.label.casefold(), event.label)
         return event if label == event.label else dataclasses.replace(event, label=label)
 
     def by_name(events: Found) -> Found:
@@ -206,14 +160,45 @@ def select(videos: Sequence[LabelledVideo], results: Results, subset: str | None
 
     return Selection(
         chosen,
-        by_name(results.events),
-        {spelt(label): threshold for label, threshold in results.passing_scores.items()},
+        by_name(results.rankings),
+        _respelt(results.passing_scores, videos),
+        results.mode,
         durations_s,
-        None if results.started is None else by_name(results.started),
-        {name: results.files[key] for name, key in present.items() if key in results.files},
         {name: results.gaps_s.get(key, ()) for name, key in present.items()},
+        {name: results.files[key] for name, key in present.items() if key in results.files},
+        None if results.started is None else by_name(results.started),
         caveat,
     )
+
+
+def _spellings(videos: Sequence[LabelledVideo]) -> dict[str, str]:
+    return {name.casefold(): name for name in class_names(videos)}
+
+
+def _respelt(thresholds: Mapping[str, float], videos: Sequence[LabelledVideo]) -> dict[str, float]:
+    spellings = _spellings(videos)
+    return {spellings.get(name.casefold(), name): value for name, value in thresholds.items()}
+
+
+def _asked_thresholds(
+    config: EvaluationConfig, results: Results, classes: Collection[str]
+) -> dict[str, float]:
+    """A budget goes by the model's held-out videos, as in `detect`, and never by those scored."""
+    is_rescored = bool(config.video_scores)
+    usual = {} if is_rescored else results.passing_scores
+    thresholds = choose_thresholds(
+        usual or dict.fromkeys(sorted(classes), 0.0),
+        None if is_rescored else results.curve,
+        config.min_score,
+        config.false_per_hour,
+    )
+    cuts = {name: cut for name, cut in results.cuts.items() if thresholds.get(name, 1) < cut}
+    if cuts and not is_rescored:
+        raise InputError(
+            f"The detections lack {listing(cuts)} below a score of {max(cuts.values()):.3g}, so a "
+            "lower threshold cannot be scored. Run `detect` with it."
+        )
+    return thresholds
 
 
 def _by_record(
@@ -228,7 +213,9 @@ def _by_record(
         videos = _touched(videos, detected)
     elif wanted in (TRAINING, VALIDATION) and not any(video.is_in(subset) for video in videos):
         videos = [video for video in videos if seen_in.get(video.name) == wanted]
-        require(videos, f"None of the labelled videos was among this model's {wanted} videos.")
+        require(
+            videos, f"None of the labelled videos was among this model's {wanted} videos. {_WHERE}"
+        )
     else:
         videos = select_subset(videos, subset)
     learnt = [video.name for video in videos if seen_in.get(video.name) == TRAINING]
@@ -243,7 +230,7 @@ def _by_record(
     require(
         any(video.name in detected for video in videos),
         f"The model learnt from every video that could be scored: {listing(learnt, 3)}. Detect in "
-        "others, or give --subset=training to score these all the same.",
+        f"others, or give --subset=training to score these all the same. {_WHERE}",
     )
     log.info(f"Left out {len(learnt)} videos that the model learnt from: {listing(learnt, 4)}.")
     return videos, None
@@ -293,10 +280,23 @@ def _say_what_limits_the_figures(
     _name(absent, "videos have no entry in the detections, so their actions count as missed")
     _name(results.unfinished, "videos were not reached before `detect` was interrupted")
     _name(set(results.failures) & scored, "videos were not read to the end")
-    if class_names(chosen) and results.highest_cut > WHOLE_CURVE_SCORE:
+    cut = max(results.cuts.values(), default=0)
+    if class_names(chosen) and results.tail is None and cut > WHOLE_CURVE_SCORE:
         log.warning(
-            f"Detections scoring under {results.highest_cut:g} were left out, which cuts the mAP "
-            f"short. For the whole figure, run detect with --min_score={WHOLE_CURVE_SCORE}."
+            f"Detections scoring under {cut:g} were left out, which cuts the mAP short. For the "
+            "whole figure, run `detect` again."
+        )
+
+
+def _say_what_has_no_ap(chosen: Selection, detected: set[str], protocol: Protocol | None) -> None:
+    classes = set(class_names(chosen.videos))
+    _name(detected - classes, "detected classes have no labelled action here, so no AP")
+    if not classes:
+        log.warning("These videos have no labelled actions, so there is no mAP.")
+    if protocol == "thumos14" and not any(video.ambiguous for video in chosen.videos):
+        log.warning(
+            "The labels have no Ambiguous spans, so the figures may be below the toolkit's. For "
+            "THUMOS14, give the folder of the organisers' files as --annotations."
         )
 
 

@@ -29,11 +29,16 @@ _TOUCHING_IOU = 0.1  # As in DETAD (Alwassel et al., 2018), whose kinds these fo
 class Matches:
     """One class's N detections, best first, and what became of each at T thresholds of tIoU."""
 
-    actions: int
+    action_blocks: np.ndarray  # [actions]: the block of videos that each is in, for resampling.
+    blocks: np.ndarray  # [N]: the same.
     scores: np.ndarray  # [N]
     hits: np.ndarray  # [T, N] bool
     false: np.ndarray  # [T, N] bool. One that is neither lies on an ambiguous span.
     delays_s: np.ndarray  # [N], at the last tIoU: emitted minus the true end. NaN for a miss.
+
+    @property
+    def actions(self) -> int:
+        return len(self.action_blocks)
 
 
 def match(
@@ -42,6 +47,7 @@ def match(
     tious: Sequence[float],
     protocol: Protocol = "activitynet",
     ambiguous: Ambiguous | None = None,
+    blocks: Mapping[str, int] | None = None,
 ) -> dict[str, Matches]:
     """Matches every class that is labelled or detected in the videos of `truth`.
 
@@ -56,6 +62,7 @@ def match(
         for event in sorted(found.get(video, ()), key=lambda event: -event.score):
             events[event.label].append(event)
         unsure = np.reshape((ambiguous or {}).get(video, ()), (-1, 2))
+        block = blocks[video] if blocks else 0
         for label in {*actions, *events}:
             spans, true_spans = spans_of(events[label]), spans_of(actions[label])
             taken = pair(spans, true_spans, np.asarray(tious))
@@ -63,21 +70,18 @@ def match(
             emitted_s = np.array([event.emitted_s for event in events[label]], float)
             delays_s = emitted_s - np.append(true_spans[:, 1], np.nan)[taken[-1]]
             scores = np.array([event.score for event in events[label]], float)
-            by_class[label].append(
-                Matches(len(true_spans), scores, hits, ~hits & ~excused, delays_s)
-            )
+            places = np.full(len(true_spans), block), np.full(len(spans), block)
+            by_class[label].append(Matches(*places, scores, hits, ~hits & ~excused, delays_s))
             if len(by_class[label]) == _VIDEOS_AT_ONCE:  # Small arrays cost more than their data.
                 by_class[label] = [_ranked(by_class[label])]
     return {label: _ranked(by_class.pop(label)) for label in sorted(by_class)}
 
 
 def _ranked(videos: Sequence[Matches]) -> Matches:
-    columns = [(video.scores, video.hits, video.false, video.delays_s) for video in videos]
-    joined = [np.concatenate(column, axis=-1) for column in zip(*columns, strict=True)]
-    order = np.argsort(-joined[0], kind="stable")
-    return Matches(
-        sum(video.actions for video in videos), *(column[..., order] for column in joined)
-    )
+    columns = zip(*(vars(video).values() for video in videos), strict=True)
+    action_blocks, *joined = (np.concatenate(column, axis=-1) for column in columns)
+    order = np.argsort(-joined[1], kind="stable")
+    return Matches(action_blocks, *(column[..., order] for column in joined))
 
 
 def detections_choose(spans: np.ndarray, truths: np.ndarray, tious: np.ndarray) -> np.ndarray:

@@ -1,4 +1,4 @@
-"""Average precision, average recall, early warnings, and the choice of thresholds."""
+"""Average precision, the counts of events, average recall, and early warnings."""
 
 import dataclasses
 from collections.abc import Mapping, Sequence
@@ -6,14 +6,12 @@ from collections.abc import Mapping, Sequence
 import numpy as np
 
 from ssn_tf.core.segments import Event, iou, spans_of
+from ssn_tf.scoring.intervals import Bootstrap, Interval
 from ssn_tf.scoring.matching import (
-    OPERATING_TIOU,
-    Ambiguous,
     Found,
     Matches,
     Protocol,
     Truth,
-    match,
 )
 
 DEFAULT_TIOUS = (0.3, 0.4, 0.5, 0.6, 0.7)
@@ -23,19 +21,36 @@ PROTOCOL_TIOUS: dict[Protocol | None, tuple[float, ...]] = {
 }
 RECALL_TIOUS = PROTOCOL_TIOUS["activitynet"]
 _POINTS = 100
-UNCALIBRATED_THRESHOLD = 0.4
-_FEWEST_ACTIONS_TO_CALIBRATE = 10
-_LOWEST_THRESHOLD = 0.25  # Suppression leaves a near copy of a sure event almost this much.
 
 
 @dataclasses.dataclass(frozen=True)
 class Counts:
-    """The outcome of the detections that pass their class's threshold."""
+    """The outcome of the events. Each array is by block of videos."""
 
-    actions: int
-    true_events: int
-    false_events: int
-    hours: float | None
+    bootstrap: Bootstrap
+    by_block: np.ndarray  # [3, blocks]: actions, true events and false events.
+
+    @classmethod
+    def of(cls, matches: Matches | None, bootstrap: Bootstrap) -> "Counts":
+        if not matches:
+            return cls(bootstrap, np.zeros((3, bootstrap.size), int))
+        events = (matches.blocks[flags[-1]] for flags in (matches.hits, matches.false))
+        counted = (
+            np.bincount(each, None, bootstrap.size) for each in (matches.action_blocks, *events)
+        )
+        return cls(bootstrap, np.stack(list(counted)))
+
+    @property
+    def actions(self) -> int:
+        return int(self.by_block[0].sum())
+
+    @property
+    def true_events(self) -> int:
+        return int(self.by_block[1].sum())
+
+    @property
+    def false_events(self) -> int:
+        return int(self.by_block[2].sum())
 
     @property
     def precision(self) -> float | None:
@@ -48,12 +63,67 @@ class Counts:
 
     @property
     def false_per_hour(self) -> float | None:
-        return self.false_events / self.hours if self.hours else None
+        hours = self.bootstrap.total_hours
+        return self.false_events / hours if hours else None
+
+    @property
+    def intervals(self) -> dict[str, Interval | None]:
+        actions, true_events, false_events = self.by_block
+        return {
+            "precision": self.bootstrap.ratio(true_events, true_events + false_events),
+            "recall": self.bootstrap.ratio(true_events, actions),
+            "false_events_per_hour": self.bootstrap.rate(false_events),
+        }
+
+
+@dataclasses.dataclass(frozen=True)
+class Precisions:
+    """Average precision, of one class or as the mean of several."""
+
+    by_tiou: np.ndarray  # [T]
+    resampled: np.ndarray  # [resamples, T]. NaN where a resample has no action.
+    actions: int
+    bootstrap: Bootstrap
+
+    @classmethod
+    def of(cls, matches: Matches, protocol: Protocol, bootstrap: Bootstrap) -> "Precisions":
+        """At each of the matches' tIoUs but the last."""
+        weights = np.vstack([np.ones(bootstrap.size), bootstrap.weights])
+        tious = range(len(matches.hits) - 1)
+        aps = np.stack([average_precision(matches, n, protocol, weights) for n in tious], -1)
+        return cls(aps[0], aps[1:], matches.actions, bootstrap)
+
+    @classmethod
+    def mean(cls, classes: Sequence["Precisions"]) -> "Precisions":
+        resampled = np.ma.masked_invalid([each.resampled for each in classes]).mean(axis=0)
+        by_tiou = np.mean([each.by_tiou for each in classes], axis=0)
+        actions = sum(each.actions for each in classes)
+        return cls(by_tiou, resampled.filled(np.nan), actions, classes[0].bootstrap)
+
+    @property
+    def average(self) -> float:
+        return float(self.by_tiou.mean())
+
+    @property
+    def interval(self) -> Interval:
+        return self.bootstrap.share(self.average, self.resampled.mean(axis=1), self.actions)
+
+    @property
+    def intervals_by_tiou(self) -> list[Interval]:
+        pairs = zip(self.by_tiou.tolist(), self.resampled.T, strict=True)
+        return [self.bootstrap.share(*pair, self.actions) for pair in pairs]
+
+    def gain_over(self, other: "Precisions") -> Interval | None:
+        """For the difference of two averages on the same videos. One video cannot give it."""
+        if self.bootstrap.size == 1:
+            return None
+        margin = self.bootstrap.margin((self.resampled - other.resampled).mean(axis=1))
+        return self.average - other.average - margin, self.average - other.average + margin
 
 
 @dataclasses.dataclass(frozen=True)
 class ClassScore:
-    ap: np.ndarray | None  # By tIoU. None for a class with no labelled action.
+    ap: Precisions | None  # None for a class with no labelled action.
     threshold: float | None
     counts: Counts
 
@@ -62,79 +132,68 @@ class ClassScore:
 class Scores:
     tious: tuple[float, ...]
     classes: dict[str, ClassScore]
+    map: Precisions | None  # Over the classes that have labelled actions.
     counts: Counts
     delays_s: np.ndarray  # Of every true positive, whatever its score.
+    delay_blocks: np.ndarray
 
-    @property
-    def map(self) -> np.ndarray | None:
-        """By tIoU, over the classes that have labelled actions."""
-        aps = [score.ap for score in self.classes.values() if score.ap is not None]
-        return np.mean(aps, axis=0) if aps else None
+    @classmethod
+    def of(
+        cls,
+        ranked: Mapping[str, Matches],
+        counted: Mapping[str, Matches],
+        tious: Sequence[float],
+        thresholds: Mapping[str, float],
+        protocol: Protocol,
+        bootstrap: Bootstrap,
+    ) -> "Scores":
+        """From the ranking's matches at `tious` and OPERATING_TIOU, and the events' at that."""
+        classes = {
+            label: ClassScore(
+                Precisions.of(matched, protocol, bootstrap) if matched.actions else None,
+                thresholds.get(label),
+                Counts.of(counted.get(label), bootstrap),
+            )
+            for label, matched in ranked.items()
+        }
+        aps = [scored.ap for scored in classes.values() if scored.ap]
+        nothing = Counts.of(None, bootstrap).by_block
+        total = Counts(bootstrap, sum((each.counts.by_block for each in classes.values()), nothing))
+        delays_s = np.concatenate([[], *(matched.delays_s for matched in ranked.values())])
+        blocks = np.concatenate([[], *(matched.blocks for matched in ranked.values())]).astype(int)
+        known = ~np.isnan(delays_s)
+        mean = Precisions.mean(aps) if aps else None
+        return cls(tuple(tious), classes, mean, total, delays_s[known], blocks[known])
 
     @property
     def average_map(self) -> float | None:
-        return None if self.map is None else float(self.map.mean())
+        return self.map.average if self.map else None
 
     def delay_s(self, percentile: float) -> float | None:
         return float(np.percentile(self.delays_s, percentile)) if len(self.delays_s) else None
 
+    def delay_interval_s(self, percentile: float) -> Interval | None:
+        return self.counts.bootstrap.percentile(self.delays_s, self.delay_blocks, percentile)
 
-def average_precision(matches: Matches, protocol: Protocol) -> np.ndarray:
-    """By tIoU. ActivityNet takes the envelope of the precision, and THUMOS14 the curve as it is."""
-    hits = matches.hits.cumsum(-1)
-    precision = hits / np.maximum(hits + matches.false.cumsum(-1), 1)
+
+def average_precision(
+    matches: Matches, tiou_index: int, protocol: Protocol, weights: np.ndarray
+) -> np.ndarray:
+    """For each row of `weights` [R, blocks], which says how often each block's videos count.
+
+    ActivityNet takes the envelope of the precision, and THUMOS14 the curve as it is. Either needs
+    it only at the hits.
+    """
+    is_hit, is_false = matches.hits[tiou_index], matches.false[tiou_index]
+    false_before = np.zeros((weights.shape[1], is_hit.sum() + 1))  # Since the hit before.
+    np.add.at(false_before, (matches.blocks[is_false], is_hit.cumsum()[is_false]), 1)
+    hit_weights = weights[:, matches.blocks[is_hit]]
+    hits, false = hit_weights.cumsum(-1), (weights @ false_before[:, :-1]).cumsum(-1)
+    precision = hits / np.maximum(hits + false, 1)
     if protocol == "activitynet":
-        precision = np.maximum.accumulate(precision[..., ::-1], axis=-1)[..., ::-1]
-    return (precision * matches.hits).sum(-1) / matches.actions
-
-
-def score(
-    truth: Truth,
-    found: Found,
-    tious: Sequence[float] = DEFAULT_TIOUS,
-    thresholds: Mapping[str, float] | None = None,
-    duration_s: float | None = None,
-    protocol: Protocol = "activitynet",
-    ambiguous: Ambiguous | None = None,
-) -> Scores:
-    """Scores the videos of `truth`. mAP and delay take every detection; the counts, thresholds."""
-    matches = match(truth, found, [*tious, OPERATING_TIOU], protocol, ambiguous)
-    return score_matches(matches, tious, thresholds, duration_s, protocol)
-
-
-def score_matches(
-    matches: Mapping[str, Matches],
-    tious: Sequence[float],
-    thresholds: Mapping[str, float] | None,
-    duration_s: float | None,
-    protocol: Protocol = "activitynet",
-) -> Scores:
-    """The same, from matches at `tious` and, last, at OPERATING_TIOU."""
-    hours = duration_s / 3600 if duration_s else None
-    classes = {
-        label: _class_score(matched, (thresholds or {}).get(label), hours, protocol)
-        for label, matched in matches.items()
-    }
-    counts = [scored.counts for scored in classes.values()]
-    total = Counts(
-        sum(count.actions for count in counts),
-        sum(count.true_events for count in counts),
-        sum(count.false_events for count in counts),
-        hours,
-    )
-    delays_s = np.concatenate([[], *(matched.delays_s for matched in matches.values())])
-    return Scores(tuple(tious), classes, total, delays_s[~np.isnan(delays_s)])
-
-
-def _class_score(
-    matches: Matches, threshold: float | None, hours: float | None, protocol: Protocol
-) -> ClassScore:
-    ap = average_precision(matches, protocol)[:-1] if matches.actions else None
-    kept = matches.scores >= (-np.inf if threshold is None else threshold)
-    true_events, false_events = (
-        int(flags[-1, kept].sum()) for flags in (matches.hits, matches.false)
-    )
-    return ClassScore(ap, threshold, Counts(matches.actions, true_events, false_events, hours))
+        precision = np.maximum.accumulate(precision[:, ::-1], axis=-1)[:, ::-1]
+    actions = weights @ np.bincount(matches.action_blocks, None, weights.shape[1])
+    return (precision * hit_weights).sum(-1) / np.where(actions, actions, np.nan)
 
 
 @dataclasses.dataclass(frozen=True)
@@ -188,66 +247,40 @@ def _ranked_spans(events: Sequence[Event]) -> np.ndarray:
 
 @dataclasses.dataclass(frozen=True)
 class StartScores:
-    actions: int
+    counts: Counts  # A warning is a true event if it came before its action's end.
     waits_s: np.ndarray  # From an action's start to its warning, for those that got one.
-    in_time: int  # Warnings that came before their action's end.
-    false_starts: int
-    hours: float | None
+    wait_blocks: np.ndarray
 
     @property
     def f1(self) -> float:
         """A late warning counts neither way."""
-        return 2 * self.in_time / max(1, self.actions + self.in_time + self.false_starts)
+        return 2 * self.counts.true_events / max(1, int(self.counts.by_block.sum()))
 
     @property
     def median_wait_s(self) -> float | None:
         return float(np.median(self.waits_s)) if len(self.waits_s) else None
 
     @property
-    def false_per_hour(self) -> float | None:
-        return self.false_starts / self.hours if self.hours else None
+    def median_wait_interval_s(self) -> Interval | None:
+        return self.counts.bootstrap.percentile(self.waits_s, self.wait_blocks, 50)
 
 
-def score_starts(
-    truth: Truth, started: Mapping[str, Sequence[Event]], duration_s: float | None = None
-) -> StartScores:
+def score_starts(truth: Truth, started: Found, bootstrap: Bootstrap) -> StartScores:
     """A warning is true if it is the first whose span so far overlaps an action of its class."""
-    waits_s, in_time, false_starts = [], 0, 0
+    counts, waits_s, wait_blocks = Counts.of(None, bootstrap), [], []
+    labelled, in_time, false_starts = counts.by_block
     for video, actions in truth.items():
-        free = sorted(actions, key=lambda action: -action.start_s)
+        free, block = sorted(actions, key=lambda action: -action.start_s), bootstrap.blocks[video]
+        labelled[block] += len(actions)
         for warning in sorted(started.get(video, ()), key=lambda event: event.end_s):
             for action in free:
                 overlaps = action.start_s < warning.end_s and warning.start_s < action.end_s
                 if overlaps and action.label == warning.label:
                     free.remove(action)
                     waits_s.append(warning.end_s - action.start_s)
-                    in_time += warning.end_s <= action.end_s
+                    wait_blocks.append(block)
+                    in_time[block] += warning.end_s <= action.end_s
                     break
             else:
-                false_starts += 1
-    count, hours = sum(map(len, truth.values())), duration_s / 3600 if duration_s else None
-    return StartScores(count, np.array(waits_s), in_time, false_starts, hours)
-
-
-def choose_thresholds(matches: Mapping[str, Matches], classes: Sequence[str]) -> dict[str, float]:
-    """Each class's best threshold. A rare one takes the best for all classes together."""
-    shared = _best_threshold(list(matches.values()), UNCALIBRATED_THRESHOLD)
-    return {
-        name: _best_threshold([matches[name]], shared)
-        if name in matches and matches[name].actions >= _FEWEST_ACTIONS_TO_CALIBRATE
-        else shared
-        for name in classes
-    }
-
-
-def _best_threshold(matches: Sequence[Matches], if_no_hits: float) -> float:
-    """The one with the best F1, halfway between the last detection kept and the first refused."""
-    scores = np.concatenate([matched.scores for matched in matches])
-    order = np.argsort(-scores)
-    hits = np.concatenate([matched.hits[-1] for matched in matches])[order]
-    if not hits.any():
-        return if_no_hits
-    actions = sum(matched.actions for matched in matches)
-    last = int((2 * hits.cumsum() / (actions + np.arange(1, len(hits) + 1))).argmax())
-    best = round(float(np.append(scores[order], 0)[last : last + 2].mean()), 4)
-    return max(best, _LOWEST_THRESHOLD)
+                false_starts[block] += 1
+    return StartScores(counts, np.array(waits_s), np.array(wait_blocks, int))

@@ -17,11 +17,13 @@ from ssn_tf.core.segments import Event, spans_of
 from ssn_tf.labels.schema import Span
 from ssn_tf.labels.split import SplitRecord
 from ssn_tf.scoring.matching import Found
+from ssn_tf.scoring.ranking import WHOLE_CURVE_SCORE, Ranking, most_kept, tail_of, with_tail
+from ssn_tf.scoring.thresholds import Curve
 from ssn_tf.video.discovery import match_names, video_id
 
 UNLABELLED = ""  # The label of a proposal.
-WHOLE_CURVE_SCORE = 0.01  # A cut this low leaves the mAP as good as whole.
 
+_EVENT_LISTS = "started", "tail"  # In the record, in the form of the results.
 _SHAPE = '{"results": {"video": [{"label": "fall", "score": 0.9, "segment": [1.5, 4.0]}]}}'
 # The toolkit's detection files name a class by its number in UCF101.
 CLASS_NUMBERS = {
@@ -50,14 +52,14 @@ _NAMES = {number: name for name, number in CLASS_NUMBERS.items()}
 _VIDEO_SCORES_SHAPE = '{"results": {"video": [{"label": "Diving", "score": 0.9}]}}'
 
 
-@dataclasses.dataclass(frozen=True)
+@dataclasses.dataclass
 class Results:
     """Another tool's file has the events alone."""
 
     events: dict[str, list[Event]]
     mode: str | None = None
     thresholds: dict[str, float] = dataclasses.field(default_factory=dict)  # The calibrated ones.
-    min_score: float | None = None  # If given, it was applied in their place.
+    min_score: float | dict[str, float] | None = None  # What was applied in their place, if any.
     durations_s: dict[str, float] = dataclasses.field(default_factory=dict)
     failures: dict[str, str] = dataclasses.field(default_factory=dict)  # Not read to the end.
     started: dict[str, list[Event]] | None = None  # Early warnings, each up to when it was given.
@@ -66,6 +68,9 @@ class Results:
     content_ids: dict[str, str] = dataclasses.field(default_factory=dict)  # Of the files.
     unfinished: list[str] = dataclasses.field(default_factory=list)  # `detect` was interrupted.
     split: SplitRecord | None = None  # The model's.
+    curve: Curve | None = None  # The model's, in this mode.
+    tail: dict[str, list[Event]] | None = None  # The rest of each video's ranking.
+    tail_cut: float = WHOLE_CURVE_SCORE  # Below this, a tail may not be whole.
 
     def add(
         self, video: str, duration_s: float, gaps_s: list[Span], content_id: str | None
@@ -78,19 +83,39 @@ class Results:
         if content_id:
             self.content_ids[video] = content_id
 
+    def add_tail(self, video: str, ranking: Ranking, most: int | None = None) -> None:
+        """Once the video's events and its duration are here."""
+        count = most or most_kept(self.durations_s.get(video, 0))
+        self.tail, best = self.tail or {}, ranking.best(count)
+        self.tail[video] = tail_of(best, self.events[video])
+        if len(best) == count:
+            self.tail_cut = max(self.tail_cut, min(detection.score for detection in best))
+
+    @property
+    def rankings(self) -> Found:
+        tails = self.tail or {}
+        return {name: with_tail(found, tails.get(name, ())) for name, found in self.events.items()}
+
+    @property
+    def applied(self) -> dict[str, float]:
+        """By class, the threshold that the events have passed."""
+        if self.min_score is None or isinstance(self.min_score, dict):
+            return self.thresholds | (self.min_score or {})
+        return dict.fromkeys(self.thresholds, self.min_score)
+
     @property
     def passing_scores(self) -> dict[str, float]:
-        """By class, what a detection needs to count as an event."""
+        """The same, but the calibrated one where the whole ranking was asked for."""
         return {
-            name: max(threshold, self.min_score or 0) for name, threshold in self.thresholds.items()
+            name: threshold if threshold > WHOLE_CURVE_SCORE else self.thresholds[name]
+            for name, threshold in self.applied.items()
         }
 
     @property
-    def highest_cut(self) -> float:
-        """The highest score below which some class's detections were left out."""
-        if self.min_score is not None:
-            return self.min_score
-        return max(self.thresholds.values(), default=0.0)
+    def cuts(self) -> dict[str, float]:
+        """By class, the score below which the rankings are not whole."""
+        lowest = 1.0 if self.tail is None else self.tail_cut
+        return {name: min(threshold, lowest) for name, threshold in self.applied.items()}
 
 
 def write_results(path: Path, results: Results) -> None:
@@ -98,7 +123,9 @@ def write_results(path: Path, results: Results) -> None:
         write_thumos_text(path, results.events)
         return
     record = {name: value for name, value in vars(results).items() if name != "events"}
-    record["started"] = None if results.started is None else _entries(results.started)
+    for name in _EVENT_LISTS:
+        record[name] = None if record[name] is None else _entries(record[name])
+    record["curve"] = results.curve and vars(results.curve)
     record["split"] = results.split and vars(results.split)
     record["files"] = {
         name: os.path.relpath(file, path.parent) for name, file in results.files.items()
@@ -142,10 +169,9 @@ def read_results(path: Path) -> Results:
             place = f"{path}, video '{video}'"
             events[video] = [_event(item) for item in items]
         record = content.get("ssn_tf", {})
-        if started := record.get("started"):
-            record["started"] = {
-                video: list(map(_event, items)) for video, items in started.items()
-            }
+        for name in filter(record.get, _EVENT_LISTS):
+            record[name] = {key: list(map(_event, items)) for key, items in record[name].items()}
+        record["curve"] = record.get("curve") and Curve(**record["curve"])
         record["files"] = {
             name: path.parent / file for name, file in record.get("files", {}).items()
         }

@@ -1,14 +1,13 @@
 """Scores as a table for people, and as JSON for programs."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from pathlib import Path
 from typing import Any
 
-import numpy as np
-
 from ssn_tf.core.io import begins_with
+from ssn_tf.scoring.intervals import Interval
 from ssn_tf.scoring.matching import OPERATING_TIOU
-from ssn_tf.scoring.metrics import Counts, Recall, Scores, StartScores
+from ssn_tf.scoring.metrics import Counts, Precisions, Recall, Scores, StartScores
 
 
 def format_table(rows: Sequence[Sequence[object]]) -> str:
@@ -22,57 +21,85 @@ def format_table(rows: Sequence[Sequence[object]]) -> str:
 
 
 def format_scores(scores: Scores) -> str:
-    def row(name: str, ap: np.ndarray | None, threshold: float | None, counts: Counts) -> list[str]:
-        aps = [None] * (len(scores.tious) + 1) if ap is None else [*ap, ap.mean()]
+    def row(name: str, ap: Precisions | None, threshold: float | None, counts: Counts) -> list[str]:
+        intervals = counts.intervals
         return [
             name,
             str(counts.actions),
-            *(_number(value, ".1%") for value in aps),
-            _number(threshold, ".2f"),
-            _number(counts.precision, ".1%"),
-            _number(counts.recall, ".1%"),
-            _number(counts.false_per_hour, ".1f"),
+            _figure(ap.average if ap else None, ap.interval if ap else None, "%"),
+            "-" if threshold is None else f"{threshold:.3g}",
+            _figure(counts.precision, intervals["precision"], "%"),
+            _figure(counts.recall, intervals["recall"], "%"),
+            _rate(counts),
         ]
 
-    header = ["class", "actions", *(f"AP@{tiou:g}" for tiou in scores.tious), "average"]
     rows = [
-        [*header, "threshold", "precision", "recall", "false/h"],
-        *(
-            row(name, scored.ap, scored.threshold, scored.counts)
-            for name, scored in scores.classes.items()
-        ),
+        ["class", "actions", "average AP", "threshold", "precision", "recall", "false/h"],
+        *(row(name, each.ap, each.threshold, each.counts) for name, each in scores.classes.items()),
         row("all", scores.map, None, scores.counts),
     ]
-    lines = [format_table(rows), "", f"Average mAP: {_number(scores.average_map, '.1%')}"]
+    lines = [format_table(rows), ""]
+    if mean := scores.map:
+        by_tiou = zip(scores.tious, mean.by_tiou, mean.intervals_by_tiou, strict=True)
+        lines += [f"mAP@{tiou:g}: {format_share(ap, interval)}" for tiou, ap, interval in by_tiou]
+    lines.append(
+        f"Average mAP: {_figure(scores.average_map, mean.interval if mean else None, '%')}"
+    )
     if len(scores.delays_s):
-        lines.append(
-            f"Delay after an action's end: median {scores.delay_s(50):.2f} s, "
-            f"90th percentile {scores.delay_s(90):.2f} s"
+        median, late = (
+            _figure(scores.delay_s(n), scores.delay_interval_s(n), "s") for n in (50, 90)
         )
+        lines.append(f"Delay after an action's end: median {median}, 90th percentile {late}")
     lines.append(f"Precision, recall, false events and delay are at tIoU {OPERATING_TIOU}.")
-    return "\n".join(lines)
+    return "\n".join([*lines, describe_basis(scores.counts)])
+
+
+def describe_basis(counts: Counts) -> str:
+    """What the figures and their intervals rest on."""
+    bootstrap, hours = counts.bootstrap, counts.bootstrap.total_hours
+    basis = f"These rest on {counts.actions} actions"
+    basis += f" in {60 * hours:.1f} minutes of video." if hours else "."
+    if bootstrap.units > 1:
+        units = f"{bootstrap.units} {bootstrap.unit}s"
+        return f"{basis} Ranges are 90% intervals, from resampling {units}."
+    return f"{basis} Ranges are 90% intervals for this one video. Others may differ by more."
 
 
 def scores_json(scores: Scores) -> dict[str, Any]:
-    def by_tiou(values: np.ndarray | None) -> dict[str, float] | None:
-        if values is None:
-            return None
-        return {f"{tiou:g}": float(value) for tiou, value in zip(scores.tious, values, strict=True)}
+    def by_tiou(values: Iterable[Any]) -> dict[str, Any]:
+        return {f"{tiou:g}": value for tiou, value in zip(scores.tious, values, strict=True)}
 
+    def figures(
+        ap: Precisions | None, name: str, counts: Counts, **intervals: Any
+    ) -> dict[str, Any]:
+        return {
+            name: ap and by_tiou(ap.by_tiou.tolist()),
+            f"average_{name}": ap and ap.average,
+            "actions": counts.actions,
+            "true_events": counts.true_events,
+            "false_events": counts.false_events,
+            "precision": counts.precision,
+            "recall": counts.recall,
+            "false_events_per_hour": counts.false_per_hour,
+            "intervals": {
+                f"average_{name}": ap and ap.interval,
+                name: ap and by_tiou(ap.intervals_by_tiou),
+                **counts.intervals,
+                **intervals,
+            },
+        }
+
+    ranks, bootstrap = {"median_delay_s": 50, "p90_delay_s": 90}, scores.counts.bootstrap
+    delays = {name: scores.delay_interval_s(rank) for name, rank in ranks.items()}
     return {
-        "map": by_tiou(scores.map),
-        "average_map": scores.average_map,
-        **_counts_json(scores.counts),
-        "median_delay_s": scores.delay_s(50),
-        "p90_delay_s": scores.delay_s(90),
+        **figures(scores.map, "map", scores.counts, **delays),
+        **{name: scores.delay_s(rank) for name, rank in ranks.items()},
+        "minutes": bootstrap.total_hours and 60 * bootstrap.total_hours,
+        "videos": len(bootstrap.blocks),
+        "groups": bootstrap.units if bootstrap.unit == "group" else None,
         "classes": {
-            name: {
-                "ap": by_tiou(scored.ap),
-                "average_ap": None if scored.ap is None else float(scored.ap.mean()),
-                "threshold": scored.threshold,
-                **_counts_json(scored.counts),
-            }
-            for name, scored in scores.classes.items()
+            name: {**figures(each.ap, "ap", each.counts), "threshold": each.threshold}
+            for name, each in scores.classes.items()
         },
     }
 
@@ -93,37 +120,53 @@ def recall_json(recall: Recall) -> dict[str, Any]:
 
 
 def format_starts(starts: StartScores) -> str:
+    counts, wait = starts.counts, _figure(starts.median_wait_s, starts.median_wait_interval_s, "s")
+    share = _figure(counts.recall, counts.intervals["recall"], "%")
     return (
-        f"Early warning: {len(starts.waits_s)} of {starts.actions} actions, a median of "
-        f"{_number(starts.median_wait_s, '.2f')} s after their start; {starts.in_time} before "
-        f"their end.\nFalse starts: {starts.false_starts}, or "
-        f"{_number(starts.false_per_hour, '.1f')} an hour."
+        f"Early warning: {len(starts.waits_s)} of {counts.actions} actions, a median of {wait} "
+        f"after their start. Before their end: {counts.true_events}, or {share}.\n"
+        f"False starts: {counts.false_events}, or {_rate(counts)} an hour."
     )
 
 
-def starts_json(starts: StartScores) -> dict[str, float | None]:
+def starts_json(starts: StartScores) -> dict[str, Any]:
+    counts = starts.counts
     return {
         "warned": len(starts.waits_s),
-        "warned_before_end": starts.in_time,
+        "warned_before_end": counts.true_events,
+        "share_warned_before_end": counts.recall,
         "median_time_to_started_s": starts.median_wait_s,
-        "false_starts": starts.false_starts,
-        "false_starts_per_hour": starts.false_per_hour,
+        "false_starts": counts.false_events,
+        "false_starts_per_hour": counts.false_per_hour,
+        "intervals": {
+            "share_warned_before_end": counts.intervals["recall"],
+            "median_time_to_started_s": starts.median_wait_interval_s,
+            "false_starts_per_hour": counts.intervals["false_events_per_hour"],
+        },
     }
 
 
-def _counts_json(counts: Counts) -> dict[str, float | None]:
-    return {
-        "actions": counts.actions,
-        "true_events": counts.true_events,
-        "false_events": counts.false_events,
-        "precision": counts.precision,
-        "recall": counts.recall,
-        "false_events_per_hour": counts.false_per_hour,
-    }
+def format_share(value: float, interval: Interval) -> str:
+    return f"{value:.1%} ({100 * interval[0]:.0f}-{100 * interval[1]:.0f})"
 
 
-def _number(value: float | None, style: str) -> str:
-    return "-" if value is None else format(value, style)
+def _figure(value: float | None, interval: Interval | None, unit: str) -> str:
+    if value is None:
+        return "-"
+    if unit == "%" and interval:
+        return format_share(value, interval)
+    return f"{value:.2f} {unit}" + (" ({:.2f} to {:.2f})".format(*interval) if interval else "")
+
+
+def _rate(counts: Counts) -> str:
+    """Where none was seen, the rate is not 0: it is only known to be under a bound."""
+    if not (interval := counts.intervals["false_events_per_hour"]):
+        return "-"
+    value, low, high = (
+        f"{rate:.0f}" if rate >= 10 else f"{rate:.2g}"
+        for rate in (counts.false_per_hour or 0, *interval)
+    )
+    return f"{value} ({low}-{high})" if counts.false_events else f"under {high}"
 
 
 def is_scores_file(path: Path) -> bool:

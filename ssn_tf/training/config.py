@@ -16,6 +16,7 @@ from ssn_tf.runtime.layout import Candidates
 
 _MOST_PARTS = 32
 _MOST_VIEWS = 4
+_MOST_FOLDS = 50
 _SNIPPETS_FOR_VIEWS = 40_000  # A set is given extra views until it has about this many.
 _FEWEST_STEPS, _STEPS_PER_ACTION = 600, 4
 _DROPOUT, _FEWEST_FEATURES_FOR_DROPOUT = 0.5, 64
@@ -61,6 +62,11 @@ class ModelSettings:
         int | None,
         "Model: versions of each training video that a fixed encoder sees, all but the first "
         "augmented. By default up to 4, and fewer for a large set.",
+    ] = None
+    folds: Annotated[
+        int | None,
+        "Cross-validates the training and validation videos in this many folds. By default 4, "
+        "unless the labels have a validation subset. 1 holds out one part instead.",
     ] = None
     seed: Annotated[int, "Decides the first weights, the views and the examples."] = 0
     checkpoint_steps: Annotated[int, "Model: updates from one checkpoint to the next."] = 200
@@ -139,6 +145,14 @@ class TrainConfig(SparseSettings, DenseSettings, ModelSettings):
         require(
             self.training in (("dense",), ("sparse",), ("sparse", "dense")),
             "--training must be dense, sparse or sparse,dense.",
+        )
+        require(
+            self.folds is None or 1 <= self.folds <= _MOST_FOLDS,
+            f"--folds must be from 1 to {_MOST_FOLDS}.",
+        )
+        require(
+            "sparse" not in self.training or (self.folds or 1) == 1,
+            "The sparse step is too slow to cross-validate. Leave --folds out.",
         )
         require(len(set(self.streams)) == len(self.streams), "--streams must be all different.")
         for name in ("sparse_steps", "sparse_learning_rate", "sparse_decay_steps"):
@@ -242,7 +256,13 @@ class Plan:
         """The flags that would give this plan."""
         look_ahead_s = self.dataset.sampling.grid.seconds(float(self.anchors.look_ahead))
         dense = {"steps": self.steps, "dropout": self.dropout} if self.candidates == "grid" else {}
-        return {"look_ahead_s": round(look_ahead_s, 4), "views": self.views, **dense}
+        folds = self.dataset.split.folds
+        return {
+            "look_ahead_s": round(look_ahead_s, 4),
+            "views": self.views,
+            "folds": folds,
+            **dense,
+        }
 
 
 def _anchors(config: TrainConfig, dataset: Dataset) -> AnchorGrid:

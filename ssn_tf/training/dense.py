@@ -1,11 +1,13 @@
 """The dense step: a temporal model and the heads learn from a fixed encoder's features."""
 
+import dataclasses
 import functools
 import math
 from collections.abc import Sequence
 
 import keras
 
+from ssn_tf.data.cache import EMPTY_VIEW
 from ssn_tf.data.dense import WindowSampler
 from ssn_tf.model.heads import Heads
 from ssn_tf.model.losses import dense_losses
@@ -19,18 +21,36 @@ from ssn_tf.training.trainer import Input, Trainer, encoders_of
 _WARM_UP_SHARE = 0.1
 
 
-def train_dense(trainer: Trainer, inputs: Sequence[Input]) -> SSN:
-    """Trains the modalities together, each on its own loss."""
+def train_dense(trainer: Trainer, inputs: Sequence[Input]) -> tuple[SSN, list[SSN]]:
+    """The finished network and, for each fold, one that has not seen it. They share the features.
+
+    The first is the folds' branches together, which are more accurate than one more fit would be.
+    """
+    plan, dataset = trainer.plan, trainer.plan.dataset
+    parts, folds = [dataset.fold(index) for index in range(len(dataset.folds))], []
+    for number, part in enumerate(parts, 1):
+        without = dataclasses.replace(trainer, plan=dataclasses.replace(plan, dataset=part))
+        folds.append(_fit(without, inputs, number, f"Dense step, fold {number} of {len(parts)}"))
+    if parts and all(len(set(part.actions.classes)) == len(dataset.classes) for part in parts):
+        branches = [branch for fold in folds for branch in fold.branches]
+        return SSN(encoders_of(inputs), branches), folds
+    # A fold that has never seen a class would outvote the others on it.
+    return _fit(trainer, inputs, 0, "Dense step"), folds
+
+
+def _fit(trainer: Trainer, inputs: Sequence[Input], fold: int, title: str) -> SSN:
+    """Trains the modalities together, each on its own loss. Fold 0 has all the training videos."""
     plan, config = trainer.plan, trainer.plan.config
-    keras.utils.set_random_seed(config.seed)
+    keras.utils.set_random_seed((config.seed + fold) % 2**32)
     with trainer.strategy.scope():
         model = SSN(encoders_of(inputs), [_branch(plan, source) for source in inputs])
-    store = trainer.training_store(model, range(plan.views))
-    settings = plan.views, plan.anchors, plan.dropout, config.seed
+    has_pictures, dataset = bool(model.encoders), plan.dataset
+    store = trainer.training_store(model, [*range(plan.views), *[EMPTY_VIEW] * has_pictures])
+    settings = plan.views, has_pictures, plan.anchors, plan.dropout, config.seed
     task = Task(
-        "Dense step",
+        title,
         [variable for branch in model.branches for variable in branch.trainable_variables],
-        WindowSampler(plan.dataset.training, store, *settings).example,
+        WindowSampler(dataset.training, len(dataset.classes), store, *settings).example,
         functools.partial(dense_batch_losses, model, config.incomplete_iou),
         functools.partial(_optimizer, plan),
         plan.steps,
@@ -42,7 +62,8 @@ def train_dense(trainer: Trainer, inputs: Sequence[Input]) -> SSN:
     candidates = plan.anchors.look_ahead, *lengths, config.incomplete_iou
     shape = config.pyramid, config.context, plan.pyramid.edge, config.channels, config.dilations
     sources = [(each.modality, each.id) for each in inputs]
-    trainer.fit("dense", task, schedule, plan.dropout, candidates, shape, sources)
+    name = f"fold_{fold}" if fold else "dense"
+    trainer.fit(name, task, schedule, plan.dropout, candidates, shape, sources)
     return model
 
 

@@ -77,6 +77,10 @@ class Cluster:
         return self.strategy.reduce("sum", shares, axis=None)
 
 
+def on_gpus(strategy: tf.distribute.Strategy) -> bool:
+    return "GPU" in strategy.extended.worker_devices[0]
+
+
 def start_again() -> NoReturn:
     """A cluster cannot take a worker back. So the others start afresh too, and wait for it."""
     log.warning("Another worker has gone. Start it again, and training will go on.")

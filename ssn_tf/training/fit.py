@@ -6,6 +6,8 @@ import dataclasses
 import itertools
 import os
 import shutil
+from collections.abc import Sequence
+from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
 import numpy as np
@@ -16,14 +18,21 @@ from ssn_tf.core.io import fingerprint
 from ssn_tf.core.remote import Place
 from ssn_tf.data.dataset import Dataset
 from ssn_tf.data.load import DataConfig, sampling_flags
-from ssn_tf.labels.split import Split
+from ssn_tf.data.validation import Validation
+from ssn_tf.labels.schema import LabelledVideo
+from ssn_tf.labels.split import Split, split_videos
 from ssn_tf.model.backbones import find_weights
-from ssn_tf.run.folder import SHARDS, RunFolder, working_folder
+from ssn_tf.outputs.report import write_report
+from ssn_tf.run.folder import HELD_OUT, REPORT, SHARDS, RunFolder, working_folder
 from ssn_tf.run.saved import SavedRun
+from ssn_tf.runtime.layout import Mode
+from ssn_tf.scoring.results import write_results
 from ssn_tf.scoring.summary import scores_json
 from ssn_tf.training.config import Plan, TrainConfig
+from ssn_tf.video.discovery import files_by_name
 
 if TYPE_CHECKING:  # TensorFlow takes seconds to import, so a mistake in the flags comes first.
+    from ssn_tf.model.ssn import SSN
     from ssn_tf.training.distribute import Cluster
     from ssn_tf.training.validate import Calibration, TrainedModel
 
@@ -42,12 +51,20 @@ class Experiment(TrainConfig, DataConfig):
             if self.features and getattr(self, name) != getattr(Experiment, name):
                 log.warning(f"--{name} is for videos, and has no effect on --features.")
 
-    def dataset(self, folder: RunFolder, split: Split | None = None) -> Dataset:
+    def split(self, labels: Sequence[LabelledVideo]) -> Split:
+        is_slow = "sparse" in self.training
+        subsets = self.train_subset, self.validation_subset
+        split = split_videos(labels, *subsets, 1 if is_slow else self.folds)
+        if is_slow and split.why_one_part:
+            return dataclasses.replace(split, why_one_part="since the sparse step is slow")
+        return split
+
+    def dataset(self, folder: RunFolder) -> Dataset:
         """Reads the labels, and prepares or opens what they are about."""
-        labels, stated = self.read_labels()
+        labels, split = self.read_labels()
         if not self.features:
             find_weights(self.encoder, self.encoder_weights)  # Before minutes of decoding.
-        return self.load(labels, split or stated, folder.shards, "flow" in self.streams)
+        return self.load(labels, split, folder.shards, "flow" in self.streams)
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
@@ -61,7 +78,8 @@ def train_run(config: FitConfig) -> "Calibration | None":
     if "cluster" in os.environ.get("TF_CONFIG", ""):
         return _train_in_cluster(config)
     with RunFolder.claim(config.run, config.overwrite) as folder:
-        return _finish(train_model(_begin(config, folder), folder), folder)
+        plan = _begin(_as_begun(config, folder), folder)
+        return _finish(config, train_model(plan, folder), folder)
 
 
 def train_model(plan: Plan, folder: RunFolder, cluster: "Cluster | None" = None) -> "TrainedModel":
@@ -74,6 +92,7 @@ def train_model(plan: Plan, folder: RunFolder, cluster: "Cluster | None" = None)
     from ssn_tf.training.validate import TrainedModel
 
     config, proposals = plan.config, None
+    folds: list[SSN] = []
     trainer = Trainer(plan, folder, cluster or Cluster.alone())
     if "sparse" in config.training:
         proposals = make_proposals(trainer)
@@ -81,8 +100,8 @@ def train_model(plan: Plan, folder: RunFolder, cluster: "Cluster | None" = None)
     else:
         inputs = trainer.frozen_inputs
     if "dense" in config.training:
-        model, proposals = train_dense(trainer, inputs), None
-    return TrainedModel(plan, model, trainer.store(model), proposals)
+        (model, folds), proposals = train_dense(trainer, inputs), None
+    return TrainedModel(plan, model, trainer.store(model), proposals, folds)
 
 
 def _train_in_cluster(config: FitConfig) -> "Calibration | None":
@@ -107,12 +126,19 @@ def _train_in_cluster(config: FitConfig) -> "Calibration | None":
                 )
                 plan = Plan.make(config, dataset)
             trained = train_model(plan, folder, cluster)
-            calibration = cluster.led(lambda: _finish(trained, folder))
+            calibration = cluster.led(lambda: _finish(config, trained, folder))
     except PEER_LOST:
         start_again()
     if not cluster.is_chief:
         shutil.rmtree(folder.path, ignore_errors=True)
     return calibration
+
+
+def _as_begun(config: FitConfig, folder: RunFolder) -> FitConfig:
+    """An unfinished run that held out one part, as format 1 always did, goes on that way."""
+    before = None if folder.overwrite or config.folds else folder.unfinished
+    is_one_part = before and before["flags"]["folds"] == "1"
+    return dataclasses.replace(config, folds=1) if is_one_part else config
 
 
 def _begin(config: FitConfig, folder: RunFolder) -> Plan:
@@ -136,21 +162,43 @@ def _begin(config: FitConfig, folder: RunFolder) -> Plan:
     return plan
 
 
-def _finish(trained: "TrainedModel", folder: RunFolder) -> "Calibration":
+def _finish(config: FitConfig, trained: "TrainedModel", folder: RunFolder) -> "Calibration":
     chosen, dataset = trained.calibrate(), trained.plan.dataset
-    model, layout = trained.fused(tuple(chosen.fusion.values()))
+    model, layout = trained.fused(chosen.fusion)
+    if chosen.scores:
+        # A page in an object store could not link to the videos here.
+        videos = config.videos if isinstance(config.videos, Path) and not folder.mirror else None
+        _write_held_out(chosen, trained.modes[0], dataset, videos, folder)
+    figures = {
+        mode: scores_json(scores) | {"caveat": chosen.held_out[mode].caveat}
+        for mode, scores in chosen.scores.items()
+    }
     SavedRun(
         folder.home,
         model,
         dataset.sampling,
         layout,
         chosen.thresholds,
-        {mode: scores_json(scores) for mode, scores in chosen.scores.items()},
+        figures,
         _example_inputs(dataset, model.modalities),
         dataset if model.encoders else None,
         dataset.split_record,
+        chosen.curves,
+        trained.folds if model.encoders else (),
     ).save(folder)
     return chosen
+
+
+def _write_held_out(
+    chosen: "Calibration", mode: Mode, dataset: Dataset, videos: Path | None, folder: RunFolder
+) -> None:
+    """The held-out detections, as a file for `evaluate` and as a page."""
+    held_out = chosen.held_out[mode]
+    if videos:
+        held_out = dataclasses.replace(held_out, files=files_by_name(videos, held_out.truth))
+    results = Validation(dataset.held_out).results(held_out, chosen.curves[mode])
+    write_results(folder.path / HELD_OUT, results)
+    write_report(folder.path / REPORT, held_out, chosen.scores[mode], minutes=None)
 
 
 def _example_inputs(dataset: Dataset, modalities: tuple[str, ...]) -> np.ndarray:

@@ -30,6 +30,7 @@ from ssn_tf.run.folder import CHECKPOINTS, PROPOSALS
 from ssn_tf.scoring.metrics import average_recall
 from ssn_tf.scoring.results import UNLABELLED, read_proposals, write_proposals
 from ssn_tf.training.config import Plan
+from ssn_tf.training.distribute import on_gpus
 from ssn_tf.training.loop import Task, Tensors
 from ssn_tf.training.trainer import Input, Trainer, encoders_of
 from ssn_tf.video.sampling import Sampling
@@ -191,10 +192,6 @@ def sparse_optimizer(
     else:
         optimizer = keras.optimizers.Adam(schedule, weight_decay=decay)
     return keras.optimizers.LossScaleOptimizer(optimizer) if mixed else optimizer
-
-
-def on_gpus(strategy: tf.distribute.Strategy) -> bool:
-    return "GPU" in strategy.extended.worker_devices[0]
 
 
 @contextlib.contextmanager

@@ -3,7 +3,8 @@
 import dataclasses
 import functools
 import hashlib
-from collections.abc import Iterable, Iterator, Sequence
+import importlib.util
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import cast
 
 import keras
@@ -16,10 +17,14 @@ from ssn_tf.model.backbones import find_weights
 from ssn_tf.model.pretrained import load_encoder
 from ssn_tf.model.ssn import SSN
 from ssn_tf.run.folder import CHECKPOINTS, FEATURES, LOGS, RunFolder
+from ssn_tf.runtime.backends import onnx_session
 from ssn_tf.training.config import Plan
-from ssn_tf.training.distribute import Cluster
+from ssn_tf.training.distribute import Cluster, on_gpus
 from ssn_tf.training.loop import Records, Task, fit
 from ssn_tf.video.sampling import Sampling
+
+_SNIPPETS_TO_CONVERT_FOR = 10_000
+_CPU_BATCH = 16  # A larger one does not stay in the processor's cache.
 
 
 @dataclasses.dataclass(frozen=True)
@@ -45,6 +50,7 @@ class Trainer:
     plan: Plan
     folder: RunFolder
     cluster: Cluster = dataclasses.field(default_factory=Cluster.alone)
+    _encoders: dict[str, "_Encoder"] = dataclasses.field(default_factory=dict)  # By their weights.
 
     @property
     def strategy(self) -> tf.distribute.Strategy:
@@ -71,12 +77,19 @@ class Trainer:
         """The features of the model's encoders as they are now."""
         if not model.encoders:
             return FeatureFiles()
-        graph, sampling = model.encoder_function(), cast(Sampling, self.plan.dataset.sampling)
+        snippets = sum(video.source.snippets for video in self.plan.dataset.videos)
+        # An environment for S3 has no tf2onnx.
+        converts = (
+            snippets * self.plan.views >= _SNIPPETS_TO_CONVERT_FOR
+            and not on_gpus(self.strategy)
+            and importlib.util.find_spec("tf2onnx") is not None
+        )
+        encoder_id = weights_id(weight for encoder in model.encoders for weight in encoder.weights)
         return FeatureCache(
             self.folder.path / FEATURES,
-            lambda snippets: graph(snippets)["features"].numpy(),
-            weights_id(weight for encoder in model.encoders for weight in encoder.weights),
-            sampling,
+            self._encoders.setdefault(f"{model.modalities}{encoder_id}", _Encoder(model, converts)),
+            encoder_id,
+            cast(Sampling, self.plan.dataset.sampling),
             model.modalities,
             self.plan.config.seed,
         )
@@ -113,6 +126,32 @@ class Trainer:
         videos = [(video.labels.key, video.snippets_key) for video in dataset.training]
         data = videos, dataset.sampling.key
         return fingerprint(data, config.seed, config.standardise, self.plan.views, settings)
+
+
+@dataclasses.dataclass(frozen=True)
+class _Encoder:
+    """Snippets to features. It makes no graph until one is needed: the cache may be full."""
+
+    model: SSN
+    on_onnxruntime: bool  # Twice as fast on a CPU, after some seconds of converting.
+
+    def __call__(self, snippets: np.ndarray) -> np.ndarray:
+        return self._run(snippets)
+
+    @functools.cached_property
+    def _run(self) -> Callable[[np.ndarray], np.ndarray]:
+        graph = self.model.encoder_function()
+        if not self.on_onnxruntime:
+            return lambda snippets: graph(snippets)["features"].numpy()
+        from ssn_tf.model.convert import to_onnx
+
+        session = onnx_session(to_onnx(graph).SerializeToString())
+
+        def run(snippets: np.ndarray) -> np.ndarray:
+            batches = np.split(snippets, range(_CPU_BATCH, len(snippets), _CPU_BATCH))
+            return np.concatenate([session.run(None, {"snippets": each})[0] for each in batches])
+
+        return run
 
 
 def weights_id(weights: Iterable[keras.Variable]) -> str:

@@ -1,9 +1,9 @@
-"""Chooses the modalities' fusion and the classes' thresholds, on the validation videos."""
+"""Chooses the modalities' fusion and the classes' thresholds, on the held-out videos."""
 
 import dataclasses
 import functools
 import itertools
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -13,56 +13,88 @@ from ssn_tf.core.errors import progress
 from ssn_tf.core.grid import with_gaps
 from ssn_tf.core.segments import Event
 from ssn_tf.data.cache import FeatureStore
-from ssn_tf.data.dataset import VideoRecord
+from ssn_tf.data.dataset import Dataset, VideoRecord
 from ssn_tf.data.validation import FindEvents, Validation
+from ssn_tf.labels.split import split_caveat
 from ssn_tf.model.ssn import SSN
 from ssn_tf.runtime.layout import MODES, HeadLayout, Mode
 from ssn_tf.runtime.postprocess import find_events, respond, score_proposals
-from ssn_tf.scoring.metrics import UNCALIBRATED_THRESHOLD, Scores
-from ssn_tf.scoring.results import WHOLE_CURVE_SCORE
+from ssn_tf.scoring.metrics import Precisions, Scores
+from ssn_tf.scoring.ranking import WHOLE_CURVE_SCORE
+from ssn_tf.scoring.selection import Selection
+from ssn_tf.scoring.thresholds import UNCALIBRATED_THRESHOLD, Curve
 from ssn_tf.training.config import Plan
 from ssn_tf.training.sparse import Proposals
 
 Fusion = tuple[float, ...]  # A weight for each modality.
 
 _RGB_SHARES = (0.0, 0.2, 0.35, 0.5, 0.75, 1.0)
-_UNCALIBRATED_RGB_SHARE = 0.2
-_WORTH_OF_A_MODALITY = 0.005  # In mAP. A second one doubles the encoder's cost.
+_USUAL_RGB_SHARE = 0.2
+_WORTH_OF_A_MODALITY = 0.01  # In mAP. A second one doubles the encoder's cost.
 _VALUES_AT_ONCE = 20_000_000  # For max pooling, which masks every snippet for every part.
 
 
 @dataclasses.dataclass(frozen=True)
 class Calibration:
+    """Where there was nothing to validate on, it has only a fusion and thresholds."""
+
     fusion: dict[str, float]  # By modality.
     thresholds: dict[Mode, dict[str, float]]
-    scores: dict[Mode, Scores]  # Empty where there was nothing to validate on.
+    curves: dict[Mode, Curve] = dataclasses.field(default_factory=dict)
+    held_out: dict[Mode, Selection] = dataclasses.field(default_factory=dict)
+    scores: dict[Mode, Scores] = dataclasses.field(default_factory=dict)
 
 
 def calibrate(
     find: Callable[[Fusion, Mode], FindEvents],
-    validation: Validation,
+    dataset: Dataset,
     modalities: Sequence[str],
     modes: Sequence[Mode],
 ) -> Calibration:
-    """Takes the fusion with the best mAP in the first mode, then thresholds by F1."""
-    thresholds, scores = {}, {}
-    if any(validation.truth.values()):
-        score = functools.cache(lambda fusion, mode: validation.score(find(fusion, mode)))
-        fusion = best_fusion(lambda fusion: score(fusion, modes[0])[1].average_map or 0, modalities)
-        for mode in modes:
-            thresholds[mode], scores[mode] = score(fusion, mode)
-    else:
-        fusion = _fusion(modalities, _UNCALIBRATED_RGB_SHARE)
-        thresholds = dict.fromkeys(modes, dict.fromkeys(validation.classes, UNCALIBRATED_THRESHOLD))
-    return Calibration(dict(zip(modalities, fusion, strict=True)), thresholds, scores)
+    """Chooses the fusion by its mAP in the first mode, and then thresholds by F1."""
+    validation, classes = Validation(dataset.held_out), dataset.classes
+
+    def select(fusion: Fusion, mode: Mode) -> Selection:
+        return validation.select(find(fusion, mode), mode)
+
+    if not any(len(video.actions) for video in validation.videos):
+        fusion = dict(zip(modalities, _fusion(modalities, _USUAL_RGB_SHARE), strict=True))
+        return Calibration(
+            fusion, dict.fromkeys(modes, dict.fromkeys(classes, UNCALIBRATED_THRESHOLD))
+        )
+    weights = best_fusion(lambda fusion: select(fusion, modes[0]).mean_ap(), modalities)
+    chosen = Calibration(dict(zip(modalities, weights, strict=True)), {})
+    for mode in progress("Choosing thresholds", "mode", modes):
+        ranked = select(weights, mode)
+        curve = chosen.curves[mode] = Curve.measure(ranked, classes)
+        thresholds = chosen.thresholds[mode] = curve.best_thresholds()
+        caveat = split_caveat(dataset.split)
+        chosen.held_out[mode] = dataclasses.replace(ranked, thresholds=thresholds, caveat=caveat)
+        chosen.scores[mode] = chosen.held_out[mode].score()
+    return chosen
 
 
-def best_fusion(average_map: Callable[[Fusion], float], modalities: Sequence[str]) -> Fusion:
+def best_fusion(mean_ap: Callable[[Fusion], Precisions], modalities: Sequence[str]) -> Fusion:
+    """The usual one, unless the videos show beyond their noise that another is better.
+
+    A modality is dropped only if they show that this costs little.
+    """
     options = list(dict.fromkeys(_fusion(modalities, share) for share in _RGB_SHARES))
-    maps = list(map(average_map, progress("Validating", "fusion", options)))
+    if len(options) == 1:
+        return options[0]
+    maps = {option: mean_ap(option) for option in progress("Validating", "fusion", options)}
+
+    def gains(option: Fusion, rival: Fusion, least: float) -> bool:
+        interval = maps[option].gain_over(maps[rival])
+        return interval is not None and interval[0] > least
+
     # A few videos give a jagged curve, so an option is judged together with its neighbours.
-    smoothed = np.convolve(np.pad(maps, 1, "edge"), [0.25, 0.5, 0.25], "valid")
-    return options[(smoothed - _WORTH_OF_A_MODALITY * np.count_nonzero(options, axis=1)).argmax()]
+    averages = np.pad([each.average for each in maps.values()], 1, "edge")
+    best = options[np.convolve(averages, [0.25, 0.5, 0.25], "valid").argmax()]
+    usual = _fusion(modalities, _USUAL_RGB_SHARE)
+    chosen = best if gains(best, usual, 0) else usual
+    cheaper = (each for each in options if 0 in each and gains(each, chosen, -_WORTH_OF_A_MODALITY))
+    return max(cheaper, key=lambda option: maps[option].average, default=chosen)
 
 
 def _fusion(modalities: Sequence[str], rgb_share: float) -> Fusion:
@@ -82,6 +114,7 @@ class TrainedModel:
     model: SSN
     store: FeatureStore
     proposals: Proposals | None = None  # Offline mode's candidates, unless the anchors are.
+    folds: Sequence[SSN] = ()  # For each of the data set's folds, a model that has not seen it.
 
     @property
     def modes(self) -> tuple[Mode, ...]:
@@ -91,23 +124,27 @@ class TrainedModel:
         return ("offline", "stream") if self.proposals else MODES
 
     def calibrate(self, modes: Sequence[Mode] = ()) -> Calibration:
-        validation = Validation(self.plan.dataset.validation, self.plan.dataset.classes)
-        return calibrate(self.finder, validation, self.plan.modalities, modes or self.modes)
+        return calibrate(self.finder, self.plan.dataset, self.plan.modalities, modes or self.modes)
 
-    def fused(self, fusion: Sequence[float]) -> tuple[SSN, HeadLayout]:
+    def fused(self, fusion: Mapping[str, float]) -> tuple[SSN, HeadLayout]:
         """The finished network, with the actionness classifier that its proposals need."""
         plan, model = self.plan, self.model.fused(fusion)
         if tag := self.proposals and self.proposals.actionness:
-            model = SSN(model.encoders + tag.encoders, model.branches, fusion, tag.branches)
+            model = SSN(model.encoders + tag.encoders, model.branches, model.fusion, tag.branches)
         dataset = plan.dataset
         return model, model.layout(
             dataset.classes, dataset.sampling.grid, plan.anchors, plan.candidates
         )
 
     def finder(self, fusion: Fusion, mode: Mode) -> FindEvents:
-        """What `detect --min_score=0.01` would find with these fusion weights."""
+        """The ranking of a held-out video, with these fusion weights."""
+        if self.folds:
+            finders = [fold.finder(fusion, mode) for fold in self._folds]
+            index = self.plan.dataset.fold_indices
+            return lambda video: finders[index[video.name]](video)
         self.store.fill([(video, 0) for video in self.plan.dataset.validation])
-        model, (_, layout) = self.model.fused(fusion), self.fused(fusion)
+        weights = dict(zip(self.plan.modalities, fusion, strict=True))
+        model, (_, layout) = self.model.fused(weights), self.fused(weights)
         kernel, pool = model.response_kernel(), self._traced(model, (None, 2))
 
         def step(features: np.ndarray, state: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
@@ -130,6 +167,10 @@ class TrainedModel:
                 yield from score_proposals(pooling, shifted, layout, known_s, lowest, origin_s)
 
         return find
+
+    @functools.cached_property
+    def _folds(self) -> list["TrainedModel"]:
+        return [TrainedModel(self.plan, model, self.store) for model in self.folds]
 
     @functools.cached_property
     def _step(self) -> Any:

@@ -45,6 +45,10 @@ _SCALING = int(Interpolation.AREA) | _FULL_CHROMA | _ACCURATE_ROUNDING
 # Of AVColorSpace. swscale refuses the others, such as YCgCo, and players then assume a usual one.
 _UNSPECIFIED, _CONVERTIBLE = 2, (0, 1, 2, 4, 5, 6, 7, 9)
 _FEWEST_PIXELS_TO_THIN = 200_000  # Below this, decoding costs less than the network.
+_PLAYED_BY_BROWSERS = {
+    *((ending, "h264") for ending in (".mp4", ".m4v", ".mov")),
+    *((".webm", codec) for codec in ("vp8", "vp9")),
+}
 _WITNESSES = 600  # Packets. One bad timestamp in Matroska moves a cluster of several seconds.
 
 
@@ -174,6 +178,21 @@ def measure_duration_s(source: Source) -> float | None:
 def stated_fps(source: Source) -> float | None:
     with open_recording(source) as stream:
         return float(stream.average_rate or stream.guessed_rate or 0) or None
+
+
+def plays_in_browsers(video: Path) -> bool:
+    """Whether every common browser plays the file, and from the moment that we call 0."""
+    try:
+        with open_recording(video) as stream:
+            codec, is_prompt = stream.codec_context, not stream.start_time
+            kind = video.suffix.lower(), codec.codec.canonical_name
+            return (
+                is_prompt
+                and kind in _PLAYED_BY_BROWSERS
+                and codec.pix_fmt in ("yuv420p", "yuvj420p")
+            )
+    except InputError:
+        return False
 
 
 def first_frame_s(source: Source) -> float:

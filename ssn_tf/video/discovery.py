@@ -5,7 +5,7 @@ import contextlib
 import os
 import re
 import unicodedata
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Collection, Iterable
 from pathlib import Path, PurePosixPath
 from typing import TypeVar
 
@@ -132,6 +132,12 @@ def _walk(folder: Path, ancestors: frozenset[Path]) -> Iterable[Path]:
             yield path
         else:
             yield from _walk(path, ancestors | {real})
+
+
+def files_by_name(folder: Path, names: Collection[str]) -> dict[str, Path]:
+    """The file of each labelled video that is below a folder."""
+    files = find_videos(folder, names)
+    return {name: files[known] for name, known in match_names(names, files).items()}
 
 
 def match_names(names: Iterable[str], ids: Iterable[str]) -> dict[str, str]:

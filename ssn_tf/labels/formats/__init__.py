@@ -14,6 +14,7 @@ from ssn_tf.labels.formats.elan import read_eaf
 from ssn_tf.labels.formats.label_studio import is_label_studio, read_label_studio
 from ssn_tf.labels.formats.table import read_table
 from ssn_tf.labels.formats.thumos import is_class_file, read_class_files
+from ssn_tf.labels.groups import GROUP
 from ssn_tf.labels.options import Context
 from ssn_tf.labels.schema import Entry, LabelledVideo, labelled_videos
 from ssn_tf.video.discovery import video_id
@@ -32,7 +33,7 @@ def _read_json(path: Path, context: Context) -> list[Entry]:
         raise InputError(f"{path} is not valid JSON: {error}.") from error
     if is_label_studio(content):
         return read_label_studio(content, path, context.options)
-    return read_activitynet(content, path)
+    return read_activitynet(content, path, context.options.column(GROUP) or GROUP)
 
 
 # A reader for each ending. A file with any other is read as a table.
@@ -52,7 +53,7 @@ def read_labels(path: Path, context: Context | None = None) -> list[LabelledVide
     context = context or Context()
     require(path.exists(), f"{path} is not a file or a folder. docs/labels.md lists what is read.")
     entries = _read_folder(path, context) if path.is_dir() else _read_file(path, context)
-    videos = labelled_videos(entries, context.options.point_length_s)
+    videos = labelled_videos(entries, context.options.point_length_s, context.options.group_column)
     require(videos, f"{path} lists no videos. Add a row an action: video, start, end, label.")
     return sorted((video.checked(path) for video in videos), key=lambda video: video.name)
 

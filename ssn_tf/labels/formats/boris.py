@@ -13,6 +13,7 @@ from collections.abc import Iterator, Sequence
 from ssn_tf.core.errors import InputError, listing, log, require
 from ssn_tf.labels.formats.cells import NOTHING, Row, Sheet, TimeReader
 from ssn_tf.labels.formats.columns import words_of
+from ssn_tf.labels.groups import traits_of
 from ssn_tf.labels.options import Context
 from ssn_tf.labels.schema import Entry
 
@@ -40,10 +41,11 @@ def is_boris_header(row: Row) -> bool:
 
 def read_boris(sheet: Sheet, header: Row, context: Context) -> list[Entry]:
     indices = _indices(header)
-    if hint := context.options.label_column:
-        titles = [words_of(cell) for cell in header.cells]
-        require(words_of(hint) in titles, f"{header.place} has no column '{hint}'.")
-        indices["label"] = titles.index(words_of(hint))
+    titles = [words_of(cell) for cell in header.cells]
+    for role in ("label", "group"):
+        if hint := context.options.column(role):
+            require(words_of(hint) in titles, f"{header.place} has no column '{hint}'.")
+            indices[role] = titles.index(words_of(hint))
     above = {" ".join(words_of(row[0])): row[1] for row in sheet.top if row.number < header.number}
     observations = collections.defaultdict(list)
     for row in sheet.rows_after(header.number):
@@ -80,6 +82,8 @@ def _events(rows: Sequence[tuple[str, Cells]], reader: TimeReader) -> Iterator[E
         key = (cells["subject"], cells["label"])
         start_s = start_s - offset_s
         entry = Entry(place, cells["video"], cells["label"], start_s, start_s, kind == "POINT")
+        traits = traits_of([("subject", cells["subject"])])
+        entry = dataclasses.replace(entry, group=cells.get("group", ""), traits=traits)
         if kind == "POINT":
             yield entry
         elif kind == "STATE" and "end" in cells:

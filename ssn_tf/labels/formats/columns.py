@@ -11,7 +11,7 @@ from ssn_tf.labels.formats.cells import UNITS_S, Row, parse_time_s
 from ssn_tf.labels.options import LabelOptions
 from ssn_tf.video.discovery import is_video
 
-FLAGGED = ("video", "start", "end", "label")
+FLAGGED = ("video", "start", "end", "label", "group")
 
 _WEAK_LABELS = "event", "annotation"  # Any other title for the label wins over these.
 # Each role's own name comes first, and wins over the others.
@@ -39,7 +39,7 @@ class Column:
 def roles_in(header: Sequence[str], options: LabelOptions) -> set[str]:
     """An end can be given as a duration. Columns that the hints number need no title."""
     roles = {role for role in _NAMES if _contenders(header, role, options.column(role), False)}
-    if roles & {*FLAGGED}:
+    if roles & {*FLAGGED} - {"group"}:
         roles |= {role for role in FLAGGED if (options.column(role) or "").isdecimal()}
     return roles | {"end"} if "duration" in roles and not options.end_column else roles
 

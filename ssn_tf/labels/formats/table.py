@@ -1,6 +1,7 @@
 """A table with a row an action: video, start, end, label, and optionally subset and group."""
 
 import dataclasses
+import functools
 from collections.abc import Iterator, Sequence
 
 from ssn_tf.core.errors import InputError, listing, log, require
@@ -13,6 +14,7 @@ from ssn_tf.labels.formats.columns import (
     is_frequency_range,
     roles_in,
 )
+from ssn_tf.labels.groups import traits_of
 from ssn_tf.labels.options import Context
 from ssn_tf.labels.schema import Entry
 from ssn_tf.video.discovery import is_video
@@ -35,14 +37,14 @@ def read_table(sheets: Sequence[Sheet], context: Context) -> list[Entry]:
         if is_boris_header(header):
             return read_boris(sheet, header, context)
         columns = find_columns(header, options)
-        return _Table(sheet, columns, list(_body(sheet, header)), context).entries()
+        return _Table(sheet, columns, list(_body(sheet, header)), context, header).entries()
     if not any(sheet.top for sheet in sheets):
         return []
     for sheet in sheets:
         top = [row for row in sheet.top if not is_frequency_range(row)]
         if top and (columns := guess_columns(top, options) or {}):
             rows = [row for row in sheet.rows_after(0) if not is_frequency_range(row)]
-            return _Table(sheet, columns, rows, context, has_header=False).entries()
+            return _Table(sheet, columns, rows, context).entries()
     top = [row for sheet in sheets for row in sheet.top]
     closest = max(
         top, key=lambda row: (len(roles_in(row.cells, options) & {*_NEEDED}), len(row.cells))
@@ -88,16 +90,22 @@ class _Table:
     columns: dict[str, Column]
     rows: list[Row]
     context: Context
-    has_header: bool = True
+    header: Row | None = None
 
     def entries(self) -> list[Entry]:
-        if "video" not in self.columns and self.has_header:
+        if "video" not in self.columns and self.header:
             self._check_named_after_video()
         roles = self.columns.keys() & {"start", "end", "duration"}
         times = (row[self.columns[role].index] for row in self.rows for role in roles)
         reader = TimeReader.for_cells(times, self.sheet.separator)
         tiers = self.context.options.tiers if "tier" in self.columns else None
         return [self._entry(row, reader) for row in self.rows if not tiers or row[0] in tiers]
+
+    @functools.cached_property
+    def _other_titles(self) -> dict[int, str]:
+        used = {column.index for column in self.columns.values()}
+        titles = enumerate(self.header.cells if self.header else ())
+        return {index: title for index, title in titles if index not in used}
 
     def _check_named_after_video(self) -> None:
         path = self.sheet.path
@@ -121,9 +129,9 @@ class _Table:
         )
         video = cells.get("video", self.sheet.path.stem)
         require(video, f"{row.place} names no video. Fill it in, or delete the row.")
-        mention = Entry(
-            row.place, video, subset=cells.get("subset", ""), group=cells.get("group", "")
-        )
+        subset, group = cells.get("subset", ""), cells.get("group", "")
+        traits = traits_of((title, row[index]) for index, title in self._other_titles.items())
+        mention = Entry(row.place, video, subset=subset, group=group, traits=traits)
         closing = "end" if "end" in cells else "duration"
         cells["label"] = cells["label"] or cells.get("tier", "")
         if all(cells[role].lower() in NOTHING for role in ("start", closing, "label")):
@@ -139,7 +147,7 @@ class _Table:
             for role in ("start", closing)
         )
         end_s += start_s * (closing == "duration")
-        is_point = start_s == end_s and not self.has_header
+        is_point = start_s == end_s and not self.header
         return dataclasses.replace(
             mention, label=cells["label"], start_s=start_s, end_s=end_s, is_point=is_point
         )

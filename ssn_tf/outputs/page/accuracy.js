@@ -3,16 +3,35 @@
 const panel = (title, note, ...content) =>
   element("section", {}, element("h2", {}, `${title} `, element("small", {}, note)), ...content);
 
+const range = (interval, show) => (interval ? `${show(interval[0])} to ${show(interval[1])}` : "");
+const rate = (value) => fixed(value, value >= 10 ? 0 : 2);
+const seconds = (value) => fixed(value, 2, " s");
+const wholePercent = (share) => fixed(100 * share, 0, "%");
+
+// A share from some figures, and its interval.
+const shareCell = (figures, key) =>
+  element("span", {}, percent(figures[key]), " ", element("small", {}, range(figures.intervals[key], wholePercent)));
+
 function headline(accuracy) {
-  const figures = {
-    "average mAP": percent(accuracy.average_map),
-    precision: percent(accuracy.precision),
-    recall: percent(accuracy.recall),
-    "false events an hour": fixed(accuracy.false_events_per_hour, 1),
-    "median delay": fixed(accuracy.median_delay_s, 2, " s"),
-  };
-  const tile = ([name, value]) => element("section", {}, element("b", {}, value), element("small", {}, name));
-  return element("div", { class: "row headline" }, Object.entries(figures).map(tile));
+  const { intervals } = accuracy;
+  const tile = (name, value, interval) =>
+    element("section", {}, element("b", {}, value), element("small", {}, name), element("div", { class: "note" }, interval));
+  const share = (name, key) => tile(name, percent(accuracy[key]), range(intervals[key], wholePercent));
+  // Where none was seen, the rate is only known to be under a bound.
+  const bounds = intervals.false_events_per_hour;
+  const [falseRate, falseNote] =
+    bounds && !accuracy.false_events
+      ? [`under ${rate(bounds[1])}`, "none was seen"]
+      : [rate(accuracy.false_events_per_hour), range(bounds, rate)];
+  return element(
+    "div",
+    { class: "row headline" },
+    share("average mAP", "average_map"),
+    share("precision", "precision"),
+    share("recall", "recall"),
+    tile("false events an hour", falseRate, falseNote),
+    tile("median delay", seconds(accuracy.median_delay_s), range(intervals.median_delay_s, seconds)),
+  );
 }
 
 function classTable(accuracy) {
@@ -21,10 +40,10 @@ function classTable(accuracy) {
     element("span", {}, swatch(scored.name), scored.name),
     `${scored.actions}`,
     ...tious.map((tiou) => percent(scored.ap?.[tiou] ?? null)),
-    percent(scored.average_ap),
+    shareCell(scored, "average_ap"),
     fixed(scored.threshold, 2),
-    percent(scored.precision),
-    percent(scored.recall),
+    shareCell(scored, "precision"),
+    shareCell(scored, "recall"),
   ]);
   const titles = ["class", "actions", ...tious.map((tiou) => `AP@${tiou}`), "average", "threshold", "precision", "recall"];
   return panel("Classes", "precision and recall are at tIoU 0.5", table(titles, rows));
@@ -95,5 +114,6 @@ function errors(accuracy) {
 function accuracyPanels(accuracy) {
   const plots = element("div", { class: "row" }, curves(accuracy), delays(accuracy));
   const caveat = accuracy.caveat ? [element("section", { class: "caveat" }, element("b", {}, accuracy.caveat))] : [];
-  return [headline(accuracy), ...caveat, classTable(accuracy), plots, errors(accuracy)];
+  const basis = element("p", { class: "note" }, accuracy.basis);
+  return [headline(accuracy), basis, ...caveat, classTable(accuracy), plots, errors(accuracy)];
 }

@@ -3,7 +3,7 @@
 class Card {
   constructor(video, number) {
     Object.assign(this, { video, number, player: null, stopAt: Infinity });
-    this.passing = video.events.filter(([label, , , , score]) => score >= (thresholds.get(label) ?? 0));
+    this.passing = video.events.filter(([, , , , , passes]) => passes);
     const facts = [clock(video.duration), plural(this.passing.length, "event")];
     if (data.accuracy) facts.push(plural(video.mistakes, "mistake"));
     if (video.hidden) facts.push(`${video.hidden} weaker detections are not drawn`);
