@@ -100,7 +100,7 @@ def test_fit_checks_its_keywords_as_flags_are_checked(flags, message):
     [
         ({"min_score": 50}, "from 0 to 1"),
         ({"min_score": float("nan")}, "from 0 to 1"),
-        ({"min_score": {"jump": 0.5}}, "from 0 to 1"),
+        ({"min_score": {"leap": 0.5}}, "the classes are"),
         ({"mode": "online"}, "mode must be"),
         ({"proposals_s": [(2.1, 4.4, 0.9), (9, 10.8, 0.8)]}, "pairs"),
         ({"proposals_s": [(4.4, 2.1)]}, "pairs"),
@@ -132,7 +132,7 @@ def test_score_refuses_what_it_would_misread(detector, footage, video):
     for detections, message in [
         (events, "by video"),
         ({"box_7": [("jump", 0.9, 1, 2)]}, "list of ssn_tf.Event"),
-        ({"box_7": events, "box_6": detector.detect(video)}, "one min_score"),
+        ({"box_7": events, "box_6": detector.detect(video)}, "the same thresholds"),
     ]:
         with pytest.raises(ssn_tf.InputError, match=message):
             ssn_tf.score(labels, detections)

@@ -16,7 +16,7 @@ PEOPLE = "ppqqrr"
 
 
 @pytest.fixture(scope="module")
-def folder(once, footage, run):
+def folder(once, footage):
     """With labels.csv, run/ and bundle/."""
 
     def make(folder):
