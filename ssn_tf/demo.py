@@ -41,10 +41,7 @@ def main(options: Options) -> None:
     _call("check", labels, f"--videos={videos}")
     _call("train", labels, f"--videos={videos}", f"--run={run}", "--overwrite")
     _call("export", f"--run={run}", f"--output={bundle}")
-    detect = "detect", f"--model={bundle}", "--mode=stream"
-    _call(*detect, str(min(videos.glob("test/*"))))
-    # Scoring wants the weak detections too, which would fill the screen.
-    _call(*detect, "--min_score=0.01", f"--output={found}", str(videos / "test"), is_shown=False)
+    _call("detect", f"--model={bundle}", "--mode=stream", f"--output={found}", str(videos / "test"))
     _call("evaluate", labels, f"--detections={found}", "--subset=test", f"--report={report}")
     print(f"\nFor your own videos, follow docs/guide.md. To see the results, open {report}")
 
@@ -59,10 +56,9 @@ def _generate(folder: Path) -> None:
     write_text(folder / "labels.csv", "\n".join(rows) + "\n")
 
 
-def _call(*words: str, is_shown: bool = True) -> None:
-    print(f"\n$ ssn_tf {shlex.join(words)}{'' if is_shown else ' > /dev/null'}", flush=True)
-    output = None if is_shown else subprocess.DEVNULL
-    if status := subprocess.run([sys.executable, "-m", "ssn_tf", *words], stdout=output).returncode:
+def _call(*words: str) -> None:
+    print(f"\n$ ssn_tf {shlex.join(words)}", flush=True)
+    if status := subprocess.run([sys.executable, "-m", "ssn_tf", *words]).returncode:
         sys.exit(status)
 
 

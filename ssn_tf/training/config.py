@@ -39,7 +39,7 @@ class ModelSettings:
     ] = None
     streams: Annotated[
         tuple[Literal["rgb", "difference", "flow"], ...],
-        "Model: any of rgb, difference and flow. One that does not help on validation is dropped.",
+        "Model: any of rgb, difference and flow. One that is shown not to help is dropped.",
     ] = ("rgb", "difference")
     look_ahead_s: Annotated[
         float | None,

@@ -2,7 +2,7 @@
 
 Each seed trains on a few generated people. Its finished model then meets many new ones.
 
-python scripts/coverage.py --seeds=30
+python scripts/check_intervals.py --seeds=30
 """
 
 import dataclasses
@@ -80,7 +80,7 @@ def _trial(seed: int) -> list[str]:
 def _person(name: str, rng: np.random.Generator) -> tuple[LabelledVideo, np.ndarray]:
     """One video. Each person has a way of doing each class, and makes moves that resemble them."""
     ways = np.eye(2, _FEATURES) * rng.uniform(0.8, 1.6) + rng.normal(0, 0.2, (2, _FEATURES))
-    features, actions = rng.normal(0, 1, (_ROWS, _FEATURES)), []
+    features, actions = rng.normal(0, 1, (_ROWS, _FEATURES)), list[Action]()
     for earliest in range(0, _ROWS, 37)[:-1]:
         start, label = earliest + int(rng.integers(2, 18)), int(rng.integers(2))
         end, is_real = start + int(rng.integers(8, 17)), not actions or rng.random() < 0.7
