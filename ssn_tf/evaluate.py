@@ -1,6 +1,6 @@
 """Scores detections against labels: mAP, precision, recall, false events an hour, and delay.
 
-ssn_tf evaluate --annotations=labels.csv --detections=found.json --subset=validation
+ssn_tf evaluate --annotations=labels.csv --detections=found.json
 """
 
 import dataclasses

@@ -129,6 +129,9 @@ def test_what_has_ended_says_so(bundle, video):
 def test_score_refuses_what_it_would_misread(detector, footage, video):
     labels, events = footage / "labels.csv", detector.detect(video, min_score=0.01)
     assert ssn_tf.score(labels, {video: events}, tiou=np.array([0.3, 0.5])).average_map > 0.5
+    edited = detector.detect(video)
+    edited.clear()
+    assert ssn_tf.score(labels, {video: edited}).figures["recall"] == 0
     for detections, message in [
         (events, "by video"),
         ({"box_7": [("jump", 0.9, 1, 2)]}, "list of ssn_tf.Event"),

@@ -53,6 +53,10 @@ def test_an_unfinished_run_goes_on_from_its_shards_and_checkpoints(
     monkeypatch.chdir(tmp_path)
     for video in Path("videos").iterdir():
         os.utime(video, (10**9, 10**9))
+    if version == 1:  # Which ignored such a column.
+        header, *rows = Path("labels.csv").read_text().splitlines()
+        rows = [f"{row},{row[0]}" for row in rows]
+        Path("labels.csv").write_text("\n".join([f"{header},person", *rows]))
     assert ssn("train", flagfile="run/train.flags") == 0
     assert "Decoded 0 videos" in caplog.text and caplog.text.count("already finished") == 2
     assert "Dense step: going on from step 100" in caplog.text

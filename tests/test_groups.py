@@ -71,9 +71,10 @@ def test_json_and_a_folder_of_files_have_groups_too(tmp_path):
 
 
 @pytest.mark.parametrize("title", ["group", "person"])
-def test_a_video_without_a_group_among_others_is_refused(tmp_path, title):
+@pytest.mark.parametrize("last", "pq")
+def test_a_video_without_a_group_among_others_is_refused(tmp_path, title, last):
     with pytest.raises(InputError, match=f"give no {title} for b, but do for other"):
-        split_videos(read(tmp_path, title, "p", "p", "", "q"))
+        split_videos(read(tmp_path, title, "p", "p", "", last))
 
 
 def test_what_a_split_cannot_show_is_said(tmp_path):

@@ -170,3 +170,16 @@ def test_a_budget_is_kept_on_fresh_people(everyone):
             threshold = curve.within(budget, everyone.thresholds)["x"]
             kept.append(np.interp(threshold, fresh.thresholds, rates) / budget)
     assert np.mean(np.array(kept) <= 1) >= 0.9 and np.median(kept) > 0.1
+
+
+def test_a_larger_budget_buys_only_recall_and_a_smaller_one_never_loosens():
+    curve = Curve.measure(one_video(3 * 3600, x=([0.95] * 3, [0.55, 0.56, 0.58, 0.6])), ["x"])
+    chosen = [curve.within(budget, {"x": 0.4})["x"] for budget in (50, 5, 1, 0.9, 0.5, 0.01)]
+    assert chosen == sorted(chosen) and 0.6 < chosen[0] < 0.95
+
+
+def test_videos_of_one_person_are_said_to_be():
+    everyone = people(np.random.default_rng(0), 2)
+    assert "one group" not in format_scores(everyone.score())
+    alone = dataclasses.replace(everyone, videos=everyone.videos[:2])
+    assert "2 videos of one group" in format_scores(alone.score())

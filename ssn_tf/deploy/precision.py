@@ -79,8 +79,11 @@ def add_variants(
     if reason or not dataset:
         return dataclasses.replace(bundle, not_offered=dict.fromkeys(lower, reason))
     validation = Validation(_within(dataset.held_out, most_snippets))
-    if len(validation.videos) < len(dataset.held_out):
-        log.info(f"Scoring on {len(validation.videos)} of the held-out videos.")
+    log.info(
+        f"Scoring on {len(validation.videos)} of the {len(dataset.held_out)} held-out videos: "
+        f"{sum(len(video.labels.actions) for video in validation.videos)} actions in "
+        f"{sum(video.source.duration_s for video in validation.videos) / 60:.1f} minutes."
+    )
     score = functools.partial(_scored, validation=validation, heads=_unseen_heads(run, dataset))
     exact, exact_maps = score(bundle, "fp32")
     bundle = dataclasses.replace(bundle, variants={"fp32": exact})

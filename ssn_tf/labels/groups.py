@@ -31,14 +31,21 @@ def traits_of(cells: Iterable[tuple[str, str]]) -> Traits:
 
 
 def infer_groups(rows: Mapping[str, Iterable[Traits]]) -> tuple[str | None, dict[str, str]]:
-    """The first trait that differs between videos and never within one, and each video's value."""
+    """A trait that no video has two of, and their values. One that tells videos apart is first."""
     values: dict[str, dict[str, dict[str, str]]] = {}  # By trait, video and folded spelling.
     for video, of_video in rows.items():
         for trait, value in (pair for traits in of_video for pair in traits.items()):
             values.setdefault(trait, {}).setdefault(video, {}).setdefault(value.casefold(), value)
+    constant = []
     for trait in sorted(values, key=_TRAITS.index):
         if mixed := [video for video, spellings in values[trait].items() if len(spellings) > 1]:
             log.info(f"The {trait} changes within {mixed[0]}, so that column is not the group.")
-        elif len({key for spellings in values[trait].values() for key in spellings}) > 1:
-            return trait, {video: min(each.values()) for video, each in values[trait].items()}
-    return None, {}
+        else:
+            constant.append(trait)
+
+    def is_uniform(trait: str) -> bool:
+        return len({min(values[trait].get(video, [""])) for video in rows}) == 1
+
+    if not (chosen := min(constant, key=is_uniform, default=None)):
+        return None, {}
+    return chosen, {video: min(spellings.values()) for video, spellings in values[chosen].items()}

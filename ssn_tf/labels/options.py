@@ -59,7 +59,7 @@ class LabelOptions:
 
     def column(self, role: str) -> str | None:
         hint = getattr(self, f"{role}_column", None)
-        return None if role == GROUP and hint and hint.casefold() == NO_GROUPS else hint
+        return None if role == GROUP and hint and hint.casefold() in (GROUP, NO_GROUPS) else hint
 
 
 @dataclasses.dataclass(frozen=True)

@@ -172,6 +172,8 @@ def _groups(
     stated = {name: _stated(rows, "group") for name, rows in by_video.items()}
     if any(stated.values()):
         return column if column and not column.isdecimal() else GROUP, stated
+    if column == GROUP:  # That column or none, as format 1 had it.
+        return None, {}
     require(not column, f"The labels have no values under --group_column={column}.")
     return infer_groups({name: [row.traits for row in rows] for name, rows in by_video.items()})
 

@@ -141,7 +141,7 @@ def split_videos(
         return Split(pooled, [], len(dealt))
     else:
         reason = f"since only one {unit_name(pooled)} has actions"
-    return dataclasses.replace(_hold_out(pooled), why_one_part=reason)
+    return dataclasses.replace(_hold_out(pooled, _has_groups(pooled)), why_one_part=reason)
 
 
 def select_subset(videos: Sequence[LabelledVideo], subset: str) -> list[LabelledVideo]:
@@ -151,17 +151,14 @@ def select_subset(videos: Sequence[LabelledVideo], subset: str) -> list[Labelled
     if subset_key(subset) in (TRAINING, VALIDATION) and not any(v.is_in(subset) for v in videos):
         split = _by_subsets(videos, TRAINING, VALIDATION)
         if not split.validation:  # Those bundles knew a group by no other title.
-            plain = [v if v.grouped_by == GROUP else _ungrouped(v) for v in split.training]
-            split = _hold_out(plain)
-        chosen = split.training if subset_key(subset) == TRAINING else split.validation
-        names = {video.name for video in chosen}
-        return [video for video in videos if video.name in names]
+            split = _hold_out(split.training, videos[0].grouped_by == GROUP)
+        return split.training if subset_key(subset) == TRAINING else split.validation
     return _required(videos, subset)
 
 
 def units(videos: Sequence[LabelledVideo]) -> list[list[LabelledVideo]]:
     """What varies independently: the groups if there are several, or else the videos."""
-    return list(_by_group(videos if _has_groups(videos) else map(_ungrouped, videos)).values())
+    return list(_units(videos, _has_groups(videos)).values())
 
 
 def unit_name(videos: Sequence[LabelledVideo]) -> str:
@@ -234,14 +231,11 @@ def _has_groups(videos: Sequence[LabelledVideo]) -> bool:
     return len({video.group.casefold() for video in videos if video.group}) > 1
 
 
-def _ungrouped(video: LabelledVideo) -> LabelledVideo:
-    return dataclasses.replace(video, group=None)
-
-
-def _by_group(videos: Iterable[LabelledVideo]) -> dict[object, list[LabelledVideo]]:
+def _units(videos: Iterable[LabelledVideo], by_group: bool) -> dict[object, list[LabelledVideo]]:
     groups = collections.defaultdict[object, list[LabelledVideo]](list)
     for video in videos:
-        groups[("group", video.group.casefold()) if video.group else video.name].append(video)
+        key = ("group", video.group.casefold()) if by_group and video.group else video.name
+        groups[key].append(video)
     return groups
 
 
@@ -274,13 +268,13 @@ def _required(videos: Sequence[LabelledVideo], subset: str) -> list[LabelledVide
     )
 
 
-def _hold_out(videos: Sequence[LabelledVideo]) -> Split:
+def _hold_out(videos: Sequence[LabelledVideo], by_group: bool) -> Split:
     """Holds out about a quarter, in whole groups, and never the last videos of a class.
 
     The order of choice is a hash of the names, so neither the seed nor the order of the rows
     changes it. Rare classes choose first, so that each is validated if it can be.
     """
-    groups = _by_group(videos)
+    groups = _units(videos, by_group)
     classes = {key: set(class_names(groups[key])) for key in sorted(groups, key=fingerprint)}
     left = collections.Counter(name for names in classes.values() for name in names)
     held: dict[object, list[LabelledVideo]] = {}

@@ -37,6 +37,7 @@ class Detections(list[Event]):
     gaps_s: list[tuple[float, float]]
     content_id: str | None
     ranking: Ranking
+    as_found: frozenset[Event]  # Once the list has been edited, the ranking no longer fits it.
 
 
 class Detector:
@@ -124,7 +125,7 @@ class Detector:
         )
         found = Detections(sorted(_events(watch), key=lambda event: event.start_s))
         health, path = watch.health[camera.name], Path(str(camera.source))
-        found.settings, found.ranking = settings, ranking
+        found.settings, found.ranking, found.as_found = settings, ranking, frozenset(found)
         found.duration_s, found.gaps_s = health.time_s, health.gaps_s
         found.content_id = content_id(path) if camera.is_file and path.is_file() else None
         return found

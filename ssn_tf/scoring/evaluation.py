@@ -28,6 +28,7 @@ from ssn_tf.scoring.thresholds import ThresholdOptions, choose_thresholds
 from ssn_tf.video.discovery import files_by_name, match_names, video_id
 
 _USUAL_PROPOSALS = 200
+_HARMLESS_CUT = 0.1  # Of a tail, which has kept the video's best.
 _WHERE = "Its figures on videos that it had not seen are in its run: open report.html there."
 
 
@@ -98,7 +99,7 @@ def evaluate(config: EvaluationConfig, results: Results) -> Evaluation:
         found = apply_video_scores(chosen.found, config.video_scores, config.top_classes)
         chosen = dataclasses.replace(chosen, found=found, thresholds={}, mode=None)
     detected = {event.label for events in chosen.found.values() for event in events}
-    if config.min_score or config.false_per_hour:
+    if config.min_score is not None or config.false_per_hour:
         asked = _asked_thresholds(config, results, {*detected, *class_names(labels)})
         chosen = dataclasses.replace(chosen, thresholds=_respelt(asked, labels))
 
@@ -192,8 +193,11 @@ def _asked_thresholds(
         config.min_score,
         config.false_per_hour,
     )
-    cuts = {name: cut for name, cut in results.cuts.items() if thresholds.get(name, 1) < cut}
-    if cuts and not is_rescored:
+    cuts = {} if is_rescored else results.cuts
+    cuts = {
+        name: cut for name, cut in cuts.items() if max(thresholds[name], WHOLE_CURVE_SCORE) < cut
+    }
+    if cuts:
         raise InputError(
             f"The detections lack {listing(cuts)} below a score of {max(cuts.values()):.3g}, so a "
             "lower threshold cannot be scored. Run `detect` with it."
@@ -281,10 +285,10 @@ def _say_what_limits_the_figures(
     _name(results.unfinished, "videos were not reached before `detect` was interrupted")
     _name(set(results.failures) & scored, "videos were not read to the end")
     cut = max(results.cuts.values(), default=0)
-    if class_names(chosen) and results.tail is None and cut > WHOLE_CURVE_SCORE:
+    if class_names(chosen) and cut > (_HARMLESS_CUT if results.tail else WHOLE_CURVE_SCORE):
         log.warning(
-            f"Detections scoring under {cut:g} were left out, which cuts the mAP short. For the "
-            "whole figure, run `detect` again."
+            f"Some detections scoring under {cut:.2g} were left out, which cuts the mAP short. For "
+            f"the whole figure, run detect with --min_score={WHOLE_CURVE_SCORE}."
         )
 
 

@@ -31,6 +31,7 @@ class Bootstrap:
     units: int
     blocks: Mapping[str, int]  # By video.
     hours: np.ndarray | None  # [blocks], if every video's length is known.
+    is_one_group: bool = False
 
     @classmethod
     def of(cls, videos: Sequence[LabelledVideo], labelled_s: Mapping[str, float]) -> "Bootstrap":
@@ -39,7 +40,8 @@ class Bootstrap:
         hours = None
         if blocks and blocks.keys() <= labelled_s.keys():
             hours = np.bincount(list(blocks.values()), [labelled_s[name] / 3600 for name in blocks])
-        return cls(unit_name(videos), len(members), blocks, hours)
+        groups = {(video.group or "").casefold() for video in videos}
+        return cls(unit_name(videos), len(members), blocks, hours, len(groups) == 1 and all(groups))
 
     @property
     def size(self) -> int:

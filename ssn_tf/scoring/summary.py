@@ -61,6 +61,7 @@ def describe_basis(counts: Counts) -> str:
     basis += f" in {60 * hours:.1f} minutes of video." if hours else "."
     if bootstrap.units > 1:
         units = f"{bootstrap.units} {bootstrap.unit}s"
+        units += " of one group. Other groups may differ by more" * bootstrap.is_one_group
         return f"{basis} Ranges are 90% intervals, from resampling {units}."
     return f"{basis} Ranges are 90% intervals for this one video. Others may differ by more."
 

@@ -109,20 +109,24 @@ class Curve:
         interval would then no longer hold.
         """
         bounds = np.maximum.accumulate(self.most_false_per_hour[::-1])[::-1]
-        minutes = f"{60 * self.hours:.1f} minutes of held-out video"
-        if len(allowed := np.flatnonzero(bounds <= false_per_hour)):
-            index = _middle_of_best(allowed, self._totals(self.true_events)[allowed])
-            chosen = dict.fromkeys(usual, self.thresholds[index])
+        true, false = self._totals(self.true_events), self._totals(self.false_events)
+        allowed = np.flatnonzero(bounds <= max(false_per_hour, bounds[-1]))
+        most_found = allowed[true[allowed] == true[allowed].max()]
+        index = _middle_of_best(most_found, -false[most_found])
+        threshold, minutes = (
+            self.thresholds[index],
+            f"{60 * self.hours:.1f} minutes of held-out video",
+        )
+        if bounds[index] <= false_per_hour:
+            chosen = dict.fromkeys(usual, threshold)
             log.info(
-                f"For {false_per_hour:g} false events an hour, the threshold is "
-                f"{self.thresholds[index]:g}. On {minutes} that gave "
-                f"{self._totals(self.false_events)[index]}, which vouches for at most "
+                f"For {false_per_hour:g} false events an hour, the threshold is {threshold:g}. On "
+                f"{minutes} that gave {false[index]}, which vouches for at most "
                 f"{self.most_false_per_hour[index]:.3g} an hour. {self._cost(chosen, usual)}"
             )
             return chosen
-        threshold = self._extrapolated(false_per_hour)
-        chosen = {name: max(threshold, value) for name, value in usual.items()}
-        needed = IF_NONE_SEEN / false_per_hour
+        threshold = max(threshold, self._extrapolated(false_per_hour), *usual.values())
+        chosen, needed = dict.fromkeys(usual, threshold), IF_NONE_SEEN / false_per_hour
         log.warning(
             f"{minutes} cannot vouch for {false_per_hour:g} false events an hour: that takes at "
             f"least {needed:.3g} hours without one. So the threshold is a strict guess, "

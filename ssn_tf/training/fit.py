@@ -8,7 +8,7 @@ import os
 import shutil
 from collections.abc import Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import TYPE_CHECKING, Annotated, Any
 
 import numpy as np
 
@@ -19,6 +19,7 @@ from ssn_tf.core.remote import Place
 from ssn_tf.data.dataset import Dataset
 from ssn_tf.data.load import DataConfig, sampling_flags
 from ssn_tf.data.validation import Validation
+from ssn_tf.labels.groups import GROUP
 from ssn_tf.labels.schema import LabelledVideo
 from ssn_tf.labels.split import Split, split_videos
 from ssn_tf.model.backbones import find_weights
@@ -135,10 +136,15 @@ def _train_in_cluster(config: FitConfig) -> "Calibration | None":
 
 
 def _as_begun(config: FitConfig, folder: RunFolder) -> FitConfig:
-    """An unfinished run that held out one part, as format 1 always did, goes on that way."""
-    before = None if folder.overwrite or config.folds else folder.unfinished
-    is_one_part = before and before["flags"]["folds"] == "1"
-    return dataclasses.replace(config, folds=1) if is_one_part else config
+    """An unfinished run of format 1 keeps its split: one part held out, and no groups inferred."""
+    if folder.overwrite or not (before := folder.unfinished):
+        return config
+    flags, begun = before["flags"], dict[str, Any]()
+    if not config.folds and flags["folds"] == "1":
+        begun["folds"] = 1
+    if not config.group_column and flags.get("group_column", GROUP) == GROUP:
+        begun["group_column"] = GROUP
+    return dataclasses.replace(config, **begun) if begun else config
 
 
 def _begin(config: FitConfig, folder: RunFolder) -> Plan:
@@ -146,7 +152,9 @@ def _begin(config: FitConfig, folder: RunFolder) -> Plan:
 
     def deciding(flags: dict[str, object]) -> dict[str, str]:
         """What decides the weights. Paths may move, and a changed file shows in the videos."""
-        names = _SHARDING | {field.name for field in dataclasses.fields(TrainConfig)}
+        names = (
+            _SHARDING | {"group_column"} | {field.name for field in dataclasses.fields(TrainConfig)}
+        )
         names -= {"checkpoint_steps", *config.unused}
         return {name: spell(value) for name, value in flags.items() if name in names}
 
