@@ -105,6 +105,7 @@ class _Heads:
     """All of a network that comes after its encoder."""
 
     graph: Any
+    state_shape: tuple[int, int]
     layout: HeadLayout
 
     def respond(self, features: Iterable[Chunk]) -> list[Chunk]:
@@ -112,7 +113,7 @@ class _Heads:
             outputs = self.graph(rows, state)
             return outputs["responses"].numpy(), outputs["next_state"].numpy()
 
-        return list(respond(features, step, self.graph.input_signature[1].shape[1:]))
+        return list(respond(features, step, self.state_shape))
 
 
 def _unseen_heads(run: SavedRun, dataset: Dataset) -> dict[str, _Heads]:
@@ -120,7 +121,8 @@ def _unseen_heads(run: SavedRun, dataset: Dataset) -> dict[str, _Heads]:
     layout, index = run.layout, dataset.fold_indices
     heads = [
         _Heads(
-            temporal_function(model.pruned()),
+            temporal_function(model.pruned()).get_concrete_function(),
+            model.pruned().state_shape,
             model.layout(layout.classes, layout.grid, layout.anchors, layout.candidates),
         )
         for model in run.folds or [run.model]

@@ -52,7 +52,6 @@ class Records:
 
 def fit(cluster: Cluster, task: Task, records: Records) -> None:
     """Goes on from the last checkpoint if there is one. A finished task is only restored."""
-    keep_freed_memory()
     strategy, replicas = cluster.strategy, cluster.strategy.num_replicas_in_sync
     batch_size = math.ceil(task.batch_size / replicas) * replicas
     if batch_size != task.batch_size:
@@ -82,6 +81,8 @@ def fit(cluster: Cluster, task: Task, records: Records) -> None:
     ):
         for step, batch in zip(range(first + 1, task.steps + 1), dataset, strict=False):
             losses = train_step(batch)
+            if step == first + 1:  # Not before: TensorFlow's first graph undoes the setting.
+                keep_freed_memory()
             is_due = step % records.every_steps == 0 or step == task.steps
             total = float(losses["total"])
             if not math.isfinite(total) or (is_due and not checkpoints.are_finite()):

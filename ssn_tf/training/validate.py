@@ -178,7 +178,8 @@ class TrainedModel:
 
     def _traced(self, function: Callable[..., Any], second_shape: Sequence[int | None]) -> Any:
         shapes = (1, None, self.model.feature_size), (1, *second_shape)
-        return tf.function(function, list(map(tf.TensorSpec, shapes)), autograph=False)
+        graph = tf.function(function, list(map(tf.TensorSpec, shapes)), autograph=False)
+        return graph.get_concrete_function()  # Or TensorFlow takes each fold's for a retracing.
 
 
 @dataclasses.dataclass(frozen=True)
