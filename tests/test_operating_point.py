@@ -183,3 +183,13 @@ def test_videos_of_one_person_are_said_to_be():
     assert "one group" not in format_scores(everyone.score())
     alone = dataclasses.replace(everyone, videos=everyone.videos[:2])
     assert "2 videos of one group" in format_scores(alone.score())
+
+
+def test_an_ensemble_moves_only_the_hopeful_ends():
+    alone = one_video(3600, x=([0.9] * 10, [0.9] * 10))
+    together = dataclasses.replace(alone, is_for_ensemble=True)
+    before, after = (each.score().counts.intervals for each in (alone, together))
+    low, high = before["false_events_per_hour"]
+    assert after["false_events_per_hour"] == (low / 2, high) and after["recall"] == before["recall"]
+    assert before["precision"] == pytest.approx((0.327, 0.673), abs=1e-3)
+    assert after["precision"] == pytest.approx((0.327, 0.804), abs=1e-3)

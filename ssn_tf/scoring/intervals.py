@@ -32,6 +32,7 @@ class Bootstrap:
     blocks: Mapping[str, int]  # By video.
     hours: np.ndarray | None  # [blocks], if every video's length is known.
     is_one_group: bool = False
+    is_for_ensemble: bool = False  # One fold's heads found each event, but all will run together.
 
     @classmethod
     def of(cls, videos: Sequence[LabelledVideo], labelled_s: Mapping[str, float]) -> "Bootstrap":

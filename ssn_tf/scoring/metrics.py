@@ -21,6 +21,7 @@ PROTOCOL_TIOUS: dict[Protocol | None, tuple[float, ...]] = {
 }
 RECALL_TIOUS = PROTOCOL_TIOUS["activitynet"]
 _POINTS = 100
+_FALSE_EVENTS_OF_AN_ENSEMBLE = 0.5  # Against one fold's heads, as docs/results.md measures it.
 
 
 @dataclasses.dataclass(frozen=True)
@@ -69,11 +70,16 @@ class Counts:
     @property
     def intervals(self) -> dict[str, Interval | None]:
         actions, true_events, false_events = self.by_block
-        return {
-            "precision": self.bootstrap.ratio(true_events, true_events + false_events),
-            "recall": self.bootstrap.ratio(true_events, actions),
-            "false_events_per_hour": self.bootstrap.rate(false_events),
-        }
+        precision = self.bootstrap.ratio(true_events, true_events + false_events)
+        rate = self.bootstrap.rate(false_events)
+        if self.bootstrap.is_for_ensemble:  # Only the hopeful ends move.
+            share = _FALSE_EVENTS_OF_AN_ENSEMBLE
+            rate = rate and (share * rate[0], rate[1])
+            if precision:
+                low, high = precision
+                precision = low, high / (high + share * (1 - high))
+        recall = self.bootstrap.ratio(true_events, actions)
+        return {"precision": precision, "recall": recall, "false_events_per_hour": rate}
 
 
 @dataclasses.dataclass(frozen=True)

@@ -24,6 +24,7 @@ class Selection:
     files: Mapping[str, Path] = dataclasses.field(default_factory=dict)
     started: Found | None = None  # Early warnings, if they were asked for.
     caveat: str | None = None  # Why the figures may flatter. It goes wherever they do.
+    is_for_ensemble: bool = False  # As in `Bootstrap`.
 
     @property
     def truth(self) -> Truth:
@@ -50,7 +51,8 @@ class Selection:
             for video in self.videos
             if (duration_s := self.durations_s.get(video.name))
         }
-        return Bootstrap.of(self.videos, labelled_s)
+        plain = Bootstrap.of(self.videos, labelled_s)
+        return dataclasses.replace(plain, is_for_ensemble=self.is_for_ensemble)
 
     def mean_ap(self) -> Precisions:
         """Of `score`, only this. There must be an action."""

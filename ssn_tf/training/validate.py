@@ -50,6 +50,7 @@ def calibrate(
     dataset: Dataset,
     modalities: Sequence[str],
     modes: Sequence[Mode],
+    is_ensemble: bool,
 ) -> Calibration:
     """Chooses the fusion by its mAP in the first mode, and then thresholds by F1."""
     validation, classes = Validation(dataset.held_out), dataset.classes
@@ -69,7 +70,9 @@ def calibrate(
         curve = chosen.curves[mode] = Curve.measure(ranked, classes)
         thresholds = chosen.thresholds[mode] = curve.best_thresholds()
         caveat = split_caveat(dataset.split)
-        chosen.held_out[mode] = dataclasses.replace(ranked, thresholds=thresholds, caveat=caveat)
+        chosen.held_out[mode] = dataclasses.replace(
+            ranked, thresholds=thresholds, caveat=caveat, is_for_ensemble=is_ensemble
+        )
         chosen.scores[mode] = chosen.held_out[mode].score()
     return chosen
 
@@ -124,7 +127,10 @@ class TrainedModel:
         return ("offline", "stream") if self.proposals else MODES
 
     def calibrate(self, modes: Sequence[Mode] = ()) -> Calibration:
-        return calibrate(self.finder, self.plan.dataset, self.plan.modalities, modes or self.modes)
+        plan, is_ensemble = self.plan, len(self.model.branches) > len(self.plan.modalities)
+        return calibrate(
+            self.finder, plan.dataset, plan.modalities, modes or self.modes, is_ensemble
+        )
 
     def fused(self, fusion: Mapping[str, float]) -> tuple[SSN, HeadLayout]:
         """The finished network, with the actionness classifier that its proposals need."""
