@@ -76,4 +76,5 @@ class CausalTCN(TemporalModel):
 
 def _delayed(x: Tensor, snippets: int) -> Tensor:
     """[batch, time, C], later by so many snippets, with zeros before."""
-    return ops.split(ops.pad(x, [(0, 0), (snippets, 0), (0, 0)]), [ops.shape(x)[1]], axis=1)[0]
+    padded, time = ops.pad(x, [(0, 0), (snippets, 0), (0, 0)]), x.shape[1]
+    return padded[:, :-snippets] if time is None else ops.split(padded, [time], axis=1)[0]

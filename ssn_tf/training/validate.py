@@ -151,7 +151,8 @@ class TrainedModel:
         self.store.fill([(video, 0) for video in self.plan.dataset.validation])
         weights = dict(zip(self.plan.modalities, fusion, strict=True))
         model, (_, layout) = self.model.fused(weights), self.fused(weights)
-        kernel, pool = model.response_kernel(), self._traced(model, (None, 2))
+        kernel = model.response_kernel()
+        pool = functools.cache(lambda: self._traced(model, (None, 2)))
 
         def step(features: np.ndarray, state: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
             hidden, state = self._step(features, state)
@@ -168,7 +169,7 @@ class TrainedModel:
                 return
             for origin_s, stretch in itertools.groupby(chunks, lambda chunk: chunk.origin_s):
                 features, known_s = map(np.concatenate, zip(*(c[:2] for c in stretch), strict=True))
-                pooling = _PoolThenProject(pool, features, len(layout.pyramid))
+                pooling = _PoolThenProject(pool(), features, len(layout.pyramid))
                 shifted, lowest = spans - layout.grid.snippets(origin_s), WHOLE_CURVE_SCORE
                 yield from score_proposals(pooling, shifted, layout, known_s, lowest, origin_s)
 
