@@ -31,12 +31,13 @@ _BUDGETS = 20, 5, 1
 @dataclasses.dataclass(frozen=True, kw_only=True)
 class Options:
     seeds: Annotated[int, "How many times to train."] = 30
+    first_seed: Annotated[int, "The others follow it."] = 0
 
 
 def main(options: Options) -> None:
     log.setLevel(logging.ERROR)
     trials = []
-    for seed in range(options.seeds):
+    for seed in range(options.first_seed, options.first_seed + options.seeds):
         trials.append(_trial(seed))
         print(f"seed {seed}: {' '.join(trials[-1])}", flush=True)
     names = [*_FIGURES, *(f"--false_per_hour={budget}" for budget in _BUDGETS)]

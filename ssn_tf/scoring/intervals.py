@@ -74,6 +74,11 @@ class Bootstrap:
         centre, half = value + spread / 2, math.sqrt(spread * (variance + spread / 4))
         return max(0.0, (centre - half) / (1 + spread)), min(1.0, (centre + half) / (1 + spread))
 
+    def hopeful(self, interval: Interval, odds: float) -> Interval:
+        """A share's interval, with room at its top for an ensemble, which multiplies its odds."""
+        low, high = interval
+        return (low, odds * high / (odds * high + 1 - high)) if self.is_for_ensemble else interval
+
     def ratio(self, part: np.ndarray, whole: np.ndarray) -> Interval | None:
         """For the share that `part` is of `whole`. Both are counts by block."""
         if not (count := whole.sum()):

@@ -21,7 +21,8 @@ PROTOCOL_TIOUS: dict[Protocol | None, tuple[float, ...]] = {
 }
 RECALL_TIOUS = PROTOCOL_TIOUS["activitynet"]
 _POINTS = 100
-_FALSE_EVENTS_OF_AN_ENSEMBLE = 0.5  # Against one fold's heads, as docs/results.md measures it.
+# What the folds' heads together may do against each alone: to false events, and to AP and recall.
+_ENSEMBLE_FALSE_EVENTS, _ENSEMBLE_ODDS = 0.5, 1.25
 
 
 @dataclasses.dataclass(frozen=True)
@@ -70,16 +71,16 @@ class Counts:
     @property
     def intervals(self) -> dict[str, Interval | None]:
         actions, true_events, false_events = self.by_block
-        precision = self.bootstrap.ratio(true_events, true_events + false_events)
-        rate = self.bootstrap.rate(false_events)
-        if self.bootstrap.is_for_ensemble:  # Only the hopeful ends move.
-            share = _FALSE_EVENTS_OF_AN_ENSEMBLE
-            rate = rate and (share * rate[0], rate[1])
-            if precision:
-                low, high = precision
-                precision = low, high / (high + share * (1 - high))
-        recall = self.bootstrap.ratio(true_events, actions)
-        return {"precision": precision, "recall": recall, "false_events_per_hour": rate}
+        bootstrap, fewer = self.bootstrap, _ENSEMBLE_FALSE_EVENTS
+        precision = bootstrap.ratio(true_events, true_events + false_events)
+        recall, rate = bootstrap.ratio(true_events, actions), bootstrap.rate(false_events)
+        if rate and bootstrap.is_for_ensemble:
+            rate = fewer * rate[0], rate[1]
+        return {
+            "precision": precision and bootstrap.hopeful(precision, 1 / fewer),
+            "recall": recall and bootstrap.hopeful(recall, _ENSEMBLE_ODDS),
+            "false_events_per_hour": rate,
+        }
 
 
 @dataclasses.dataclass(frozen=True)
@@ -112,12 +113,16 @@ class Precisions:
 
     @property
     def interval(self) -> Interval:
-        return self.bootstrap.share(self.average, self.resampled.mean(axis=1), self.actions)
+        return self._interval(self.average, self.resampled.mean(axis=1))
 
     @property
     def intervals_by_tiou(self) -> list[Interval]:
         pairs = zip(self.by_tiou.tolist(), self.resampled.T, strict=True)
-        return [self.bootstrap.share(*pair, self.actions) for pair in pairs]
+        return [self._interval(*pair) for pair in pairs]
+
+    def _interval(self, value: float, resampled: np.ndarray) -> Interval:
+        plain = self.bootstrap.share(value, resampled, self.actions)
+        return self.bootstrap.hopeful(plain, _ENSEMBLE_ODDS)
 
     def gain_over(self, other: "Precisions") -> Interval | None:
         """For the difference of two averages on the same videos. One video cannot give it."""
