@@ -14,6 +14,9 @@ from pathlib import Path
 from ssn_tf.core.errors import InputError, listing, require
 from ssn_tf.core.io import fingerprint, write_json, write_text
 from ssn_tf.core.remote import Place, RemotePath
+from ssn_tf.outputs.files import check_replaceable
+from ssn_tf.outputs.report import is_report
+from ssn_tf.scoring.results import is_results_file
 
 MANIFEST = "run.json"
 MODEL = "model.keras"
@@ -152,6 +155,9 @@ class RunFolder:
             f"{self.home} is not a run, and training would replace its {listing(taken)}. "
             "Give another --run.",
         )
+        # Format 1 had neither, so its user may have given files these names.
+        pages = {self.path / REPORT: is_report, self.path / HELD_OUT: is_results_file}
+        check_replaceable(pages, (), self.overwrite)
 
     def check_same(self, flags: Mapping[str, str], videos: Mapping[str, str] | None = None) -> None:
         """Refuses to go on with other flags, or other videos or labels, which would undo work."""
@@ -168,7 +174,7 @@ class RunFolder:
         if not (has_checkpoint and (self.path / SETTINGS).is_file()):
             return None
         before = json.loads((self.path / SETTINGS).read_bytes())
-        before["flags"].setdefault("folds", "1")  # Format 1 always held out one part.
+        before["flags"] = {"folds": "1", "framing": "False"} | before["flags"]  # As in format 1.
         return before
 
     def _changes(self, flags: Mapping[str, str], videos: Mapping[str, str] | None) -> list[str]:
