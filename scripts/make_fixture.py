@@ -30,7 +30,7 @@ from ssn_tf.video.generated import Scene
 _WIDTH = 12
 _MODIFIED_S = 10**9  # Shards are named after their video's time, which a .zip does not keep.
 _TRAIN = (
-    "train --annotations=labels.csv --videos=videos --run=run --streams=difference "
+    "train --annotations=labels.csv --videos=videos --run=run "
     "--encoder_weights=random.safetensors --image_size=32 --snippet_rate=5 --channels=8"
 )
 _STEPS = "--training=sparse,dense --sparse_steps=2 --sparse_batch_size=8 --steps=200"
@@ -53,14 +53,18 @@ def main(options: Options) -> None:
 
 def _finished(folder: Path) -> None:
     detect = "detect --model=bundle --min_score=0.05 --output=found.json videos"
-    for line in (_TRAIN, "export --run=run --output=bundle", detect):
+    for line in (
+        f"{_TRAIN} --streams=difference,subject",
+        "export --run=run --output=bundle",
+        detect,
+    ):
         require(_start(line, folder).wait() == 0, f"{line} failed.")
     for path in (folder / "run" / name for name in WORK):
         shutil.rmtree(path) if path.is_dir() else path.unlink(missing_ok=True)
 
 
 def _unfinished(folder: Path) -> None:
-    training = _start(f"{_TRAIN} {_STEPS} --checkpoint_steps=100", folder)
+    training = _start(f"{_TRAIN} {_STEPS} --streams=difference --checkpoint_steps=100", folder)
     while not any(folder.glob("run/checkpoints/dense-*/checkpoint")):
         require(training.poll() is None, "Training ended early.")
         time.sleep(0.01)

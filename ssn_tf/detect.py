@@ -17,6 +17,7 @@ from ssn_tf.cli.command import run_command, stopping_on_signals
 from ssn_tf.cli.delivery import Delivery
 from ssn_tf.cli.detect_options import DetectOptions as Options
 from ssn_tf.cli.detect_options import expand_folders, read_inputs
+from ssn_tf.core.boxes import Box
 from ssn_tf.core.errors import InputError, log, progress, require
 from ssn_tf.core.io import content_id, fingerprint
 from ssn_tf.core.segments import Event
@@ -30,12 +31,12 @@ from ssn_tf.runtime.live.watch import Watch
 from ssn_tf.runtime.reporter import Report
 from ssn_tf.scoring.ranking import Ranking, most_kept
 from ssn_tf.scoring.results import is_thumos_text, read_proposals, require_thumos_classes
-from ssn_tf.video.decode import Crop
 from ssn_tf.video.discovery import match_names
+from ssn_tf.video.sampling import SUBJECT, Sampling
 
 
 def main(options: Options) -> None:
-    crop = cast(Crop | None, options.crop)
+    crop = cast(Box | None, options.crop)
     shared = {"crop": crop, "realtime": options.realtime, "ca_file": options.ca_file}
     cameras = read_inputs(options.inputs, options.cameras, shared)
     mode = _mode(options, any(camera.is_live for camera in cameras))
@@ -117,7 +118,13 @@ class Detection:
             minutes = sum(results.durations_s.values()) / 60
             log.info(f"{self._count} events in {minutes:.1f} minutes of video ({self._mode} mode).")
             self._write_output(names)
-            failures += options.write_extras(results, self._detector.classes)
+            bundle = self._detector.bundle
+            followed = {
+                camera.name: cast(Sampling, bundle.sampling).cropped(camera.crop)
+                for camera in cameras
+                if SUBJECT in bundle.modalities
+            }
+            failures += options.write_extras(results, self._detector.classes, followed)
         if journal:
             journal.remove()
         return list(dict.fromkeys(failures))

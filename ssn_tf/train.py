@@ -7,7 +7,7 @@ python -m ssn_tf.train --flagfile=configs/anet.flags
 from ssn_tf.cli.command import run_command
 from ssn_tf.core.errors import listing, log
 from ssn_tf.run.folder import REPORT
-from ssn_tf.scoring.summary import format_scores
+from ssn_tf.scoring.summary import format_other_cameras, format_scores
 from ssn_tf.training.fit import FitConfig as Options
 from ssn_tf.training.fit import train_run
 
@@ -21,6 +21,8 @@ def main(options: Options) -> None:
         mode, scores = next(iter(chosen.scores.items()))
         print(f"In {mode} mode on held-out videos, which also chose the fusion and thresholds:\n")
         print(*filter(None, [format_scores(scores), chosen.held_out[mode].caveat]), sep="\n")
+        if chosen.other_cameras:
+            print(f"\n{format_other_cameras(chosen.other_cameras)}")
         print(f"\nTo see the mistakes, open {options.run / REPORT}")
     else:
         print(

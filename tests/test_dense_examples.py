@@ -8,6 +8,7 @@ import pytest
 from ssn_tf.core.anchors import POSITIVE_IOU, AnchorGrid
 from ssn_tf.core.grid import Grid
 from ssn_tf.core.segments import regress
+from ssn_tf.data.cache import EMPTY, PLAIN, Subjects, View
 from ssn_tf.data.dataset import VideoRecord
 from ssn_tf.data.dense import WindowSampler
 from ssn_tf.data.records import Shard
@@ -23,20 +24,39 @@ VIDEOS = [
 class TellingStore:
     """A row is: in an x, in a y, in a part that nobody labelled, and its view."""
 
-    def load(self, video, view=0):
+    def load(self, video, view=PLAIN):
         rows = np.zeros((100, 4), np.float32)
         for action in video.labels.actions:
             rows[action.start_s : action.end_s, "xy".index(action.label)] = 1
         start, end = video.labels.labelled or (0, 100)
         rows[:start, 2] = rows[end:, 2] = 1
-        rows[:, 3] = view
+        rows[:, 3] = 2 if view == EMPTY else view.number
         return rows
 
+    def subjects(self, video, view):
+        return None
 
-def sampler(seed=0, has_empty_view=False):
+
+class TwoSubjectStore:
+    """Slot 0 does a video's x, and slot 2 its y. Slot 1 moves most, but outside the video."""
+
+    def load(self, video, view=PLAIN):
+        told = TellingStore().load(video, view)
+        rows = np.stack([told * [1, 0, 1, 1], 0 * told, told * [0, 1, 1, 1]], axis=1)
+        return np.vstack([np.zeros(4), *rows])
+
+    def subjects(self, video, view):
+        table, told = np.zeros((100, 4, 5)), TellingStore().load(video, view)
+        table[:, :3] = (0, 0, 0.2, 1, 1), (0.8, 0, 1, 1, 9), (0.3, 0, 0.5, 1, 1)
+        table[:, [0, 2], 4] += told[:, :2]
+        return Subjects(table, np.array([0, 0, 0.6, 1]))
+
+
+def sampler(seed=0, has_empty_view=False, store=TellingStore):
     videos = [VideoRecord.of(each, Shard(Path(), 100, 100.0), Grid(1), "xy") for each in VIDEOS]
+    views = [PLAIN, View("near", 1), *[EMPTY] * has_empty_view]
     return WindowSampler(
-        videos, 2, TellingStore(), 2, has_empty_view, AnchorGrid(8, 30, 4, 2), 0.5, seed
+        videos, 2, store(), views, slice(None), AnchorGrid(8, 30, 4, 2), 128, 0.5, seed
     )
 
 
@@ -45,9 +65,10 @@ def examples():
     return list(map(sampler().example, range(60)))
 
 
-def test_a_positive_candidate_regresses_onto_rows_of_its_class(examples):
+@pytest.mark.parametrize("store", [TellingStore, TwoSubjectStore])
+def test_a_positive_candidate_regresses_onto_rows_of_its_class(store):
     shares = []
-    for example in examples:
+    for example in map(sampler(store=store).example, range(60)):
         for index, label in np.argwhere(example["ious"] >= POSITIVE_IOU):
             span = regress(example["spans"][index], example["targets"][index, label])
             start, end = np.round(span).clip(0).astype(int)

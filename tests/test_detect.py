@@ -12,8 +12,9 @@ import pytest
 from helpers import assert_same_events, ssn
 
 import ssn_tf
+from ssn_tf.core.boxes import is_same_subject
 from ssn_tf.labels.formats import read_labels
-from ssn_tf.runtime.postprocess import Chunk, find_events, respond
+from ssn_tf.runtime.postprocess import Chunk, SnippetEncoder, find_events, respond
 from ssn_tf.scoring.ranking import events_of
 from ssn_tf.scoring.results import read_results
 from ssn_tf.scoring.selection import Selection
@@ -27,11 +28,9 @@ def follow(detector, samples, chunk):
     snippets = list(make_snippets(samples, detector.bundle.sampling, detector.bundle.modalities))
     batches = [snippets[start : start + chunk] for start in range(0, len(snippets), chunk)]
     features = (
-        Chunk(
-            detector.backend.encode(np.stack([snippet.pixels for snippet in batch])),
-            np.array([snippet.known_s for snippet in batch]),
-        )
+        Chunk(rows, np.array([snippet.known_s for snippet in batch]), subjects)
         for batch in batches
+        for rows, subjects in [SnippetEncoder(detector.backend.encode)(batch)]
     )
     responses = respond(features, detector.backend.respond, detector.bundle.state_shape)
     return list(find_events(responses, detector.bundle.layout, "stream", 0.1))
@@ -85,7 +84,8 @@ def test_a_threshold_picks_its_events_from_the_one_ranking(detector, video, mode
         expected = events_of(ranking, dict.fromkeys(detector.classes, min_score), mode)
         assert_same_events(events, sorted(expected, key=lambda event: event.start_s), 1e-9)
         for first, second in itertools.combinations(events, 2):
-            assert first.label != second.label or first.end_s <= second.start_s
+            is_apart = not is_same_subject(np.array(first.box), np.array(second.box))
+            assert first.label != second.label or first.end_s <= second.start_s or is_apart
 
 
 def test_evaluate_needs_no_second_pass_for_the_map_or_another_threshold(

@@ -46,18 +46,19 @@ def test_only_what_changed_is_decoded_again(folder, caplog):
 
 
 def test_training_and_serving_see_the_same_snippets_but_for_jpeg(folder):
-    sampling, video = Sampling(15, 112, flow=True), folder / "videos/box_0.mp4"
+    sampling, video = Sampling(15, 112, flow=True, framing=True), folder / "videos/box_0.mp4"
     shard = update_shards(folder / "shards", {"a": video}, sampling).videos["a"]
     stored, served = (
         np.stack(
-            [snippet.pixels for snippet in make_snippets(samples, sampling, MODALITY_CHANNELS)]
+            [snippet.pixels[0] for snippet in make_snippets(samples, sampling, MODALITY_CHANNELS)]
         )
         for samples in (shard.read(flow=True), sample_video(video, sampling))
     )
     error = np.abs(stored.astype(int) - served)
     assert error[..., :3].mean() < 1
     assert error[..., 3:6].mean() < 1.5
-    assert error[..., 6:].mean() < 0.5
+    assert error[..., 6:16].mean() < 0.5
+    assert error[..., 16:].mean() < 3
 
 
 def test_the_index_finds_each_record(folder):

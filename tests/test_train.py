@@ -11,10 +11,11 @@ from tensorboard.backend.event_processing.event_accumulator import EventAccumula
 import ssn_tf
 from ssn_tf import train
 from ssn_tf.core.flags import parse_flags
+from ssn_tf.run.folder import RunFolder
 from ssn_tf.scoring.intervals import Bootstrap
 from ssn_tf.scoring.metrics import Precisions
 from ssn_tf.training.config import TrainConfig
-from ssn_tf.training.validate import best_fusion
+from ssn_tf.training.fusion import best_fusion, fusion_for_any_camera
 from ssn_tf.video.encode import write_video
 from ssn_tf.video.generated import Scene
 
@@ -71,6 +72,7 @@ def test_the_motion_recipe_encodes_and_exports_the_difference_alone(footage, tmp
         pytest.param(TWO, [72, 70, 70, 70, 60, 50], 5, (0.2, 0.8), id="not dropped for noise"),
         pytest.param(TWO[::-1], [40, 40, 75, 40, 70, 70], 0.1, (0, 1), id="a lone peak"),
         pytest.param((*TWO, "flow"), [1, 2, 6, 9, 6, 1], 0.1, (0.5, 0.25, 0.25), id="three"),
+        pytest.param((*TWO, "subject"), [1, 2, 3, 4, 9, 99], 0.1, (0.75, 0.125, 0.125), id="kept"),
     ],
 )
 def test_the_fusion_leaves_the_usual_one_only_beyond_noise(modalities, maps, noise, expected):
@@ -85,6 +87,29 @@ def test_the_fusion_leaves_the_usual_one_only_beyond_noise(modalities, maps, noi
         return Precisions(value / 100, resampled / 100, 100, Bootstrap("video", 20, {}, None))
 
     assert best_fusion(mean_ap, modalities) == expected
+
+
+@pytest.mark.parametrize(
+    ("loss", "noise", "gain_elsewhere", "is_alone"),
+    [
+        pytest.param(2, 1, 15, True, id="a little here for much elsewhere"),
+        pytest.param(2, 1, 2, False, id="for little elsewhere"),
+        pytest.param(7, 1, 50, False, id="one fixed room"),
+        pytest.param(0, 5, 50, False, id="too few videos to know"),
+        pytest.param(0, 1, 0, True, id="as good, and cheaper"),
+    ],
+)
+def test_the_whole_picture_is_dropped_only_at_little_cost(loss, noise, gain_elsewhere, is_alone):
+    rng, mixed, alone = np.random.default_rng(0), (0.2, 0.4, 0.4), (0, 0, 1)
+
+    def mean_ap(fusion):
+        value = np.array([70 - loss * (fusion == alone)])
+        resampled = rng.normal(value, noise, (400, 1))
+        return Precisions(value / 100, resampled / 100, 100, Bootstrap("video", 20, {}, None))
+
+    elsewhere = {mixed: 0.4, alone: 0.4 + gain_elsewhere / 100}
+    chosen = fusion_for_any_camera(mixed, mean_ap, elsewhere.get, (*TWO, "subject"))
+    assert chosen == (alone if is_alone else mixed)
 
 
 def test_a_finished_run_is_replaced_only_on_request(run, footage, tmp_path, caplog, capsys):
@@ -105,6 +130,15 @@ def test_a_folder_of_other_work_is_not_trained_over(footage, tmp_path, caplog):
     data = {"annotations": footage / "labels.csv", "videos": footage / "videos"}
     assert ssn("train", **data, run=tmp_path, overwrite=True) == 1
     assert "training would replace its logs" in caplog.text
+
+
+@pytest.mark.parametrize("name", ["report.html", "held_out.json"])
+def test_a_users_file_inside_an_unfinished_run_is_kept(footage, tmp_path, caplog, name):
+    RunFolder(tmp_path).begin()
+    (tmp_path / name).write_text("mine")
+    data = {"annotations": footage / "labels.csv", "videos": footage / "videos"}
+    assert ssn("train", **data, run=tmp_path, **QUICK) == 1
+    assert "may hold someone's work" in caplog.text and (tmp_path / name).read_text() == "mine"
 
 
 def test_an_interrupted_run_cannot_be_exported(footage, tmp_path, monkeypatch, caplog):

@@ -44,7 +44,7 @@ def feeding(annotations: Path, videos: Path, work: Path, rounds: int) -> Iterato
     trainer = Collecting(Plan.make(options, dataset), folder)
     sparse = SparseConfig.ssn(trainer.plan)
     train_sparse(trainer, sparse, make_proposals(trainer))
-    for stream, task in zip(options.streams, tasks, strict=True):
+    for stream, task in zip(trainer.plan.modalities, tasks, strict=True):
         with trainer.strategy.scope():
             optimizer = task.optimizer()
             optimizer.build(task.variables)

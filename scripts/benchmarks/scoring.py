@@ -71,11 +71,11 @@ def after_the_network(detector: Detector, video: Path, rounds: int) -> Iterator[
     """Real responses, dealt out among more classes: as many actions, of more kinds."""
     bundle, sampling = detector.bundle, cast(Sampling, detector.bundle.sampling)
     snippets = list(make_snippets(sample_video(video, sampling), sampling, bundle.modalities))
-    pixels, count = np.stack([snippet.pixels for snippet in snippets]), len(snippets)
+    pixels, count = np.stack([snippet.pixels[0] for snippet in snippets]), len(snippets)
     chunks = respond(
         video_benchmarks.encode(detector, snippets), detector.backend.respond, bundle.state_shape
     )
-    responses = np.concatenate([chunk.rows for chunk in chunks])
+    responses = np.concatenate([chunk.rows[:, 0] for chunk in chunks])
     known_s = np.array([snippet.known_s for snippet in snippets])
     lowest = min(detector.thresholds("stream").values())
     for batch, kind in ((detector.backend.batch, "a file"), (1, "one camera")):

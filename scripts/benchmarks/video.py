@@ -14,7 +14,14 @@ from robustness import resampled
 
 from benchmarks.measure import Row, duration, faster, race, share
 from ssn_tf import Detector
-from ssn_tf.runtime.postprocess import Chunk, EventFinder, find_events, respond
+from ssn_tf.runtime.postprocess import (
+    Chunk,
+    EventFinder,
+    SnippetEncoder,
+    find_events,
+    joined,
+    respond,
+)
 from ssn_tf.video.decode import read_frames
 from ssn_tf.video.discovery import find_videos
 from ssn_tf.video.encode import write_video
@@ -62,7 +69,7 @@ def profile(detector: Detector, video: Path, rounds: int) -> Iterator[Row]:
     steps: dict[str, Callable[[], object]] = {
         "decoding": lambda: collections.deque(read_frames(*reading), 0),
         "scaling and colour": lambda: [frame.picture.__wrapped__() for frame in frames],  # type: ignore[attr-defined]
-        "frame difference": lambda: list(make_snippets(samples, sampling, bundle.modalities)),
+        "framing": lambda: list(make_snippets(samples, sampling, bundle.modalities)),
         "encoder": lambda: encode(detector, snippets),
         "temporal graph": lambda: list(
             respond(features, detector.backend.respond, bundle.state_shape)
@@ -83,14 +90,11 @@ def profile(detector: Detector, video: Path, rounds: int) -> Iterator[Row]:
 
 
 def encode(detector: Detector, snippets: list[Snippet]) -> list[Chunk]:
-    size = detector.backend.batch
-    return [
-        Chunk(
-            detector.backend.encode(np.stack([each.pixels for each in snippets[at : at + size]])),
-            np.array([each.known_s for each in snippets[at : at + size]]),
-        )
-        for at in range(0, len(snippets), size)
-    ]
+    size, encoder, chunks = detector.backend.batch, SnippetEncoder(detector.backend.encode), []
+    for batch in (snippets[at : at + size] for at in range(0, len(snippets), size)):
+        rows, subjects = encoder(batch)
+        chunks.append(Chunk(rows, np.array([each.known_s for each in batch]), subjects))
+    return chunks
 
 
 def _decode(video: Path) -> int:
@@ -110,7 +114,6 @@ def _plain_way(folder: Path) -> Callable[[Path], int]:
 
     run = Run.load(folder)
     model, sampling = run.model.pruned(), cast(Sampling, run.sampling)
-    size = sampling.picture_size
     snippet = keras.Input(sampling.image_shape(model.modalities), dtype="uint8")
     encoder, temporal = keras.Model(snippet, model.encode(snippet)), temporal_function(model)
 
@@ -121,15 +124,22 @@ def _plain_way(folder: Path) -> Callable[[Path], int]:
             if not more:
                 break
             if sampling.grid.snippets(index / FPS) > len(samples) + 0.999:
-                picture = cv2.resize(frame, (size, size), interpolation=cv2.INTER_AREA)
-                samples.append(Sample(cv2.cvtColor(picture, cv2.COLOR_BGR2RGB), index / FPS, 0))
+                picture = cv2.resize(
+                    frame, sampling.picture_size(*frame.shape[1::-1]), interpolation=cv2.INTER_AREA
+                )
+                samples.append(
+                    Sample(cv2.cvtColor(picture, cv2.COLOR_BGR2RGB), index / FPS, index / FPS)
+                )
         snippets = make_snippets(samples, sampling, model.modalities)
-        features = np.stack(
-            [encoder.predict_on_batch(snippet.pixels[None]) for snippet in snippets], axis=1
+        encode = SnippetEncoder(encoder.predict_on_batch)
+        chunks = ((encode([snippet]), np.array([snippet.known_s])) for snippet in snippets)
+        rows, known_s, subjects, _ = joined(
+            Chunk(each.rows, at_s, each.subjects) for each, at_s in chunks
         )
-        responses = temporal(features, np.zeros((1, *model.state_shape), np.float32))["responses"]
+        state = np.zeros((rows.shape[1], *model.state_shape), np.float32)
+        responses = temporal(rows.swapaxes(0, 1), state)["responses"].numpy().swapaxes(0, 1)
         finder = EventFinder(run.layout, "offline", min(run.thresholds["offline"].values()))
-        events = finder.push(responses.numpy()[0], np.array([sample.time_s for sample in samples]))
+        events = finder.push(responses, known_s, subjects)
         return sum(e.score >= run.thresholds["offline"][e.label] for e in events + finder.finish())
 
     return detect

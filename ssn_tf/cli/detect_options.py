@@ -27,6 +27,7 @@ from ssn_tf.scoring.selection import Selection
 from ssn_tf.scoring.thresholds import ThresholdOptions
 from ssn_tf.video.discovery import is_device, is_url, video_id
 from ssn_tf.video.features import Fps
+from ssn_tf.video.sampling import Sampling, subject_crops
 
 Finder = Callable[[Path], dict[str, Path]]
 _NAMED = re.compile(r"([^=:]+)=(.+)", re.DOTALL)
@@ -93,8 +94,13 @@ class WritingOptions(ReportOptions):
                     outputs[path] = functools.partial(is_made_from, "clip", file)
         check_replaceable(outputs, [*inputs, *files.values()], self.overwrite)
 
-    def write_extras(self, results: Results, classes: Sequence[str]) -> list[str]:
-        """All but the --output. Returns the errors, so that one bad video stops no other."""
+    def write_extras(
+        self, results: Results, classes: Sequence[str], followed: Mapping[str, Sampling]
+    ) -> list[str]:
+        """All but the --output. Returns the errors, so that one bad video stops no other.
+
+        `followed` has the videos in which the model followed subjects.
+        """
         if self.report:
             videos = [LabelledVideo(name) for name in results.events]
             found = results.rankings, results.passing_scores, results.mode, results.durations_s
@@ -106,7 +112,8 @@ class WritingOptions(ReportOptions):
             file, events = results.files[video], results.events[video]
             try:
                 if path := self._rendering(video, len(results.events)):
-                    render(file, events, results.durations_s[video], colours(classes), path)
+                    crops = subject_crops(file, followed[video]) if video in followed else ()
+                    render(file, events, results.durations_s[video], colours(classes), path, crops)
                 if folder := self._clips(video):
                     cut_clips(file, events, folder)
             except InputError as error:

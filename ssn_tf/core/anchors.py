@@ -30,12 +30,20 @@ class AnchorGrid:
 
     @classmethod
     def for_actions(
-        cls, lengths: np.ndarray, look_ahead: int | None = None, limit: float = LONGEST_CANDIDATE
+        cls,
+        lengths: np.ndarray,
+        look_ahead: int | None = None,
+        limit: float = LONGEST_CANDIDATE,
+        unnoticed: float = 0,
     ) -> "AnchorGrid":
-        """Covers these actions with room to spare. Looks ahead a fifth of a typical one."""
+        """Covers these actions with room to spare. Looks ahead a fifth of a typical one.
+
+        It looks as far as a third, where that is within a delay that goes `unnoticed`.
+        """
         lengths = np.minimum(lengths, limit / _LENGTH_GROWTH)
         if look_ahead is None:
-            look_ahead = max(4, round(float(np.median(lengths)) / 5))
+            typical = float(np.median(lengths))
+            look_ahead = max(4, round(typical / 5), round(min(typical / 3, unnoticed)))
         shortest = max(1.0, float(lengths.min()) / _LENGTH_GROWTH)
         longest = max(shortest, float(lengths.max()) * _LENGTH_GROWTH)
         return cls(shortest, longest, look_ahead, hold=look_ahead // 2)

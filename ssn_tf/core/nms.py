@@ -1,7 +1,7 @@
 """Soft non-maximum suppression that need not see the future. All times are snippets.
 
 A candidate is *due* a fixed delay after its end. It is then weighed against the candidates of its
-class that have been seen so far:
+class and subject that have been seen so far:
 
 1. If a better one nearly coincides with it, it is dropped. Otherwise it loses score by its largest
    overlap with a better one, so that other readings of an action stay, far down the ranking.
@@ -17,6 +17,7 @@ from collections.abc import Iterator
 
 import numpy as np
 
+from ssn_tf.core.boxes import is_same_subject
 from ssn_tf.core.segments import Segments, iou
 
 LOWEST_SCORE = 0.001
@@ -31,6 +32,7 @@ _BLOCK = 64  # Candidates weighed at once.
 _CANDIDATE = np.dtype(
     [
         ("span", float, 2),
+        ("box", float, 4),  # Zeros, if subjects are not followed.
         ("score", float),
         ("seen", float),
         ("due", float),
@@ -61,9 +63,10 @@ class StreamingSoftNMS:
         for label in sorted(label for label, due in self._next_due.items() if due <= now):
             pool = self._pools[label]
             undecided = np.flatnonzero((pool["due"] > before) & (pool["due"] <= now))
-            for spans, scores, due in _decide(pool, undecided):
-                events.append(Segments(spans, np.full(len(spans), label), scores))
-                dues.append(due)
+            for spans, scores, stayed in _decide(pool, undecided):
+                boxes = stayed["box"] if stayed["box"].any() else None
+                events.append(Segments(spans, np.full(len(spans), label), scores, boxes))
+                dues.append(stayed["due"])
             self._next_due[label] = pool["due"].min(where=pool["due"] > now, initial=np.inf)
             self._pools[label] = pool[pool["span"][:, 1] > now - self._memory]
         if not events:
@@ -76,6 +79,7 @@ class StreamingSoftNMS:
     def _add(self, new: Segments, seen: np.ndarray) -> None:
         added = np.zeros(len(new), _CANDIDATE)
         added["span"], added["score"], added["seen"] = new.spans, new.scores, seen
+        added["box"] = 0 if new.boxes is None else new.boxes
         added["due"] = np.maximum(seen, np.round(new.spans[:, 1]) + self._delay)
         for label in set(new.classes.tolist()):
             of_class = added[new.classes == label]
@@ -86,7 +90,7 @@ class StreamingSoftNMS:
 
 
 def _decide(pool: np.ndarray, undecided: np.ndarray) -> Iterator[tuple[np.ndarray, ...]]:
-    """Yields the spans, scores and due times of those that stay, and notes their claims."""
+    """Yields the new spans and scores of those that stay, and them. Notes their claims."""
     if not len(undecided := _thinned(pool, undecided)):
         return
     undecided = undecided[np.lexsort((pool["span"][undecided, 1], pool["due"][undecided]))]
@@ -97,7 +101,7 @@ def _decide(pool: np.ndarray, undecided: np.ndarray) -> Iterator[tuple[np.ndarra
         near = (ends > starts[block].min()) & (starts < ends[block].max())
         near = np.flatnonzero(near & (pool["score"] >= WEAKEST_RIVAL * deciding["score"].min()))
         scores, rivals = deciding["score"][:, None], pool[near]
-        overlaps = iou(deciding["span"][:, None], rivals["span"])
+        overlaps = _overlaps(pool, block[:, None], near)
         overlaps *= rivals["seen"] <= deciding["due"][:, None]
         better = _better(pool, near, block[:, None])
         largest = (overlaps * better).max(axis=1)
@@ -116,7 +120,14 @@ def _decide(pool: np.ndarray, undecided: np.ndarray) -> Iterator[tuple[np.ndarra
         weights = np.clip((claims[earlier] / scores - WEAKEST_RIVAL) / (1 - WEAKEST_RIVAL), 0, 1)
         weights *= ~better[stays][:, earlier] & (rivals["due"][earlier] < dues[:, None])
         losses = weights * -np.expm1(-(overlaps[:, earlier] ** 2) / _EARLIER_SPREAD)
-        yield spans, pool["claim"][block] * (1 - losses.max(axis=1, initial=0)), dues
+        yield spans, pool["claim"][block] * (1 - losses.max(axis=1, initial=0)), pool[block]
+
+
+def _overlaps(pool: np.ndarray, first: np.ndarray, second: np.ndarray) -> np.ndarray:
+    """By indices into the pool. Two subjects' candidates do not overlap."""
+    spans, boxes = pool["span"], pool["box"]
+    overlaps = iou(spans[first], spans[second])
+    return overlaps * is_same_subject(boxes[first], boxes[second]) if boxes[0].any() else overlaps
 
 
 def _better(pool: np.ndarray, rivals: np.ndarray, candidates: np.ndarray) -> np.ndarray:
@@ -137,7 +148,7 @@ def _thinned(pool: np.ndarray, undecided: np.ndarray) -> np.ndarray:
         for step in (-2, -1, 1, 2):
             rivals = np.roll(undecided, step)
             beaten |= (
-                (iou(pool["span"][undecided], pool["span"][rivals]) > _COINCIDING_IOU)
+                (_overlaps(pool, undecided, rivals) > _COINCIDING_IOU)
                 & (pool["seen"][rivals] <= pool["due"][undecided])
                 & _better(pool, rivals, undecided)
             )

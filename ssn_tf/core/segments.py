@@ -8,13 +8,16 @@ from typing import Protocol
 
 import numpy as np
 
+from ssn_tf.core.boxes import Box
+
 
 @dataclasses.dataclass(frozen=True)
 class Event:
     """A detected action. Times are seconds from the video's first frame.
 
     `emitted_s` is the time of the last frame that the event depends on. It is None only for
-    detections read from another tool's file.
+    detections read from another tool's file. `box` is around the subject's motion, if the model
+    follows subjects: left, top, right and bottom, as shares of the picture.
     """
 
     label: str
@@ -22,6 +25,11 @@ class Event:
     start_s: float
     end_s: float
     emitted_s: float | None = None
+    box: Box | None = None
+
+    def __post_init__(self) -> None:
+        if isinstance(self.box, list):  # As JSON and NumPy give it.
+            object.__setattr__(self, "box", tuple(self.box))
 
 
 @dataclasses.dataclass(frozen=True)
@@ -31,6 +39,7 @@ class Segments:
     spans: np.ndarray  # [N, 2] float64: start, end
     classes: np.ndarray  # [N] int
     scores: np.ndarray  # [N] float64
+    boxes: np.ndarray | None = None  # [N, 4], where subjects are followed
 
     @staticmethod
     def empty() -> Segments:
@@ -38,17 +47,20 @@ class Segments:
 
     @staticmethod
     def concatenate(parts: Sequence[Segments]) -> Segments:
+        boxes = [part.boxes for part in parts if part.boxes is not None]
         return Segments(
             np.concatenate([part.spans for part in parts]),
             np.concatenate([part.classes for part in parts]),
             np.concatenate([part.scores for part in parts]),
+            np.concatenate(boxes) if boxes else None,
         )
 
     def __len__(self) -> int:
         return len(self.spans)
 
     def __getitem__(self, index: np.ndarray) -> Segments:
-        return Segments(self.spans[index], self.classes[index], self.scores[index])
+        boxes = None if self.boxes is None else self.boxes[index]
+        return Segments(self.spans[index], self.classes[index], self.scores[index], boxes)
 
 
 class Timed(Protocol):

@@ -2,6 +2,7 @@
 
 import dataclasses
 import itertools
+import math
 from collections.abc import Callable, Iterable, Iterator, Sequence
 
 import cv2
@@ -15,7 +16,7 @@ from ssn_tf.video.sampling import Sample, sample_frames
 _SMALLEST_CROP = 0.82
 _BRIGHTNESS_RANGE = (0.65, 1.3)
 _SLOW_CAMERA_FPS = 9.0
-_NOISE_LEVELS = 4.0
+_NOISE_LEVELS, _NOISY_SIDE = 4.0, 128
 _EMPTY_CROPS = (0.1, 0.7)  # Of the picture's side.
 _EMPTY_TRIES = 8
 
@@ -47,15 +48,19 @@ def random_augmentation(
     gain = np.exp(rng.uniform(*np.log(_BRIGHTNESS_RANGE)))
     noise = rng.uniform(0, _NOISE_LEVELS) if noisy else 0.0
 
+    def cropped(image: np.ndarray) -> np.ndarray:
+        corners = np.array([corner, corner + size]) * image.shape[:2]
+        (top, left), (bottom, right) = corners.round().astype(int)
+        return image[top:bottom, left:right]
+
     def alter(sample: Sample) -> Sample:
-        side = len(sample.picture)
-        (top, left), (bottom, right) = np.round([corner * side, (corner + size) * side]).astype(int)
-        picture = sample.picture[top:bottom, left:right]
-        flow = None if sample.flow is None else sample.flow[top:bottom, left:right]
+        picture = cropped(sample.picture)
+        flow = None if sample.flow is None else cropped(sample.flow)
         if mirrored:
             picture, flow = cv2.flip(picture, 1), None if flow is None else mirror_flow(flow)
         grain = rng.integers(0, 256, picture.shape, np.uint8) if noise else picture
-        strength = noise / 74  # The standard deviation of a random byte.
+        # 74 is the standard deviation of a random byte. Scaling down will average some away.
+        strength = noise / 74 * max(1.0, math.sqrt(picture.size / 3) / _NOISY_SIDE)
         picture = cv2.addWeighted(picture, gain, grain, strength, -127.5 * strength)
         return dataclasses.replace(sample, picture=picture, flow=flow)
 
@@ -69,14 +74,17 @@ def empty_pictures(
 
     They see only a part, since a whole frame may show an action that is itself still, like sitting.
     """
-    motion = np.std([frame.picture for frame in frames], axis=0, dtype=np.float32).mean(axis=-1)
-    side, flow = len(motion), None if frames[0].flow is None else np.full_like(frames[0].flow, 128)
+    greys = [cv2.cvtColor(frame.picture, cv2.COLOR_RGB2GRAY) for frame in frames]
+    motion = np.std(greys, axis=0, dtype=np.float32)
+    sides = np.array(motion.shape)
+    flow = None if frames[0].flow is None else np.full_like(frames[0].flow, 128)
     while True:
-        height, width = np.ceil(rng.uniform(*_EMPTY_CROPS, 2) * side).astype(int)
-        corners = rng.integers(0, [side - height + 1, side - width + 1], (_EMPTY_TRIES, 2))
+        height, width = np.ceil(rng.uniform(*_EMPTY_CROPS, 2) * sides).astype(int)
+        corners = rng.integers(0, sides - (height, width) + 1, (_EMPTY_TRIES, 2))
         parts = (np.s_[top : top + height, left : left + width] for top, left in corners)
         quietest = min(parts, key=lambda part: motion[part].mean())
-        picture = cv2.resize(frames[int(rng.integers(len(frames)))].picture[quietest], (side, side))
+        part = frames[int(rng.integers(len(frames)))].picture[quietest]
+        picture = cv2.resize(part, motion.shape[::-1])
         if rng.random() < 0.25:
             picture = cv2.convertScaleAbs(picture, alpha=rng.uniform(0, 0.5))
         alter = random_augmentation(rng, mirrored=False, noisy=rng.random() < 0.5)

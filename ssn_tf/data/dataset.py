@@ -2,6 +2,7 @@
 
 import dataclasses
 import functools
+import itertools
 import math
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import Any, Protocol
@@ -14,8 +15,8 @@ from ssn_tf.core.segments import Segments, spans_of
 from ssn_tf.labels.review import scarce_background, short_actions
 from ssn_tf.labels.schema import Action, LabelledVideo, Span, class_names
 from ssn_tf.labels.split import Split, SplitRecord, deal_folds
-from ssn_tf.runtime.postprocess import Chunk
-from ssn_tf.video.sampling import InputKind
+from ssn_tf.runtime.postprocess import Chunk, Encoded
+from ssn_tf.video.sampling import InputKind, Snippet
 
 Example = dict[str, np.ndarray]
 
@@ -43,8 +44,8 @@ class Stored(Protocol):
     def known_s(self, ends_s: np.ndarray) -> np.ndarray:
         """When each snippet's last frame had been seen, given where they end on the grid."""
 
-    def inputs(self, sampling: Any, modalities: Sequence[str]) -> Iterator[np.ndarray]:
-        """What the network takes of each snippet, in order."""
+    def inputs(self, sampling: Any, modalities: Sequence[str]) -> Iterator[Snippet]:
+        """In order."""
 
 
 @dataclasses.dataclass(frozen=True)
@@ -85,18 +86,21 @@ class VideoRecord:
             (self.grid.seconds(float(a)), self.grid.seconds(float(b))) for a, b in self.source.gaps
         ]
 
-    def chunks(self, features: Iterable[np.ndarray]) -> Iterator[Chunk]:
-        """Gives its features, in arrays [N, D], their times. Cuts them at its gaps."""
+    def chunks(self, features: Iterable[Encoded]) -> Iterator[Chunk]:
+        """Gives its features their times. Cuts them at its gaps."""
         source, done = self.source, 0
         _, ends = with_gaps(np.arange(source.snippets)[:, None] + [0, 1], source.gaps).T
         origins = np.array([0, *(end for _, end in source.gaps)])
         origins_s = self.grid.seconds(origins[np.searchsorted(origins, ends) - 1])
         known_s = source.known_s(self.grid.seconds(ends))
-        for rows in features:
-            cuts = np.flatnonzero(np.diff(origins_s[done : done + len(rows)])) + 1
-            for part in np.split(rows, cuts):
-                yield Chunk(part, known_s[done : done + len(part)], float(origins_s[done]))
-                done += len(part)
+        for whole in features:
+            cuts = np.flatnonzero(np.diff(origins_s[done : done + len(whole.rows)])) + 1
+            for first, stop in itertools.pairwise([0, *cuts, len(whole.rows)]):
+                rows, subjects = whole.take(slice(first, stop))
+                yield Chunk(
+                    rows, known_s[done : done + len(rows)], subjects, float(origins_s[done])
+                )
+                done += len(rows)
 
 
 @dataclasses.dataclass(frozen=True)
@@ -163,7 +167,7 @@ class Dataset:
     @property
     def feature_size(self) -> int:
         """Of the user's own features."""
-        return len(next(self.training[0].source.inputs(self.sampling, ())))
+        return next(self.training[0].source.inputs(self.sampling, ())).pixels.shape[1]
 
     @property
     def actions(self) -> Segments:

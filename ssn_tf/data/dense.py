@@ -3,6 +3,7 @@
 A window is cut from a tape of videos spliced in random order, each at a slightly different speed.
 So neither an action's position in its video nor the video's edges can be learnt. Some of the
 tape is empty pictures, so that a set with hardly any background still teaches what is no action.
+Where a video has several subjects, the tape follows one, and has only that one's actions.
 """
 
 import bisect
@@ -14,11 +15,10 @@ import numpy as np
 from ssn_tf.core.anchors import POSITIVE_IOU, AnchorGrid
 from ssn_tf.core.segments import Segments, iou, regression_targets
 from ssn_tf.data.augment import is_mirrored
-from ssn_tf.data.cache import EMPTY_PICTURES, EMPTY_ROWS, EMPTY_VIEW, FeatureStore, Rows
+from ssn_tf.data.cache import EMPTY, EMPTY_PICTURES, EMPTY_ROWS, FeatureStore, Rows, Subjects, View
 from ssn_tf.data.dataset import Example, VideoRecord
 
 _SHORTEST_WINDOW = 128
-_CANDIDATES = 128
 _LARGEST_STRETCH = 1.22
 _EMPTY_SHARE = 0.1  # Of the windows.
 _EMPTY_PER_WINDOW = 3
@@ -28,18 +28,23 @@ _EMPTY_PER_WINDOW = 3
 class _Piece:
     """Part of a video, from its snippet `first`, which takes up `length` snippets of the tape."""
 
-    features: Rows  # The whole video's.
+    features: Rows  # The whole view's.
+    rows: np.ndarray | None  # For each snippet, the subject's row of them.
     first: int
     stretch: float
     length: int
     actions: Segments
     mirrored: bool
 
-    def place(self, start: int, window: np.ndarray, mirrored: np.ndarray) -> Segments:
+    def place(
+        self, start: int, window: np.ndarray, mirrored: np.ndarray, columns: slice
+    ) -> Segments:
         """Writes its rows into the window from `start`, and returns its actions there."""
         rows = np.arange(max(start, 0), min(start + self.length, len(window)))
         source = (self.first + (rows - start + 0.5) / self.stretch).astype(int)
-        window[rows] = self.features[np.minimum(source, len(self.features) - 1)]
+        if self.rows is not None:
+            source = self.rows.take(source, mode="clip")
+        window[rows] = self.features[np.minimum(source, len(self.features) - 1)][:, columns]
         mirrored[rows] = self.mirrored
         spans = (self.actions.spans - self.first) * self.stretch + start
         return dataclasses.replace(self.actions, spans=spans)
@@ -53,25 +58,28 @@ class WindowSampler:
         videos: Sequence[VideoRecord],
         classes: int,
         store: FeatureStore,
-        views: int,
-        has_empty_view: bool,
+        views: Sequence[View],
+        columns: slice,
         anchors: AnchorGrid,
+        candidates: int,
         dropout: float,
         seed: int,
     ) -> None:
-        self._videos, self._store, self._views = videos, store, views
+        """`columns` are the features to take. They must be the same ones in every view."""
+        self._videos, self._store, self._columns = videos, store, columns
+        self._views, self._has_empty_view = [v for v in views if v != EMPTY], EMPTY in views
         self._classes, self._dropout, self._seed = classes, dropout, seed
-        self._has_empty_view = has_empty_view
         self._length = max(_SHORTEST_WINDOW, anchors.reach)
-        self._candidates = anchors.candidates(1, self._length)
+        self._candidates, self._drawn = anchors.candidates(1, self._length), candidates
         self._ends = np.cumsum([video.known[1] - video.known[0] for video in videos]).tolist()
-        first_row = store.load(videos[0])[:1]
+        first_row = store.load(videos[0])[:1][:, columns]
         self._feature_size, self._dtype = first_row.shape[1], first_row.dtype
-        centres: dict[int, list[tuple[VideoRecord, float]]] = {}
+        self._known_actors: dict[tuple[str, View], np.ndarray] = {}
+        by_class: dict[int, list[tuple[VideoRecord, int]]] = {}
         for video in videos:
-            for label, span in zip(video.actions.classes, video.actions.spans, strict=True):
-                centres.setdefault(int(label), []).append((video, span.mean()))
-        self._centres = [centres[label] for label in sorted(centres)]  # A fold may lack a class.
+            for action, label in enumerate(video.actions.classes.tolist()):
+                by_class.setdefault(label, []).append((video, action))
+        self._actions = [by_class[label] for label in sorted(by_class)]  # A fold may lack a class.
 
     def example(self, index: int) -> Example:
         """What `Branch.call` and `dense_losses` take, without the batch axis."""
@@ -85,10 +93,10 @@ class WindowSampler:
         # Background, partial and good candidates are drawn equally, from the pools that have any.
         pools = (best > 0).astype(int) + (best >= POSITIVE_IOU)
         weights = 1 / np.bincount(pools)[pools]
-        chosen = rng.choice(len(pools), _CANDIDATES, p=weights / weights.sum())
+        chosen = rng.choice(len(pools), self._drawn, p=weights / weights.sum())
         spans, overlaps = self._candidates[chosen], overlaps[chosen]
 
-        ious = np.zeros((_CANDIDATES, self._classes))
+        ious = np.zeros((self._drawn, self._classes))
         targets = np.zeros((*ious.shape, 2))
         for label in np.unique(actions.classes):
             of_class = actions.classes == label
@@ -108,24 +116,27 @@ class WindowSampler:
         """Half of the windows hold an action of a random class, and half a random moment."""
         if self._has_empty_view and rng.random() < _EMPTY_SHARE:
             return self._empty_window(rng), np.zeros((self._length, 1)), Segments.empty()
+        action = None
         if rng.random() < 0.5:
-            centres = self._centres[int(rng.integers(len(self._centres)))]
-            video, moment = centres[rng.integers(len(centres))]
+            of_class = self._actions[int(rng.integers(len(self._actions)))]
+            video, action = of_class[rng.integers(len(of_class))]
+            moment = video.actions.spans[action].mean()
         else:
             video = self._videos[bisect.bisect(self._ends, rng.integers(self._ends[-1]))]
             moment = rng.uniform(*video.known)
         window = np.zeros((self._length, self._feature_size), self._dtype)
         mirrored = np.zeros((self._length, 1))
-        piece = self._piece(video, rng, including=moment)
+        piece = self._piece(video, rng, moment, action)
         start = int(rng.integers(self._length)) - int((moment - piece.first) * piece.stretch)
-        placed, end = [piece.place(start, window, mirrored)], start + piece.length
+        tape = window, mirrored, self._columns
+        placed, end = [piece.place(start, *tape)], start + piece.length
         while start > 0 or end < self._length:
             piece = self._piece(self._videos[int(rng.integers(len(self._videos)))], rng)
             if start > 0:
                 start -= piece.length
-                placed.append(piece.place(start, window, mirrored))
+                placed.append(piece.place(start, *tape))
             else:
-                placed.append(piece.place(end, window, mirrored))
+                placed.append(piece.place(end, *tape))
                 end += piece.length
         actions = Segments.concatenate(placed)
         inside = (actions.spans[:, 1] > 0) & (actions.spans[:, 0] < self._length)
@@ -135,21 +146,40 @@ class WindowSampler:
         """A few empty pictures, one after another."""
         pieces = []
         for length in rng.multinomial(self._length, rng.dirichlet(np.ones(_EMPTY_PER_WINDOW))):
-            rows = self._store.load(self._videos[int(rng.integers(len(self._videos)))], EMPTY_VIEW)
+            rows = self._store.load(self._videos[int(rng.integers(len(self._videos)))], EMPTY)
             first = rng.integers(EMPTY_PICTURES) * EMPTY_ROWS
-            pieces.append(rows[first + rng.integers(EMPTY_ROWS, size=length)])
+            pieces.append(rows[first + rng.integers(EMPTY_ROWS, size=length)][:, self._columns])
         return np.concatenate(pieces)
 
     def _piece(
-        self, video: VideoRecord, rng: np.random.Generator, including: float | None = None
+        self,
+        video: VideoRecord,
+        rng: np.random.Generator,
+        including: float | None = None,
+        action: int | None = None,
     ) -> _Piece:
-        """A view of a video which may have lost some of the background before and after."""
+        """A view of a video which may have lost some of the background before and after.
+
+        Its subject is the one who does that `action`, or else any that is there at some moment.
+        """
         first, stop = video.known
         needed = np.append(video.actions.spans, [] if including is None else including)
         if len(needed) and rng.random() < 0.5:
             first = int(rng.uniform(first, max(first, needed.min())))
             stop = int(np.ceil(rng.uniform(min(needed.max(), stop), stop)))
         stretch = _LARGEST_STRETCH ** rng.uniform(-1, 1)
-        view, length = int(rng.integers(self._views)), max(1, round((stop - first) * stretch))
+        view = self._views[int(rng.integers(len(self._views)))]
+        rows, actions, length = None, video.actions, max(1, round((stop - first) * stretch))
+        if subjects := self._store.subjects(video, view):
+            actors = self._actors(video, view, subjects)
+            moment = rng.uniform(first, stop) if including is None else including
+            there = np.flatnonzero(subjects.rows.take(int(moment), axis=0, mode="clip"))
+            slot = there[rng.integers(len(there))] if action is None else actors[action]
+            rows, actions = subjects.rows[:, slot], actions[actors == slot]
         features = self._store.load(video, view)
-        return _Piece(features, first, stretch, length, video.actions, is_mirrored(view))
+        return _Piece(features, rows, first, stretch, length, actions, is_mirrored(view.number))
+
+    def _actors(self, video: VideoRecord, view: View, subjects: Subjects) -> np.ndarray:
+        if (key := (video.name, view)) not in self._known_actors:
+            self._known_actors[key] = subjects.actors(video.actions)
+        return self._known_actors[key]

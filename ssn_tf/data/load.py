@@ -23,7 +23,12 @@ from ssn_tf.video.sampling import InputKind, Sampling, check_crop
 
 DEFAULT_IMAGE_SIZE = 112
 
-_SAMPLING_FIELDS = {"snippet_rate": "rate_hz", "image_size": "image_size", "crop": "crop"}
+_SAMPLING_FIELDS = {
+    "snippet_rate": "rate_hz",
+    "image_size": "image_size",
+    "crop": "crop",
+    "framing": "framing",
+}
 _DURATION_TOLERANCE = 0.1
 
 
@@ -46,6 +51,11 @@ class ShardConfig(LabelOptions):
     crop: Annotated[
         tuple[float, ...] | None,
         "The part of the picture to look at: left,top,right,bottom, each from 0 to 1.",
+    ] = None
+    framing: Annotated[
+        bool | None,
+        "Data: keeps the pictures' shape and detail for following subjects, and takes the camera's "
+        "own motion out. On by default, unless the sparse step makes the shards.",
     ] = None
     data_set: Annotated[
         str | None, "Data: the public data set that the paths are for, to name if they are missing."
@@ -75,6 +85,10 @@ class ShardConfig(LabelOptions):
         log.info(describe_split(labels, split))
         return labels, split
 
+    @property
+    def frames_by_default(self) -> bool:
+        return True
+
     def split(self, labels: Sequence[LabelledVideo]) -> Split:
         return split_videos(labels, self.train_subset, self.validation_subset)
 
@@ -97,6 +111,7 @@ class ShardConfig(LabelOptions):
             require(lengths_s, NOTHING_TO_LEARN)
             sampling = Sampling(choose_rate_hz(lengths_s), DEFAULT_IMAGE_SIZE)
             reason = f"chosen for actions that typically last {np.median(lengths_s):.2g} s"
+        asked.setdefault("framing", sampling.framing or self.frames_by_default)
         sampling = dataclasses.replace(sampling, **asked)
         reason = "as asked" if self.snippet_rate else f"{reason} (--snippet_rate changes it)"
         log.info(f"Snippet rate: {sampling.rate_hz:g} a second, {reason}.")

@@ -16,7 +16,7 @@ from ssn_tf.core.errors import InputError, import_tensorflow
 from ssn_tf.core.grid import Gaps
 from ssn_tf.core.io import atomic_write, write_json
 from ssn_tf.core.remote import Place
-from ssn_tf.video.sampling import Sample, Sampling, make_snippets
+from ssn_tf.video.sampling import Sample, Sampling, Snippet, make_snippets
 
 # A frame difference amplifies JPEG's errors, so the quality is high and colour is not subsampled.
 _JPEG = (
@@ -49,9 +49,8 @@ class Shard:
     def known_s(self, ends_s: np.ndarray) -> np.ndarray:
         return np.minimum(ends_s, self.duration_s)
 
-    def inputs(self, sampling: Sampling, modalities: Sequence[str]) -> Iterator[np.ndarray]:
-        snippets = make_snippets(self.read("flow" in modalities), sampling, modalities)
-        return (snippet.pixels for snippet in snippets)
+    def inputs(self, sampling: Sampling, modalities: Sequence[str]) -> Iterator[Snippet]:
+        return make_snippets(self.read("flow" in modalities), sampling, modalities)
 
     def read(self, flow: bool = False) -> Iterator[Sample]:
         """Yields the samples in order, with their flow if it is asked for."""
@@ -147,7 +146,7 @@ def _decode(record: bytes, with_flow: bool) -> Sample:
     picture = _image(fields["picture"].bytes_list.value[0], cv2.IMREAD_COLOR_RGB)
     if with_flow:
         planes = _image(fields["flow"].bytes_list.value[0], cv2.IMREAD_GRAYSCALE)
-        flow = cv2.merge(list(planes.reshape(-1, *picture.shape[:2])))
+        flow = cv2.merge(list(planes.reshape(-1, *2 * planes.shape[1:])))
     time_s, known_s = (fields[name].int64_list.value[0] / 1e6 for name in ("time_us", "known_us"))
     return Sample(picture, time_s, known_s, flow)
 

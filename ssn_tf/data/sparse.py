@@ -11,7 +11,7 @@ from ssn_tf.core.errors import log, progress
 from ssn_tf.core.pyramid import Pyramid
 from ssn_tf.core.segments import Segments, iou, overlap, regression_targets
 from ssn_tf.data.augment import random_augmentation
-from ssn_tf.data.cache import FeatureStore
+from ssn_tf.data.cache import FeatureStore, View
 from ssn_tf.data.dataset import Example, VideoRecord
 from ssn_tf.data.records import Shard
 from ssn_tf.video.sampling import Sampling, make_snippets
@@ -142,18 +142,18 @@ class PixelReader:
         for index, indices in needed.items():
             run = [samples[record] for record in indices]
             *_, last = make_snippets(run, self.sampling, [self.modality])
-            pixels[index] = last.pixels
+            pixels[index] = last.pixels[0]
         return np.stack([pixels[index] for index in snippets.tolist()])
 
 
 @dataclasses.dataclass(frozen=True)
 class FeatureReader:
     store: FeatureStore
-    views: Sequence[int]
+    views: Sequence[View]
     columns: np.ndarray  # One encoder's share of the store's features.
 
     def __call__(
         self, video: VideoRecord, snippets: np.ndarray, rng: np.random.Generator
     ) -> np.ndarray:
-        rows = self.store.load(video, int(rng.choice(self.views)))
+        rows = self.store.load(video, self.views[int(rng.integers(len(self.views)))])
         return np.asarray(rows[snippets])[:, self.columns]

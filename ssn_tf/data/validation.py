@@ -3,6 +3,8 @@
 import dataclasses
 from collections.abc import Callable, Iterable, Sequence
 
+import numpy as np
+
 from ssn_tf.core.segments import Event
 from ssn_tf.data.dataset import VideoRecord
 from ssn_tf.labels.schema import inside
@@ -20,6 +22,13 @@ _MOST_DETECTIONS, _FEWEST_OF_A_VIDEO = 200_000, 100  # Held in memory at once.
 @dataclasses.dataclass(frozen=True)
 class Validation:
     videos: Sequence[VideoRecord]
+
+    def within(self, most_snippets: int) -> "Validation":
+        """A fixed random choice of whole videos, which has an action if any video has."""
+        videos = [self.videos[n] for n in np.random.default_rng(0).permutation(len(self.videos))]
+        counts = np.cumsum([video.source.snippets for video in videos])
+        with_action = next((n for n, video in enumerate(videos) if video.labels.actions), 0)
+        return Validation(videos[: max(with_action + 1, int(np.sum(counts <= most_snippets)))])
 
     def select(self, find: FindEvents, mode: str) -> Selection:
         """With the best detections that can be judged, and no thresholds yet."""

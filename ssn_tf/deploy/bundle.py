@@ -168,6 +168,8 @@ def make_reference(model: SSN, sampling: InputKind) -> Reference:
 
 def _snippet(seed: int, sampling: Sampling, modalities: tuple[str, ...]) -> np.ndarray:
     steps = 2 * sampling.frames_per_snippet
-    frames = cluttered_frames(seed, sampling.picture_size, steps, sampling.frame_grid.seconds(1.0))
+    frames = cluttered_frames(
+        seed, sampling.square_size[0], steps, sampling.frame_grid.seconds(1.0)
+    )
     _, second, *_ = make_snippets(sample(frames, sampling, "The self-check"), sampling, modalities)
-    return second.pixels
+    return second.pixels[0]

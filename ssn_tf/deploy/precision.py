@@ -32,7 +32,7 @@ from ssn_tf.run.saved import SavedRun
 from ssn_tf.runtime.backends import BATCH, OnnxRuntimeBackend, onnx_session
 from ssn_tf.runtime.bundle import ENCODERS, PRECISIONS, Bundle, Precision, Variant
 from ssn_tf.runtime.layout import MODES, HeadLayout, Mode
-from ssn_tf.runtime.postprocess import Chunk, find_events, respond
+from ssn_tf.runtime.postprocess import Chunk, SnippetEncoder, find_events, respond
 from ssn_tf.runtime.reporter import Reporter
 from ssn_tf.runtime.self_check import Reference, encoder_errors
 from ssn_tf.scoring.metrics import Precisions, score_starts
@@ -78,7 +78,7 @@ def add_variants(
     reason = _why_unscorable(dataset) if dataset else "a model for features has no encoder"
     if reason or not dataset:
         return dataclasses.replace(bundle, not_offered=dict.fromkeys(lower, reason))
-    validation = Validation(_within(dataset.held_out, most_snippets))
+    validation = Validation(dataset.held_out).within(most_snippets)
     log.info(
         f"Scoring on {len(validation.videos)} of the {len(dataset.held_out)} held-out videos: "
         f"{sum(len(video.labels.actions) for video in validation.videos)} actions in "
@@ -130,14 +130,6 @@ def _unseen_heads(run: SavedRun, dataset: Dataset) -> dict[str, _Heads]:
     return {video.name: heads[index.get(video.name, 0)] for video in dataset.held_out}
 
 
-def _within(videos: Sequence[VideoRecord], most_snippets: int) -> list[VideoRecord]:
-    """A fixed random choice of whole videos, which has an action if any video has."""
-    shuffled = [videos[index] for index in np.random.default_rng(0).permutation(len(videos))]
-    counts = np.cumsum([video.source.snippets for video in shuffled])
-    with_action = next((index for index, video in enumerate(shuffled) if video.labels.actions), 0)
-    return shuffled[: max(with_action + 1, int(np.sum(counts <= most_snippets)))]
-
-
 def _why_unscorable(dataset: Dataset) -> str:
     if not any(video.labels.actions for video in dataset.held_out):
         return "no held-out video has an action to score it on"
@@ -162,7 +154,7 @@ def _calibration_snippets(bundle: Bundle, videos: Sequence[VideoRecord]) -> list
         pair = np.clip(int(rng.uniform(*span)) - np.array([1, 0]), 0, video.source.snippets - 1)
         samples = cast(Shard, video.source).read_at(pair.tolist(), sampling.flow)
         _, last = make_snippets(samples, sampling, bundle.modalities)
-        snippets.append(last.pixels)
+        snippets.append(last.pixels[0])
     return snippets
 
 
@@ -204,7 +196,7 @@ def _scored(
     with contextlib.closing(OnnxRuntimeBackend(bundle, precision)) as backend:
         for video in progress(f"Scoring {precision}", "video", validation.videos):
             batches = prefetched(video.source.inputs(bundle.sampling, bundle.modalities), BATCH)
-            features = video.chunks(backend.encode(np.stack(batch)) for batch in batches)
+            features = video.chunks(map(SnippetEncoder(backend.encode), batches))
             responses[video.name] = heads[video.name].respond(features)
         if precision != "fp32":
             error = np.max(list(encoder_errors(backend, bundle, Reference.load(bundle)).values()))
@@ -218,7 +210,7 @@ def _scored(
         settings = heads[video.name].layout, variant.thresholds["stream"], threshold
         for origin_s, chunks in itertools.groupby(responses[video.name], lambda c: c.origin_s):
             reporter = Reporter(video.name, origin_s, *settings)
-            reports = (report for chunk in chunks for report in reporter.push(*chunk[:2]))
+            reports = (report for chunk in chunks for report in reporter.push(*chunk[:3]))
             yield from (report for report in reports if report.state == "started")
 
     def start_f1(threshold: float) -> float:

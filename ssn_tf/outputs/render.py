@@ -12,6 +12,7 @@ import numpy as np
 
 from ssn_tf.core.errors import progress, require
 from ssn_tf.core.io import content_id
+from ssn_tf.core.iterators import Lookahead
 from ssn_tf.core.segments import Event
 from ssn_tf.outputs.files import safe_name
 from ssn_tf.outputs.formats import printable
@@ -27,21 +28,37 @@ _COLOURS = "#56b4e9 #e69f00 #009e73 #cc79a7 #f0e442 #0072b2 #d55e00 #999999 #a6d
 
 
 def render(
-    video: Path, events: Sequence[Event], duration_s: float, colours: Mapping[str, str], path: Path
+    video: Path,
+    events: Sequence[Event],
+    duration_s: float,
+    colours: Mapping[str, str],
+    path: Path,
+    crops: Iterable[tuple[float, np.ndarray]] = (),
 ) -> None:
-    """Names the actions that are going on, and adds a timeline below the picture."""
+    """Names and boxes the actions that are going on, and adds a timeline below the picture.
+
+    `crops` are what the model looked at closely, as `subject_crops` gives them.
+    """
     require(
         hasattr(cv2, "FontFace"), "--render needs OpenCV 5: pip install -U opencv-python-headless"
     )
     rgb = {label: tuple(bytes.fromhex(colour[1:])) for label, colour in colours.items()}
     font, timeline = cv2.FontFace("sans"), None
+    coming, shown = Lookahead(crops), np.zeros((0, 4))
     with video_writer(path, _fps(video), mark=_mark("rendering", video)) as write:
         for frame in _with_progress(upright_frames(video, least=_SMALLEST_RENDERING), path):
             picture = frame.picture()
             width, unit = picture.shape[1], max(picture.shape) // 64 * 2  # A line of text.
             if timeline is None:
                 timeline = _timeline(events, duration_s, rgb, width, unit, font)
+            while any(time_s <= frame.time_s + 1e-6 for time_s, _ in coming.peek(1)):
+                _, shown = next(coming)
+            for crop in shown:
+                _outline(picture, crop, _WHITE, 1)
             current = [event for event in events if event.start_s <= frame.time_s < event.end_s]
+            for event in current:
+                if event.box:
+                    _outline(picture, np.array(event.box), rgb[event.label], max(2, unit // 6))
             for line, event in enumerate(sorted(current, key=lambda e: -e.score)[:_MOST_CAPTIONS]):
                 text = f"{printable(event.label)}  {event.score:.2f}"
                 at = (unit, unit * (2 + 2 * line))
@@ -53,6 +70,12 @@ def render(
             strip, x = timeline.copy(), _position(frame.time_s, duration_s, width)
             cv2.line(strip, (x, 0), (x, len(strip)), _WHITE, 2)
             write(np.vstack([picture, strip]), frame.time_s)
+
+
+def _outline(picture: np.ndarray, box: np.ndarray, colour: Sequence[int], thickness: int) -> None:
+    corners = box.reshape(2, 2) * np.subtract(picture.shape[1::-1], 1)
+    first, second = corners.round().astype(int).tolist()
+    cv2.rectangle(picture, first, second, colour, thickness)
 
 
 def _timeline(

@@ -242,7 +242,7 @@ def _events(watch: Watch) -> Iterator[Event]:
     with contextlib.closing(iter(watch)) as messages:
         for report in (message for message in messages if isinstance(message, Report)):
             fields = report.label, report.score, report.start_s, report.end_s, report.emitted_s
-            yield Event(*fields) if report.utc_offset_s is None else report
+            yield Event(*fields, report.box) if report.utc_offset_s is None else report
 
 
 def open_backend(bundle: Bundle, name: BackendName, precision: Precision | None) -> Backend:

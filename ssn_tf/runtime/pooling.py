@@ -1,5 +1,7 @@
 """Reordered pooling (Eq. 4): scores candidates from the heads' per-snippet responses."""
 
+import dataclasses
+import functools
 import itertools
 from typing import Protocol
 
@@ -10,6 +12,7 @@ from ssn_tf.core.segments import Segments, regress
 from ssn_tf.runtime.layout import HeadLayout
 
 LARGEST_STRETCH = 2.0  # Regression is trained on candidates with an IoU of a half or more.
+_LEAST_PRESENCE = 0.4  # Of a candidate's span, for which its slot must have had a subject.
 _START_AND_END = np.array([-1.0, 1.0])
 _CACHED = 32_768  # Sums looked up at once, so that they stay in the processor's cache.
 
@@ -52,6 +55,58 @@ class ReorderedPooling:
 
     def _parts(self, spans: np.ndarray) -> np.ndarray:
         return self._layout.pyramid.parts(spans, self._layout.anchors.look_ahead)
+
+
+class SubjectPooling:
+    """The same for each slot of a source, with the box that its subject's motion lay in."""
+
+    def __init__(self, layout: HeadLayout, history: int) -> None:
+        self._new_slot = functools.partial(ReorderedPooling, layout, history)
+        self.slots = [self._new_slot()]
+        self._history, self._boxes = history, list[PrefixSum]()
+
+    @property
+    def snippets(self) -> int:
+        return self.slots[0].snippets
+
+    def extend(self, responses: np.ndarray, subjects: np.ndarray | None) -> None:
+        """Responses [time, R] or, with `Snippet`'s subjects [time, slots, 5], [time, slots, R]."""
+        if subjects is not None:
+            if not self._boxes:
+                self.slots = [self._new_slot() for _ in subjects[0]]
+                self._boxes = [PrefixSum(1, 6, self._history) for _ in subjects[0]]
+            motion = subjects[..., 4:]
+            rows = np.concatenate([subjects[..., :4] * motion, motion, motion > 0], axis=-1)
+            for slot, sums in enumerate(self._boxes):
+                sums.extend(rows[:, slot, None])
+        responses = responses.reshape(len(responses), len(self.slots), -1)
+        for slot, pooling in enumerate(self.slots):
+            pooling.extend(responses[:, slot])
+
+    def present(self, slot: int, spans: np.ndarray) -> tuple[np.ndarray, np.ndarray | None]:
+        """Which spans the slot has a subject in, and for those its mean box, weighted by motion."""
+        if not self._boxes:
+            return np.arange(len(spans)), None
+        if not (len(spans) and self._boxes[slot].grew_since(spans.min())):
+            return np.zeros(0, int), np.zeros((0, 4))
+        means = self._boxes[slot].pooled(spans[:, None])
+        index = np.flatnonzero(means[:, 5] >= _LEAST_PRESENCE)
+        return index, np.clip(means[index, :4] / means[index, 4:5], 0, 1)
+
+    def score(
+        self, spans: np.ndarray, limits: np.ndarray, lowest: float
+    ) -> tuple[Segments, np.ndarray]:
+        """As `score_spans`, for every subject, in the order of the spans."""
+        found, indices = [Segments.empty()], [np.zeros(0, int)]
+        for slot, pooling in enumerate(self.slots):
+            there, boxes = self.present(slot, spans)
+            if len(there):
+                scored, index = score_spans(pooling, spans[there], limits[there], lowest)
+                boxes = None if boxes is None else boxes[index]
+                found.append(dataclasses.replace(scored, boxes=boxes))
+                indices.append(there[index])
+        order = np.argsort(index := np.concatenate(indices), kind="stable")
+        return Segments.concatenate(found)[order], index[order]
 
 
 def activity(pooling: Pooling, spans: np.ndarray) -> np.ndarray:
@@ -114,6 +169,11 @@ class PrefixSum:
         for before, row in itertools.pairwise(sums):
             row += before
         self._last += len(rows)
+
+    def grew_since(self, position: float) -> bool:
+        """Whether any row from there on was not zero, if none is negative."""
+        first = min(max(int(position) - self._first, 0), self._last)
+        return bool((self._sums[self._last] > self._sums[first]).any())
 
     def pooled(self, spans: np.ndarray) -> np.ndarray:
         """A span for each part, [N, parts, 2], to the sum of their means, [N, channels].

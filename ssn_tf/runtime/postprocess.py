@@ -11,17 +11,48 @@ from ssn_tf.core.nms import StreamingSoftNMS
 from ssn_tf.core.segments import Event, Segments
 from ssn_tf.core.tag import sliding_windows, tag_proposals
 from ssn_tf.runtime.layout import HeadLayout, Mode
-from ssn_tf.runtime.pooling import LARGEST_STRETCH, Pooling, ReorderedPooling, score_spans
+from ssn_tf.runtime.pooling import LARGEST_STRETCH, SubjectPooling
+from ssn_tf.video.sampling import Snippet
 
 _SPANS_AT_ONCE = 2048
+
+
+class Encoded(NamedTuple):
+    """Consecutive snippets' features."""
+
+    rows: np.ndarray  # [time, slots, D]. A model that follows no subjects has one slot.
+    subjects: np.ndarray | None = None  # [time, slots, 5], as in `Snippet`.
+
+    def take(self, index: slice | np.ndarray) -> "Encoded":
+        return Encoded(self.rows[index], None if self.subjects is None else self.subjects[index])
 
 
 class Chunk(NamedTuple):
     """Consecutive snippets' features or responses."""
 
-    rows: np.ndarray  # [time, ...]
+    rows: np.ndarray  # [time, slots, ...]
     known_s: np.ndarray  # [time]: when each one's last frame was seen.
+    subjects: np.ndarray | None = None
     origin_s: float = 0.0  # Where their stretch began: at 0, or after a gap.
+
+
+class SnippetEncoder:
+    """Runs an encoder on the rows of some snippets, and deals its features out to their slots."""
+
+    def __init__(self, encode: Callable[[np.ndarray], np.ndarray]) -> None:
+        self._encode = encode
+        self._idle: np.ndarray | None = None
+
+    def __call__(self, snippets: Sequence[Snippet]) -> Encoded:
+        features = self._encode(np.concatenate([snippet.pixels for snippet in snippets]))
+        if snippets[0].subjects is None:
+            return Encoded(features[:, None])
+        if self._idle is None:
+            self._idle = self._encode(snippets[0].idle)
+        subjects = np.array([snippet.subjects for snippet in snippets])
+        rows = np.tile(self._idle, (*subjects.shape[:2], 1))
+        rows[subjects[..., 4] > 0] = features
+        return Encoded(rows, subjects)
 
 
 def respond(
@@ -31,10 +62,12 @@ def respond(
 ) -> Iterator[Chunk]:
     """Runs a temporal graph over one video's features, afresh after each gap."""
     for _, stretch in itertools.groupby(features, lambda chunk: chunk.origin_s):
-        state = np.zeros((1, *state_shape), np.float32)
+        state = None
         for chunk in stretch:
-            responses, state = step(chunk.rows[None], state)
-            yield chunk._replace(rows=responses[0])
+            if state is None:
+                state = np.zeros((chunk.rows.shape[1], *state_shape), np.float32)
+            responses, state = step(chunk.rows.swapaxes(0, 1), state)
+            yield chunk._replace(rows=responses.swapaxes(0, 1))
 
 
 def find_events(
@@ -48,7 +81,7 @@ def find_events(
     for origin_s, stretch in itertools.groupby(responses, lambda chunk: chunk.origin_s):
         finder = new_finder(layout, mode, lowest, origin_s, proposals)
         for chunk in stretch:
-            yield from finder.push(chunk.rows, chunk.known_s)
+            yield from finder.push(chunk.rows, chunk.known_s, chunk.subjects)
         yield from finder.finish()
 
 
@@ -71,41 +104,50 @@ class ProposalFinder:
     ) -> None:
         self._layout, self._lowest, self._origin_s = layout, lowest, origin_s
         self._proposals = proposals
-        self._chunks: list[tuple[np.ndarray, np.ndarray]] = []
+        self._chunks: list[Chunk] = []
 
-    def push(self, responses: np.ndarray, known_s: np.ndarray) -> list[Event]:
-        self._chunks.append((responses, known_s))
+    def push(
+        self, responses: np.ndarray, known_s: np.ndarray, subjects: np.ndarray | None = None
+    ) -> list[Event]:
+        self._chunks.append(Chunk(responses, known_s, subjects))
         return []
 
     def finish(self) -> list[Event]:
         layout = self._layout
-        whole, known_s = map(np.concatenate, zip(*self._chunks, strict=True))
+        whole, known_s, subjects, _ = joined(self._chunks)
         if self._proposals is not None:
             spans = self._proposals - layout.grid.snippets(self._origin_s)
         elif layout.candidates == "tag":
-            spans = tag_proposals(layout.split(whole)[2]).spans
+            spans = tag_proposals(layout.split(whole.reshape(len(whole), -1))[2]).spans
         else:
             spans = sliding_windows(len(whole), layout.anchors.longest, layout.grid)
-        pooling = ReorderedPooling(layout, history=0)
-        pooling.extend(whole)
-        return score_proposals(pooling, spans, layout, known_s, self._lowest, self._origin_s)
+        pooling = SubjectPooling(layout, history=0)
+        pooling.extend(whole, subjects)
+        return score_proposals(pooling.score, spans, layout, known_s, self._lowest, self._origin_s)
+
+
+def joined(chunks: Iterable[Chunk]) -> Chunk:
+    """Of one stretch."""
+    rows, known_s, subjects, origins_s = zip(*chunks, strict=True)
+    table = None if subjects[0] is None else np.concatenate(subjects)
+    return Chunk(np.concatenate(rows), np.concatenate(known_s), table, origins_s[0])
 
 
 def score_proposals(
-    pooling: Pooling,
+    score: Callable[[np.ndarray, np.ndarray, float], tuple[Segments, np.ndarray]],
     proposals: np.ndarray,
     layout: HeadLayout,
     known_s: np.ndarray,
     lowest: float,
     origin_s: float,
 ) -> list[Event]:
-    """The events among the proposals of a stretch that has ended."""
+    """The events among the proposals of a stretch that has ended. `score` is as `score_spans`."""
     snippets, scored = len(known_s), [Segments.empty()]
     proposals = np.clip(proposals, 0, snippets)
     proposals = proposals[proposals[:, 1] > proposals[:, 0]]
     for start in range(0, len(proposals), _SPANS_AT_ONCE):
         spans = proposals[start : start + _SPANS_AT_ONCE]
-        scored.append(score_spans(pooling, spans, np.full(len(spans), snippets), lowest)[0])
+        scored.append(score(spans, np.full(len(spans), snippets), lowest)[0])
     candidates = Segments.concatenate(scored)
     kept, _ = StreamingSoftNMS(0, snippets).push(
         candidates, np.full(len(candidates), snippets), math.inf
@@ -127,17 +169,19 @@ class EventFinder:
         longest = anchors.longest * LARGEST_STRETCH
         hold = anchors.hold if mode == "stream" else math.ceil(longest)
         self._layout, self._lowest, self._origin_s = layout, lowest, origin_s
-        self.pooling = ReorderedPooling(layout, anchors.reach)
+        self.pooling = SubjectPooling(layout, anchors.reach)
         self._nms = StreamingSoftNMS(anchors.look_ahead + hold, longest + anchors.look_ahead)
         # The longest from an event's start to its emission. Voting may move the start back too.
         self.reach_s = layout.grid.seconds(2 * longest + anchors.look_ahead + hold + 2)
         self._scored_to = 0
         self._known_s = np.zeros(1)
 
-    def push(self, responses: np.ndarray, known_s: np.ndarray) -> list[Event]:
+    def push(
+        self, responses: np.ndarray, known_s: np.ndarray, subjects: np.ndarray | None = None
+    ) -> list[Event]:
         """Scores each candidate whose look-ahead has now arrived."""
         self._known_s = known_s
-        self.pooling.extend(responses)
+        self.pooling.extend(responses, subjects)
         now = self.pooling.snippets
         return self._decide(now - self._layout.anchors.look_ahead, now)
 
@@ -150,9 +194,7 @@ class EventFinder:
         spans = anchors.candidates(self._scored_to + 1, last_end)
         self._scored_to = max(self._scored_to, last_end)
         seen = spans[:, 1] + anchors.look_ahead
-        candidates, index = score_spans(
-            self.pooling, spans, np.minimum(seen, snippets), self._lowest
-        )
+        candidates, index = self.pooling.score(spans, np.minimum(seen, snippets), self._lowest)
         events, due = self._nms.push(candidates, seen[index], now)
         if not len(events):
             return []
@@ -166,11 +208,10 @@ def _in_seconds(
 ) -> list[Event]:
     # The last snippet may reach past the video's end.
     spans_s = np.minimum(origin_s + layout.grid.seconds(events.spans), emitted_s[:, None])
-    columns = events.classes, events.scores, spans_s, emitted_s
+    columns = (column.tolist() for column in (events.classes, events.scores, spans_s, emitted_s))
+    boxes = [None] * len(events) if events.boxes is None else events.boxes.round(3).tolist()
     return [
-        Event(layout.classes[label], score, start_s, end_s, at_s)
-        for label, score, (start_s, end_s), at_s in zip(
-            *(column.tolist() for column in columns), strict=True
-        )
+        Event(layout.classes[label], score, start_s, end_s, at_s, box)
+        for label, score, (start_s, end_s), at_s, box in zip(*columns, boxes, strict=True)
         if start_s < end_s and score >= lowest
     ]

@@ -4,16 +4,18 @@ import dataclasses
 import datetime
 import math
 from collections.abc import Mapping
-from typing import Any, Literal
+from typing import Any, Literal, cast
 
 import numpy as np
 
+from ssn_tf.core.boxes import is_same_subject
 from ssn_tf.core.io import fingerprint
 from ssn_tf.core.segments import Event
 from ssn_tf.runtime.layout import HeadLayout, Mode
-from ssn_tf.runtime.pooling import LARGEST_STRETCH, activity
+from ssn_tf.runtime.pooling import LARGEST_STRETCH, SubjectPooling, activity
 from ssn_tf.runtime.postprocess import EventFinder, new_finder
 from ssn_tf.scoring.ranking import WHOLE_CURVE_SCORE, EventFilter, Ranking
+from ssn_tf.video.subjects import MOST_SUBJECTS
 
 State = Literal["started", "ended", "cancelled"]
 Condition = Literal[
@@ -37,14 +39,15 @@ class Report(Event):
     ) -> "Report":
         """A recording's ids are the same on every run."""
         times = [round(time_s or 0, 3) for time_s in (event.start_s, event.end_s, utc_offset_s)]
-        name = fingerprint(video, event.label, state, times)
+        name = fingerprint(video, event.label, state, times, *event.box or ())
         return cls(**vars(event), id=name, video=video, state=state, utc_offset_s=utc_offset_s)
 
     def to_json(self) -> dict[str, Any]:
         end_s = self.end_s if self.state == "ended" else None
         times = _times(self.utc_offset_s, start=self.start_s, end=end_s, emitted=self.emitted_s)
         what = {"video": self.video, "label": self.label, "score": round(self.score, 6)}
-        return {**what, **times, "id": self.id, "state": self.state}
+        where = {"box": self.box} if self.box else {}
+        return {**what, **times, **where, "id": self.id, "state": self.state}
 
 
 @dataclasses.dataclass(frozen=True)
@@ -117,75 +120,112 @@ class Reporter:
         self._start_threshold, self._origin_s = start_threshold, origin_s
         self._finder = new_finder(layout, mode, lowest, origin_s, proposals)
         self._filter = EventFilter(thresholds, mode, self._finder.reach_s)
-        self._warnings: dict[int, _Warning] = {}  # By class.
-        self._settled = np.zeros(len(layout.classes))  # No new action starts before this.
+        self._warnings: dict[tuple[int, int], _Warning] = {}  # By slot and class.
+        self._settled = np.zeros((MOST_SUBJECTS, len(layout.classes)))  # No action starts earlier.
         self._known_s = origin_s
         self.utc_offset_s: float | None = None
 
-    def push(self, responses: np.ndarray, known_s: np.ndarray) -> list[Report]:
-        events = self._events(self._finder.push(responses, known_s), float(known_s[-1]))
+    def push(
+        self, responses: np.ndarray, known_s: np.ndarray, subjects: np.ndarray | None = None
+    ) -> list[Report]:
+        events = self._events(self._finder.push(responses, known_s, subjects), float(known_s[-1]))
         reports = []
         if self._start_threshold is not None and isinstance(self._finder, EventFinder):
-            ends = self._finder.pooling.snippets + 1 + np.arange(-len(responses), 0)
+            pooling = self._finder.pooling
+            ends = pooling.snippets + 1 + np.arange(-len(responses), 0)
             starts = ends[:, None] - self._layout.anchors.lengths
-            spans = np.stack(np.broadcast_arrays(starts, ends[:, None]), -1).reshape(-1, 2)
-            scores = activity(self._finder.pooling, spans).reshape(*starts.shape, -1)
+            spans = np.stack(np.broadcast_arrays(starts, ends[:, None]), -1)
+            slots = [self._activity(pooling, slot, spans) for slot in range(len(pooling.slots))]
             for row, self._known_s in enumerate(known_s.tolist()):
                 while events and (events[0].emitted_s or 0) <= self._known_s + 1e-6:
                     reports.append(self._end(events.pop(0)))
-                reports += self._warn(
-                    int(ends[row]), starts[row], scores[row], self._start_threshold
-                )
+                for slot, (scores, boxes) in enumerate(slots):
+                    reports += self._warn(
+                        slot, int(ends[row]), starts[row], scores[row], boxes[row]
+                    )
         return reports + [self._end(event) for event in events]
 
     def finish(self) -> list[Report]:
         reports = [self._end(event) for event in self._events(self._finder.finish(), math.inf)]
-        return reports + [self._cancel(label) for label in list(self._warnings)]
+        return reports + [self._cancel(key) for key in list(self._warnings)]
 
     def _events(self, detections: list[Event], now_s: float) -> list[Event]:
         if self._ranking:
             self._ranking.extend(detections)
         return self._filter.push(detections, now_s)
 
+    def _activity(
+        self, pooling: SubjectPooling, slot: int, spans: np.ndarray
+    ) -> tuple[np.ndarray, np.ndarray]:
+        """Spans [time, lengths, 2] to scores [.., K] and boxes [.., 4], or [.., 0] if none."""
+        shape, flat = spans.shape[:2], spans.reshape(-1, 2)
+        there, found = pooling.present(slot, flat)
+        scores = np.zeros((len(flat), len(self._layout.classes)))
+        boxes = np.zeros((len(flat), 0 if found is None else 4))
+        if len(there):
+            scores[there] = activity(pooling.slots[slot], flat[there])
+        if found is not None:
+            boxes[there] = found.round(3)
+        return scores.reshape(*shape, -1), boxes.reshape(*shape, boxes.shape[1])
+
     def _warn(
-        self, now: int, starts: np.ndarray, scores: np.ndarray, threshold: float
+        self, slot: int, now: int, starts: np.ndarray, scores: np.ndarray, boxes: np.ndarray
     ) -> list[Report]:
-        """Takes the scores [lengths, K] of the spans that end now."""
-        anchors, reports = self._layout.anchors, []
-        scores = scores * (starts[:, None] >= self._settled)
+        """Takes one slot's scores [lengths, K] and boxes of the spans that end now."""
+        anchors, threshold, reports = self._layout.anchors, self._start_threshold or 0, []
+        scores = scores * (starts[:, None] >= self._settled[slot])
         best = scores.max(axis=0)
         wait = 2 * (anchors.look_ahead + anchors.hold)  # Twice what an `ended` takes.
-        for label, warning in list(self._warnings.items()):
+        for label in [label for of_slot, label in self._warnings if of_slot == slot]:
+            warning = self._warnings[slot, label]
             if best[label] >= _STILL_GOING * threshold:
                 warning.last = now
             if now - wait > min(warning.last, warning.first + LARGEST_STRETCH * anchors.longest):
-                self._settled[label] = warning.last
+                self._settled[slot, label] = warning.last
                 best[label] = 0
-                reports.append(self._cancel(label))
-        for label in np.flatnonzero(best >= threshold).tolist():
-            if label not in self._warnings:
-                start = float(starts[scores[:, label].argmax()])
-                start_s = self._origin_s + self._layout.grid.seconds(start)
-                name, score = self._layout.classes[label], float(best[label])
-                event = Event(name, score, start_s, self._known_s, self._known_s)
-                self._warnings[label] = _Warning(self._report(event, "started"), now, now)
-                reports.append(self._warnings[label].report)
+                reports.append(self._cancel((slot, label)))
+        for label in np.flatnonzero((best >= threshold) & (best > 0)).tolist():
+            if (slot, label) in self._warnings:
+                continue
+            length = scores[:, label].argmax()
+            others = [each.report for key, each in self._warnings.items() if key[1] == label]
+            if not any(is_same_subject(np.array(each.box), boxes[length]) for each in others):
+                start_s = self._origin_s + self._layout.grid.seconds(float(starts[length]))
+                name, score, box = self._layout.classes[label], best[label], boxes[length].tolist()
+                event = Event(
+                    name, float(score), start_s, self._known_s, self._known_s, box or None
+                )
+                self._warnings[slot, label] = _Warning(self._report(event, "started"), now, now)
+                reports.append(self._warnings[slot, label].report)
         return reports
 
     def _end(self, event: Event) -> Report:
         label, report = self._layout.classes.index(event.label), self._report(event, "ended")
+        if self._start_threshold is None:
+            return report
         start, end = (
             self._layout.grid.snippets(time_s - self._origin_s)
             for time_s in (event.start_s, event.end_s)
         )
-        self._settled[label] = max(self._settled[label], end)
-        warning = self._warnings.get(label)
-        if warning and event.end_s > warning.report.start_s and start < warning.last:
-            return dataclasses.replace(report, id=self._warnings.pop(label).report.id)
+        slots = self._slots_of(event, start, end)
+        self._settled[slots, label] = np.maximum(self._settled[slots, label], end)
+        for key in ((slot, label) for slot in slots):
+            warning = self._warnings.get(key)
+            if warning and event.end_s > warning.report.start_s and start < warning.last:
+                return dataclasses.replace(report, id=self._warnings.pop(key).report.id)
         return report
 
-    def _cancel(self, label: int) -> Report:
-        started, now_s = self._warnings.pop(label).report, self._known_s
+    def _slots_of(self, event: Event, start: float, end: float) -> list[int]:
+        """Those that held the event's subject, towards its end."""
+        if not event.box:
+            return [0]
+        pooling = cast(EventFinder, self._finder).pooling
+        span = np.array([[max(start, end - self._layout.anchors.longest / 2), end]])
+        boxes = (cast(np.ndarray, pooling.present(slot, span)[1]) for slot in range(MOST_SUBJECTS))
+        return [n for n, box in enumerate(boxes) if is_same_subject(box, np.array(event.box)).any()]
+
+    def _cancel(self, key: tuple[int, int]) -> Report:
+        started, now_s = self._warnings.pop(key).report, self._known_s
         return dataclasses.replace(started, state="cancelled", end_s=now_s, emitted_s=now_s)
 
     def _report(self, event: Event, state: State) -> Report:

@@ -1,20 +1,27 @@
 """From a ranking of detections, which mAP scores, to the events that a user is told of.
 
 A ranking has several readings of each action, most with low scores. An event passes its class's
-threshold and overlaps no other event of its class. `detect` and `evaluate` share this one rule.
+threshold and overlaps no other event of its class and subject. `detect` and `evaluate` share this
+one rule.
 """
 
 import bisect
 import collections
 import dataclasses
 import heapq
+import itertools
 import math
+import operator
 from collections.abc import Iterable, Mapping, Sequence
 
+import numpy as np
+
+from ssn_tf.core.boxes import is_same_subject
 from ssn_tf.core.segments import Event
 
 WHOLE_CURVE_SCORE = 0.01  # A threshold this low asks for the ranking itself, overlaps and all.
 
+_END = operator.attrgetter("end_s")
 _LEAST_SHARE_LEFT = 2 / 3  # Of a detection that is cut back. With less, it is the same action.
 _KEPT_PER_MINUTE, _FEWEST_KEPT, _MOST_KEPT = 200, 300, 20_000  # Of one video's ranking.
 
@@ -30,7 +37,8 @@ class EventFilter:
         """No detection may start more than `reach_s` before it is emitted."""
         self._thresholds, self._is_stream, self._reach_s = thresholds, mode == "stream", reach_s
         self._waiting = collections.defaultdict[str, list[Event]](list)  # Offline, by class.
-        self._taken_s = collections.defaultdict[str, list[tuple[float, float]]](list)  # In order.
+        self._taken = collections.defaultdict[str, list[Event]](list)  # In order of their ends.
+        self._longest_s = 0.0  # Of those.
 
     def push(self, detections: Iterable[Event], now_s: float = math.inf) -> list[Event]:
         """Takes those emitted up to `now_s`, or to the end. Returns the events that are settled."""
@@ -47,28 +55,39 @@ class EventFilter:
             ready += _take_settled(waiting, settled_s)
         ready.sort(key=_as_emitted if self._is_stream else lambda each: -each.score)
         events += filter(None, map(self._fitted, ready))
-        for taken_s in self._taken_s.values():
-            del taken_s[: bisect.bisect(taken_s, settled_s, key=lambda span_s: span_s[1])]
+        for taken in self._taken.values():
+            del taken[: bisect.bisect(taken, settled_s, key=_END)]
         return sorted(events, key=_as_emitted)
 
     def _fitted(self, detection: Event) -> Event | None:
-        """Its longest part that no event of its class has taken, if that is most of it."""
-        taken_s, start_s, end_s = self._taken_s[detection.label], detection.start_s, detection.end_s
-        first = bisect.bisect(taken_s, start_s, key=lambda span_s: span_s[1])
-        stop = bisect.bisect_left(taken_s, end_s, key=lambda span_s: span_s[0])
-        if first < stop:
-            borders_s = [
-                start_s,
-                *(at_s for span_s in taken_s[first:stop] for at_s in span_s),
-                end_s,
-            ]
-            free_s = zip(borders_s[::2], borders_s[1::2], strict=True)
+        """Its longest part that no event of its class and subject has taken, if that is most."""
+        taken, start_s, end_s = self._taken[detection.label], detection.start_s, detection.end_s
+        first, stop = (
+            bisect.bisect(taken, at, key=_END) for at in (start_s, end_s + self._longest_s)
+        )
+        rivals_s = sorted(
+            (event.start_s, event.end_s)
+            for event in taken[first:stop]
+            if event.start_s < end_s and _share_a_subject(event, detection)
+        )
+        if rivals_s:
+            starts_s, ends_s = zip(*rivals_s, strict=True)
+            free_s = zip(
+                itertools.accumulate([start_s, *ends_s], max), [*starts_s, end_s], strict=True
+            )
             from_s, to_s = max(free_s, key=lambda span_s: span_s[1] - span_s[0])
             if to_s - from_s < _LEAST_SHARE_LEFT * (end_s - start_s):
                 return None
             detection = dataclasses.replace(detection, start_s=from_s, end_s=to_s)
-        bisect.insort(taken_s, (detection.start_s, detection.end_s))
+        bisect.insort(taken, detection, key=_END)
+        self._longest_s = max(self._longest_s, detection.end_s - detection.start_s)
         return detection
+
+
+def _share_a_subject(first: Event, second: Event) -> bool:
+    return not (first.box and second.box) or bool(
+        is_same_subject(*np.array([first.box, second.box]))
+    )
 
 
 def events_of(ranking: Iterable[Event], thresholds: Mapping[str, float], mode: str) -> list[Event]:

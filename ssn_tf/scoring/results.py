@@ -204,6 +204,7 @@ def _entries(events: dict[str, list[Event]]) -> dict[str, list[dict[str, Any]]]:
                 "score": round(event.score, 6),
                 "segment": [round(event.start_s, 3), round(event.end_s, 3)],
                 **({} if event.emitted_s is None else {"emitted": round(event.emitted_s, 3)}),
+                **({"box": event.box} if event.box else {}),
             }
             for event in found
         ]
@@ -217,7 +218,11 @@ def _event(item: dict[str, Any]) -> Event:
     if not (math.isfinite(score + start_s + end_s) and start_s <= end_s):
         raise ValueError(f"{item} needs finite numbers, and no end before its start")
     emitted_s = None if item.get("emitted") is None else float(item["emitted"])
-    return Event(str(item.get("label", UNLABELLED)), score, start_s, end_s, emitted_s)
+    event = Event(str(item.get("label", UNLABELLED)), score, start_s, end_s, emitted_s)
+    if item.get("box") is None:
+        return event
+    left, top, right, bottom = map(float, item["box"])
+    return dataclasses.replace(event, box=(left, top, right, bottom))
 
 
 def is_thumos_text(path: Path) -> bool:

@@ -1,6 +1,6 @@
 """Scores as a table for people, and as JSON for programs."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -8,6 +8,8 @@ from ssn_tf.core.io import begins_with
 from ssn_tf.scoring.intervals import Interval
 from ssn_tf.scoring.matching import OPERATING_TIOU
 from ssn_tf.scoring.metrics import Counts, Precisions, Recall, Scores, StartScores
+
+_HOLDING_UP = 0.8  # Of the mAP as filmed.
 
 
 def format_table(rows: Sequence[Sequence[object]]) -> str:
@@ -52,6 +54,20 @@ def format_scores(scores: Scores) -> str:
         lines.append(f"Delay after an action's end: median {median}, 90th percentile {late}")
     lines.append(f"Precision, recall, false events and delay are at tIoU {OPERATING_TIOU}.")
     return "\n".join([*lines, describe_basis(scores.counts)])
+
+
+def format_other_cameras(maps: Mapping[str, Precisions]) -> str:
+    """The first is of the same videos as they were filmed."""
+    filmed = next(iter(maps.values()))
+    rows = [list(maps), [_figure(each.average, each.interval, "%") for each in maps.values()]]
+    heading = f"Average mAP on {filmed.actions} held-out actions, as other cameras might film them:"
+    lines = [heading, format_table(rows)]
+    if weak := [name for name, each in maps.items() if each.average < _HOLDING_UP * filmed.average]:
+        lines.append(
+            f"It holds up badly where the picture is {' or '.join(weak)}. Mount the camera as for "
+            "the training videos, or add labelled videos from the new one."
+        )
+    return "\n".join(lines)
 
 
 def describe_basis(counts: Counts) -> str:

@@ -3,23 +3,38 @@
 import dataclasses
 import math
 from pathlib import Path
-from typing import Annotated, Literal
+from typing import Annotated, Literal, NamedTuple
 
 import numpy as np
 
 from ssn_tf.core.anchors import LONGEST_CANDIDATE, AnchorGrid
 from ssn_tf.core.errors import listing, log, require
 from ssn_tf.core.pyramid import CONTEXT, Pyramid
+from ssn_tf.data.cache import View
 from ssn_tf.data.dataset import Dataset
 from ssn_tf.model.backbones import BACKBONES
 from ssn_tf.runtime.layout import Candidates
+from ssn_tf.video.sampling import SUBJECT, Sampling
 
+_WHOLE_PICTURE_STREAMS = "rgb", "difference"
 _MOST_PARTS = 32
 _MOST_VIEWS = 4
 _MOST_FOLDS = 50
 _SNIPPETS_FOR_VIEWS = 40_000  # A set is given extra views until it has about this many.
 _FEWEST_STEPS, _STEPS_PER_ACTION = 600, 4
-_DROPOUT, _FEWEST_FEATURES_FOR_DROPOUT = 0.5, 64
+_FEWEST_FEATURES_FOR_DROPOUT = 64
+
+
+class _Defaults(NamedTuple):
+    dilations: tuple[int, ...]
+    weight_decay: float
+    dropout: float
+    candidates: int  # In each window.
+    unnoticed_s: float  # A look-ahead this short is taken even if a shorter one would do.
+
+
+_WITH_FRAMING = _Defaults((1, 2, 4, 8), 1.0, 0.6, 64, 0.45)  # Chosen by cross-validation.
+_OTHERWISE = _Defaults((1, 2, 4), 0.05, 0.5, 128, 0.0)
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
@@ -38,9 +53,10 @@ class ModelSettings:
         "By default, the encoder's ImageNet weights.",
     ] = None
     streams: Annotated[
-        tuple[Literal["rgb", "difference", "flow"], ...],
-        "Model: any of rgb, difference and flow. One that is shown not to help is dropped.",
-    ] = ("rgb", "difference")
+        tuple[Literal["rgb", "difference", "flow", "subject"], ...] | None,
+        "Model: any of rgb, difference, flow and subject, which is the difference in a crop that "
+        "follows each moving thing. By default all but flow. One that does not help is dropped.",
+    ] = None
     look_ahead_s: Annotated[
         float | None,
         "Seconds seen after an action's end before it is scored; a stream reports it half as "
@@ -75,11 +91,16 @@ class ModelSettings:
 @dataclasses.dataclass(frozen=True, kw_only=True)
 class DenseSettings:
     channels: Annotated[int, "Dense: the width of the causal TCN."] = 64
-    dilations: Annotated[tuple[int, ...], "Dense: one for each layer of that TCN."] = (1, 2, 4)
+    dilations: Annotated[
+        tuple[int, ...] | None,
+        "Dense: one for each layer of that TCN. By default 1,2,4, and 8 too with --framing.",
+    ] = None
     steps: Annotated[int | None, "Dense: updates. By default 4 an action, at least 600."] = None
     batch_size: Annotated[int, "Dense: windows an update, over all devices together."] = 8
     learning_rate: Annotated[float, "Dense: the peak of AdamW's one-cycle schedule."] = 3e-3
-    weight_decay: Annotated[float, "Dense: AdamW's weight decay."] = 0.05
+    weight_decay: Annotated[
+        float | None, "Dense: AdamW's weight decay. By default 1 with --framing, or else 0.05."
+    ] = None
     incomplete_iou: Annotated[
         float,
         "Dense: a candidate's score is taught to rise from 0 at this overlap to 1 at 0.9. Raise it "
@@ -87,8 +108,8 @@ class DenseSettings:
     ] = 0.3
     dropout: Annotated[
         float | None,
-        "Dense: the share of features hidden in each window. By default 0.5, or 0 if there are "
-        "under 64.",
+        "Dense: the share of features hidden in each window. By default 0.6 with --framing, or "
+        "else 0.5, or 0 if there are under 64.",
     ] = None
 
 
@@ -154,11 +175,16 @@ class TrainConfig(SparseSettings, DenseSettings, ModelSettings):
             "sparse" not in self.training or (self.folds or 1) == 1,
             "The sparse step is too slow to cross-validate. Leave --folds out.",
         )
-        require(len(set(self.streams)) == len(self.streams), "--streams must be all different.")
+        streams = self.streams or _WHOLE_PICTURE_STREAMS
+        require(len(set(streams)) == len(streams), "--streams must be all different.")
+        require(
+            "sparse" not in self.training or SUBJECT not in streams,
+            "The sparse step cannot follow subjects. Leave subject out of --streams.",
+        )
         for name in ("sparse_steps", "sparse_learning_rate", "sparse_decay_steps"):
             require(
-                len(getattr(self, name)) in (1, len(self.streams)) or "sparse" not in self.training,
-                f"--{name} needs one value, or one for each of {','.join(self.streams)}.",
+                len(getattr(self, name)) in (1, len(streams)) or "sparse" not in self.training,
+                f"--{name} needs one value, or one for each of {','.join(streams)}.",
             )
         for name in self.unused:
             step, twin = "sparse" if hasattr(SparseSettings, name) else "dense", f"sparse_{name}"
@@ -168,6 +194,10 @@ class TrainConfig(SparseSettings, DenseSettings, ModelSettings):
             self._require_default(
                 name, "cannot be changed for the dense step. Give --training=sparse"
             )
+
+    @property
+    def needs_flow(self) -> bool:
+        return "flow" in (self.streams or ())
 
     @property
     def unused(self) -> list[str]:
@@ -194,7 +224,7 @@ class TrainConfig(SparseSettings, DenseSettings, ModelSettings):
         for name in ("dropout", "sparse_dropout"):
             require(0 <= (getattr(self, name) or 0) < 1, f"--{name} must be at least 0, below 1.")
         for name in ("weight_decay", "sparse_weight_decay", "edge_s"):
-            require(0 <= getattr(self, name) < 1e9, f"--{name} must be a number from 0 up.")
+            require(0 <= (getattr(self, name) or 0) < 1e9, f"--{name} must be a number from 0 up.")
         require(
             sum(self.pyramid) <= _MOST_PARTS, f"--pyramid can have {_MOST_PARTS} parts at most."
         )
@@ -217,13 +247,17 @@ class Plan:
     views: int
     steps: int
     dropout: float
+    dilations: tuple[int, ...]
+    weight_decay: float
+    candidates_per_window: int
 
     @classmethod
     def make(cls, config: TrainConfig, dataset: Dataset) -> "Plan":
         snippets = sum(video.source.snippets for video in dataset.training)
         views = config.views or max(1, min(_MOST_VIEWS, _SNIPPETS_FOR_VIEWS // snippets))
-        dropout, backbone = _DROPOUT, BACKBONES[config.encoder]
-        if shape := dataset.sampling.image_shape(config.streams):
+        defaults = _WITH_FRAMING if _has_framing(dataset) else _OTHERWISE
+        dropout, backbone = defaults.dropout, BACKBONES[config.encoder]
+        if shape := dataset.sampling.image_shape(()):
             require(
                 shape[0] >= backbone.smallest_image,
                 f"{config.encoder} needs an --image_size of at least {backbone.smallest_image}.",
@@ -233,11 +267,23 @@ class Plan:
             dropout *= dataset.feature_size >= _FEWEST_FEATURES_FOR_DROPOUT
         steps = config.steps or max(_FEWEST_STEPS, _STEPS_PER_ACTION * len(dataset.actions))
         dropout = dropout if config.dropout is None else config.dropout
-        return cls(config, dataset, _anchors(config, dataset), views, steps, dropout)
+        decay = defaults.weight_decay if config.weight_decay is None else config.weight_decay
+        dense = steps, dropout, config.dilations or defaults.dilations, decay, defaults.candidates
+        return cls(config, dataset, _anchors(config, dataset, defaults.unnoticed_s), views, *dense)
 
     @property
     def modalities(self) -> tuple[str, ...]:
-        return self.dataset.sampling.modalities(self.config.streams)
+        can_follow = self.config.training == ("dense",) and _has_framing(self.dataset)
+        usual = (*_WHOLE_PICTURE_STREAMS, *[SUBJECT] * can_follow)
+        return self.dataset.sampling.modalities(self.config.streams or usual)
+
+    @property
+    def near_views(self) -> list[View]:
+        return [View("near", number) for number in range(self.views)]
+
+    @property
+    def wide_views(self) -> list[View]:
+        return [View("wide", number) for number in range(self.views) if SUBJECT in self.modalities]
 
     @property
     def pyramid(self) -> Pyramid:
@@ -252,12 +298,16 @@ class Plan:
         return "sliding" if self.config.proposal_file else self.config.proposals
 
     @property
-    def choices(self) -> dict[str, float]:
+    def choices(self) -> dict[str, object]:
         """The flags that would give this plan."""
         look_ahead_s = self.dataset.sampling.grid.seconds(float(self.anchors.look_ahead))
-        dense = {"steps": self.steps, "dropout": self.dropout} if self.candidates == "grid" else {}
-        folds = self.dataset.split.folds
+        names = (
+            ("steps", "dropout", "dilations", "weight_decay") if self.candidates == "grid" else ()
+        )
+        dense = {name: getattr(self, name) for name in names}
+        folds, has_pictures = self.dataset.split.folds, self.dataset.sampling.image_shape(())
         return {
+            **({"streams": self.config.streams or self.modalities} if has_pictures else {}),
             "look_ahead_s": round(look_ahead_s, 4),
             "views": self.views,
             "folds": folds,
@@ -265,7 +315,11 @@ class Plan:
         }
 
 
-def _anchors(config: TrainConfig, dataset: Dataset) -> AnchorGrid:
+def _has_framing(dataset: Dataset) -> bool:
+    return isinstance(dataset.sampling, Sampling) and dataset.sampling.framing
+
+
+def _anchors(config: TrainConfig, dataset: Dataset, unnoticed_s: float) -> AnchorGrid:
     grid, lengths, look_ahead = dataset.sampling.grid, np.diff(dataset.actions.spans).ravel(), None
     limit_s = grid.seconds(float(LONGEST_CANDIDATE))
     for name in ("look_ahead_s", "longest_s"):
@@ -285,7 +339,7 @@ def _anchors(config: TrainConfig, dataset: Dataset) -> AnchorGrid:
         look_ahead = max(1, round(grid.snippets(config.look_ahead_s)))
     elif "dense" not in config.training:  # The paper does not cut the ending stage short.
         look_ahead = math.ceil(AnchorGrid.for_actions(lengths, limit=limit).longest * CONTEXT)
-    anchors = AnchorGrid.for_actions(lengths, look_ahead, limit)
+    anchors = AnchorGrid.for_actions(lengths, look_ahead, limit, grid.snippets(unnoticed_s))
     if config.shortest_s is None:
         return anchors
     longest_s = grid.seconds(anchors.longest)

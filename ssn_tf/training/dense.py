@@ -7,7 +7,7 @@ from collections.abc import Sequence
 
 import keras
 
-from ssn_tf.data.cache import EMPTY_VIEW
+from ssn_tf.data.cache import EMPTY, View
 from ssn_tf.data.dense import WindowSampler
 from ssn_tf.model.heads import Heads
 from ssn_tf.model.losses import dense_losses
@@ -17,6 +17,7 @@ from ssn_tf.model.temporal import CausalTCN
 from ssn_tf.training.config import Plan
 from ssn_tf.training.loop import Task, Tensors
 from ssn_tf.training.trainer import Input, Trainer, encoders_of
+from ssn_tf.video.sampling import SUBJECT
 
 _WARM_UP_SHARE = 0.1
 
@@ -39,32 +40,60 @@ def train_dense(trainer: Trainer, inputs: Sequence[Input]) -> tuple[SSN, list[SS
 
 
 def _fit(trainer: Trainer, inputs: Sequence[Input], fold: int, title: str) -> SSN:
-    """Trains the modalities together, each on its own loss. Fold 0 has all the training videos."""
-    plan, config = trainer.plan, trainer.plan.config
-    keras.utils.set_random_seed((config.seed + fold) % 2**32)
+    """Each modality has its own loss. Fold 0 has all the training videos.
+
+    Those of the whole picture learn the user's own camera, on which place and size may tell the
+    classes apart. The subject's also learns the wide views, so that it is ready for any camera.
+    """
+    plan, name = trainer.plan, f"fold_{fold}" if fold else "dense"
+    keras.utils.set_random_seed((plan.config.seed + fold) % 2**32)
     with trainer.strategy.scope():
         model = SSN(encoders_of(inputs), [_branch(plan, source) for source in inputs])
-    has_pictures, dataset = bool(model.encoders), plan.dataset
-    store = trainer.training_store(model, [*range(plan.views), *[EMPTY_VIEW] * has_pictures])
-    settings = plan.views, has_pictures, plan.anchors, plan.dropout, config.seed
+    views = [*plan.near_views, *[EMPTY] * bool(model.encoders)]
+    store = trainer.training_store(model, views + plan.wide_views)
+    drawing = plan.anchors, plan.candidates_per_window, plan.dropout, plan.config.seed
+
+    def windows(views: Sequence[View], columns: slice) -> WindowSampler:
+        videos, classes = plan.dataset.training, len(plan.dataset.classes)
+        return WindowSampler(videos, classes, store, views, columns, *drawing)
+
+    if count := len(inputs) - (SUBJECT in plan.modalities):
+        whole = SSN([], model.branches[:count])
+        sampler = windows(views, slice(whole.feature_size))
+        _teach(trainer, whole, inputs[:count], sampler, name, title)
+    if inputs[count:]:
+        subject = SSN([], model.branches[count:])
+        columns = slice(-subject.feature_size, None)  # It is the last, and a wide view's only one.
+        sampler = windows(views + plan.wide_views, columns)
+        _teach(trainer, subject, inputs[count:], sampler, f"{name}_subject", f"{title}, subject")
+    return model
+
+
+def _teach(
+    trainer: Trainer,
+    model: SSN,
+    inputs: Sequence[Input],
+    sampler: WindowSampler,
+    name: str,
+    title: str,
+) -> None:
+    plan, config = trainer.plan, trainer.plan.config
     task = Task(
         title,
         [variable for branch in model.branches for variable in branch.trainable_variables],
-        WindowSampler(dataset.training, len(dataset.classes), store, *settings).example,
+        sampler.example,
         functools.partial(dense_batch_losses, model, config.incomplete_iou),
         functools.partial(_optimizer, plan),
         plan.steps,
         config.batch_size,
         "learning_rate",
     )
-    schedule = plan.steps, config.batch_size, config.learning_rate, config.weight_decay
+    schedule = plan.steps, config.batch_size, config.learning_rate, plan.weight_decay
     lengths = config.shortest_s, config.longest_s
     candidates = plan.anchors.look_ahead, *lengths, config.incomplete_iou
-    shape = config.pyramid, config.context, plan.pyramid.edge, config.channels, config.dilations
+    shape = config.pyramid, config.context, plan.pyramid.edge, config.channels, plan.dilations
     sources = [(each.modality, each.id) for each in inputs]
-    name = f"fold_{fold}" if fold else "dense"
     trainer.fit(name, task, schedule, plan.dropout, candidates, shape, sources)
-    return model
 
 
 def dense_batch_losses(model: SSN, incomplete_iou: float, batch: Tensors) -> Tensors:
@@ -80,7 +109,7 @@ def dense_batch_losses(model: SSN, incomplete_iou: float, batch: Tensors) -> Ten
 
 
 def _branch(plan: Plan, source: Input) -> Branch:
-    causal = CausalTCN(plan.config.channels, plan.config.dilations, name="causal")
+    causal = CausalTCN(plan.config.channels, plan.dilations, name="causal")
     stpp = STPP(plan.pyramid, plan.anchors.look_ahead, name="stpp")
     heads = Heads(len(plan.dataset.classes), plan.pyramid.course_parts, name="heads")
     return Branch(
@@ -93,4 +122,4 @@ def _optimizer(plan: Plan) -> keras.optimizers.Optimizer:
     schedule = keras.optimizers.schedules.CosineDecay(
         peak / 25, max(1, plan.steps - warm_up), warmup_target=peak, warmup_steps=warm_up
     )
-    return keras.optimizers.AdamW(schedule, plan.config.weight_decay)
+    return keras.optimizers.AdamW(schedule, plan.weight_decay)

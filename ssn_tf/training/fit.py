@@ -38,7 +38,7 @@ if TYPE_CHECKING:  # TensorFlow takes seconds to import, so a mistake in the fla
     from ssn_tf.training.validate import Calibration, TrainedModel
 
 _EXAMPLE_SNIPPETS = 64
-_SHARDING = {"snippet_rate", "image_size", "crop", "streams"}
+_SHARDING = {"snippet_rate", "image_size", "crop", "framing", "streams"}
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
@@ -48,9 +48,13 @@ class Experiment(TrainConfig, DataConfig):
     def __post_init__(self) -> None:
         TrainConfig.__post_init__(self)
         DataConfig.__post_init__(self)
-        for name in ("encoder", "encoder_weights", "streams", "image_size", "crop"):
+        for name in ("encoder", "encoder_weights", "streams", "image_size", "crop", "framing"):
             if self.features and getattr(self, name) != getattr(Experiment, name):
                 log.warning(f"--{name} is for videos, and has no effect on --features.")
+
+    @property
+    def frames_by_default(self) -> bool:
+        return "sparse" not in self.training
 
     def split(self, labels: Sequence[LabelledVideo]) -> Split:
         is_slow = "sparse" in self.training
@@ -65,7 +69,7 @@ class Experiment(TrainConfig, DataConfig):
         labels, split = self.read_labels()
         if not self.features:
             find_weights(self.encoder, self.encoder_weights)  # Before minutes of decoding.
-        return self.load(labels, split, folder.shards, "flow" in self.streams)
+        return self.load(labels, split, folder.shards, self.needs_flow)
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
@@ -121,7 +125,7 @@ def _train_in_cluster(config: FitConfig) -> "Calibration | None":
                 plan, folder = begun
             else:
                 folder = RunFolder(working_folder(str(config.run), cluster.rank))
-                shards, flow = config.run / SHARDS, "flow" in config.streams
+                shards, flow = config.run / SHARDS, config.needs_flow
                 dataset = config.load(
                     *config.read_labels(prepares=False), shards, flow, prepares=False
                 )
@@ -136,7 +140,7 @@ def _train_in_cluster(config: FitConfig) -> "Calibration | None":
 
 
 def _as_begun(config: FitConfig, folder: RunFolder) -> FitConfig:
-    """An unfinished run of format 1 keeps its split: one part held out, and no groups inferred."""
+    """An unfinished run of format 1 keeps its ways: one part held out, no groups, no framing."""
     if folder.overwrite or not (before := folder.unfinished):
         return config
     flags, begun = before["flags"], dict[str, Any]()
@@ -144,6 +148,8 @@ def _as_begun(config: FitConfig, folder: RunFolder) -> FitConfig:
         begun["folds"] = 1
     if not config.group_column and flags.get("group_column", GROUP) == GROUP:
         begun["group_column"] = GROUP
+    if config.framing is None and flags["framing"] == "False" and not config.features:
+        begun["framing"] = False
     return dataclasses.replace(config, **begun) if begun else config
 
 
@@ -156,9 +162,10 @@ def _begin(config: FitConfig, folder: RunFolder) -> Plan:
             _SHARDING | {"group_column"} | {field.name for field in dataclasses.fields(TrainConfig)}
         )
         names -= {"checkpoint_steps", *config.unused}
+        names -= {"framing", "streams"} if config.features else set()
         return {name: spell(value) for name, value in flags.items() if name in names}
 
-    given = {name: value for name in _SHARDING if (value := getattr(config, name))}
+    given = {name: value for name in _SHARDING if (value := getattr(config, name)) is not None}
     folder.check_same(deciding(given))  # Before the shards would be made anew.
     dataset = config.dataset(folder)
     plan = Plan.make(config, dataset)
@@ -181,6 +188,11 @@ def _finish(config: FitConfig, trained: "TrainedModel", folder: RunFolder) -> "C
         mode: scores_json(scores) | {"caveat": chosen.held_out[mode].caveat}
         for mode, scores in chosen.scores.items()
     }
+    if chosen.other_cameras:
+        figures[trained.modes[0]]["other_cameras"] = {
+            name: {"average_map": each.average, "interval": each.interval}
+            for name, each in chosen.other_cameras.items()
+        }
     SavedRun(
         folder.home,
         model,
@@ -214,4 +226,4 @@ def _example_inputs(dataset: Dataset, modalities: tuple[str, ...]) -> np.ndarray
     video = next(video for video in dataset.validation + dataset.training if len(video.actions))
     stop = max(_EXAMPLE_SNIPPETS, int(video.actions.spans[:, 1].min()) + _EXAMPLE_SNIPPETS // 4)
     inputs = itertools.islice(video.source.inputs(dataset.sampling, modalities), stop)
-    return np.stack(collections.deque(inputs, _EXAMPLE_SNIPPETS))
+    return np.stack([snippet.pixels[0] for snippet in collections.deque(inputs, _EXAMPLE_SNIPPETS)])

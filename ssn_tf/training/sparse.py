@@ -107,7 +107,7 @@ def train_sparse(
 ) -> tuple[SSN, list[Input]]:
     """Trains one modality after another, each to its own schedule."""
     plan, config = trainer.plan, trainer.plan.config
-    tuning = config.end_to_end and bool(plan.dataset.sampling.image_shape(config.streams))
+    tuning = config.end_to_end and bool(plan.dataset.sampling.image_shape(()))
     inputs = trainer.new_inputs(f"{sparse.name}_encoder") if tuning else trainer.frozen_inputs
     with trainer.strategy.scope():
         model = SSN(encoders_of(inputs), [sparse.branch(source) for source in inputs])
@@ -213,7 +213,7 @@ def _pixel_readers(plan: Plan) -> Sequence[Reader]:
 
 def _feature_readers(trainer: Trainer, model: SSN) -> Sequence[Reader]:
     plan = trainer.plan
-    views = [view for view in range(plan.views) if plan.config.mirror or not is_mirrored(view)]
+    views = [view for view in plan.near_views if plan.config.mirror or not is_mirrored(view.number)]
     store, columns = trainer.training_store(model, views), np.arange(model.feature_size)
     return [FeatureReader(store, views, share) for share in model.by_source(columns).values()]
 
@@ -255,7 +255,7 @@ def _grouped(trainer: Trainer, actionness: SSN, trained: object) -> Proposals:
         autograph=False,
     )
     for video in progress("TAG", "video", missing):
-        found = tag_proposals(np.concatenate([classify(rows) for rows in store.read(video)]))
+        found = tag_proposals(np.vstack([classify(each.rows[:, 0]) for each in store.read(video)]))
         with atomic_write(path(video)) as draft:
             np.save(draft, np.column_stack([found.spans, found.scores]))
     if trainer.cluster.is_chief:

@@ -12,7 +12,7 @@ import numpy as np
 import tensorflow as tf
 
 from ssn_tf.core.io import fingerprint, sha256
-from ssn_tf.data.cache import FeatureCache, FeatureFiles, FeatureStore, statistics
+from ssn_tf.data.cache import FeatureCache, FeatureFiles, FeatureStore, View, in_chunks, statistics
 from ssn_tf.model.backbones import find_weights
 from ssn_tf.model.pretrained import load_encoder
 from ssn_tf.model.ssn import SSN
@@ -21,7 +21,7 @@ from ssn_tf.runtime.backends import onnx_session
 from ssn_tf.training.config import Plan
 from ssn_tf.training.distribute import Cluster, on_gpus
 from ssn_tf.training.loop import Records, Task, fit
-from ssn_tf.video.sampling import Sampling
+from ssn_tf.video.sampling import MODALITY_CHANNELS, Sampling
 
 _SNIPPETS_TO_CONVERT_FOR = 10_000
 _CPU_BATCH = 16  # A larger one does not stay in the processor's cache.
@@ -84,21 +84,31 @@ class Trainer:
             and not on_gpus(self.strategy)
             and importlib.util.find_spec("tf2onnx") is not None
         )
-        encoder_id = weights_id(weight for encoder in model.encoders for weight in encoder.weights)
+        ids = [weights_id(encoder.weights) for encoder in model.encoders]
+        encoders = {  # Modalities with the same pretrained weights share one conversion.
+            modality: self._encoders.setdefault(key, _Encoder(encoder, converts))
+            for modality, encoder, key in zip(model.modalities, model.encoders, ids, strict=True)
+        }
+
+        def encode(modalities: Sequence[str], pixels: np.ndarray) -> np.ndarray:
+            ends = np.cumsum([MODALITY_CHANNELS[name] for name in modalities])
+            pairs = zip(modalities, np.split(pixels, ends[:-1], axis=-1), strict=True)
+            return np.hstack([encoders[name](images) for name, images in pairs])
+
         return FeatureCache(
             self.folder.path / FEATURES,
-            self._encoders.setdefault(f"{model.modalities}{encoder_id}", _Encoder(model, converts)),
-            encoder_id,
+            encode,
+            fingerprint(ids),
             cast(Sampling, self.plan.dataset.sampling),
             model.modalities,
             self.plan.config.seed,
         )
 
-    def training_store(self, model: SSN, views: Sequence[int]) -> FeatureStore:
+    def training_store(self, model: SSN, views: Sequence[View]) -> FeatureStore:
         """The same, filled with these views of the training videos. Standardises by them."""
         store, videos = self.store(model), self.plan.dataset.training
         store.fill([(video, view) for video in videos for view in views])
-        self.standardise(model, (rows for video in videos for rows in store.read(video)))
+        self.standardise(model, (rows for video in videos for rows in in_chunks(store.load(video))))
         return store
 
     def standardise(self, model: SSN, features: Iterator[np.ndarray]) -> None:
@@ -130,9 +140,9 @@ class Trainer:
 
 @dataclasses.dataclass(frozen=True)
 class _Encoder:
-    """Snippets to features. It makes no graph until one is needed: the cache may be full."""
+    """Images to features. It makes no graph until one is needed: the cache may be full."""
 
-    model: SSN
+    encoder: keras.Model
     on_onnxruntime: bool  # Twice as fast on a CPU, after some seconds of converting.
 
     def __call__(self, snippets: np.ndarray) -> np.ndarray:
@@ -140,9 +150,14 @@ class _Encoder:
 
     @functools.cached_property
     def _run(self) -> Callable[[np.ndarray], np.ndarray]:
-        graph = self.model.encoder_function()
+        signature = [tf.TensorSpec(self.encoder.input_shape, tf.uint8, "snippets")]
+
+        @tf.function(input_signature=signature, autograph=False)
+        def graph(snippets: tf.Tensor) -> tf.Tensor:
+            return self.encoder(tf.cast(snippets, tf.float32))
+
         if not self.on_onnxruntime:
-            return lambda snippets: graph(snippets)["features"].numpy()
+            return lambda snippets: graph(snippets).numpy()
         from ssn_tf.model.convert import to_onnx
 
         session = onnx_session(to_onnx(graph).SerializeToString())

@@ -12,25 +12,27 @@ import tensorflow as tf
 from ssn_tf.core.errors import progress
 from ssn_tf.core.grid import with_gaps
 from ssn_tf.core.segments import Event
-from ssn_tf.data.cache import FeatureStore
+from ssn_tf.data.cache import PLAIN, FeatureStore, View
 from ssn_tf.data.dataset import Dataset, VideoRecord
+from ssn_tf.data.staging import conditions_for
 from ssn_tf.data.validation import FindEvents, Validation
 from ssn_tf.labels.split import split_caveat
 from ssn_tf.model.ssn import SSN
 from ssn_tf.runtime.layout import MODES, HeadLayout, Mode
-from ssn_tf.runtime.postprocess import find_events, respond, score_proposals
+from ssn_tf.runtime.pooling import score_spans
+from ssn_tf.runtime.postprocess import find_events, joined, respond, score_proposals
 from ssn_tf.scoring.metrics import Precisions, Scores
 from ssn_tf.scoring.ranking import WHOLE_CURVE_SCORE
 from ssn_tf.scoring.selection import Selection
 from ssn_tf.scoring.thresholds import UNCALIBRATED_THRESHOLD, Curve
 from ssn_tf.training.config import Plan
+from ssn_tf.training.fusion import Fusion, best_fusion, fusion_for_any_camera, usual_fusion
 from ssn_tf.training.sparse import Proposals
+from ssn_tf.video.sampling import SUBJECT
 
-Fusion = tuple[float, ...]  # A weight for each modality.
+AS_FILMED = "as filmed"
 
-_RGB_SHARES = (0.0, 0.2, 0.35, 0.5, 0.75, 1.0)
-_USUAL_RGB_SHARE = 0.2
-_WORTH_OF_A_MODALITY = 0.01  # In mAP. A second one doubles the encoder's cost.
+_SNIPPETS_TO_ALTER = 2000
 _VALUES_AT_ONCE = 20_000_000  # For max pooling, which masks every snippet for every part.
 
 
@@ -43,10 +45,13 @@ class Calibration:
     curves: dict[Mode, Curve] = dataclasses.field(default_factory=dict)
     held_out: dict[Mode, Selection] = dataclasses.field(default_factory=dict)
     scores: dict[Mode, Scores] = dataclasses.field(default_factory=dict)
+    # In the first mode: some of the videos as filmed, and in each of the conditions.
+    other_cameras: dict[str, Precisions] = dataclasses.field(default_factory=dict)
 
 
 def calibrate(
-    find: Callable[[Fusion, Mode], FindEvents],
+    find: Callable[[Fusion, Mode, View], FindEvents],
+    fill: Callable[[Sequence[tuple[VideoRecord, View]]], None],
     dataset: Dataset,
     modalities: Sequence[str],
     modes: Sequence[Mode],
@@ -55,18 +60,37 @@ def calibrate(
     """Chooses the fusion by its mAP in the first mode, and then thresholds by F1."""
     validation, classes = Validation(dataset.held_out), dataset.classes
 
-    def select(fusion: Fusion, mode: Mode) -> Selection:
-        return validation.select(find(fusion, mode), mode)
+    with_actions = [video for video in validation.videos if len(video.actions)]
+    # Flow is measured on frames that the shards do not hold, so it cannot be altered.
+    can_alter = SUBJECT in modalities and "flow" not in modalities
+    altered = Validation(with_actions).within(_SNIPPETS_TO_ALTER)
+    conditions = conditions_for(altered.videos) if can_alter else []
 
-    if not any(len(video.actions) for video in validation.videos):
-        fusion = dict(zip(modalities, _fusion(modalities, _USUAL_RGB_SHARE), strict=True))
+    @functools.cache
+    def mean_ap(fusion: Fusion) -> Precisions:
+        return validation.select(find(fusion, modes[0], PLAIN), modes[0]).mean_ap()
+
+    @functools.cache
+    def altered_ap(fusion: Fusion, view: View) -> Precisions:
+        return altered.select(find(fusion, modes[0], view), modes[0]).mean_ap()
+
+    def altered_map(fusion: Fusion) -> float:
+        return float(np.mean([altered_ap(fusion, View(name)).average for name in conditions]))
+
+    if not with_actions:
+        fusion = dict(zip(modalities, usual_fusion(modalities), strict=True))
         return Calibration(
             fusion, dict.fromkeys(modes, dict.fromkeys(classes, UNCALIBRATED_THRESHOLD))
         )
-    weights = best_fusion(lambda fusion: select(fusion, modes[0]).mean_ap(), modalities)
+    weights, views = best_fusion(mean_ap, modalities), {name: View(name) for name in conditions}
+    if conditions:
+        fill([(video, view) for view in views.values() for video in altered.videos])
+        weights = fusion_for_any_camera(weights, mean_ap, altered_map, modalities)
+        views = {AS_FILMED: PLAIN} | views
     chosen = Calibration(dict(zip(modalities, weights, strict=True)), {})
+    chosen.other_cameras.update({name: altered_ap(weights, view) for name, view in views.items()})
     for mode in progress("Choosing thresholds", "mode", modes):
-        ranked = select(weights, mode)
+        ranked = validation.select(find(weights, mode, PLAIN), mode)
         curve = chosen.curves[mode] = Curve.measure(ranked, classes)
         thresholds = chosen.thresholds[mode] = curve.best_thresholds()
         caveat = split_caveat(dataset.split)
@@ -75,38 +99,6 @@ def calibrate(
         )
         chosen.scores[mode] = chosen.held_out[mode].score()
     return chosen
-
-
-def best_fusion(mean_ap: Callable[[Fusion], Precisions], modalities: Sequence[str]) -> Fusion:
-    """The usual one, unless the videos show beyond their noise that another is better.
-
-    A modality is dropped only if they show that this costs little.
-    """
-    options = list(dict.fromkeys(_fusion(modalities, share) for share in _RGB_SHARES))
-    if len(options) == 1:
-        return options[0]
-    maps = {option: mean_ap(option) for option in progress("Validating", "fusion", options)}
-
-    def gains(option: Fusion, rival: Fusion, least: float) -> bool:
-        interval = maps[option].gain_over(maps[rival])
-        return interval is not None and interval[0] > least
-
-    # A few videos give a jagged curve, so an option is judged together with its neighbours.
-    averages = np.pad([each.average for each in maps.values()], 1, "edge")
-    best = options[np.convolve(averages, [0.25, 0.5, 0.25], "valid").argmax()]
-    usual = _fusion(modalities, _USUAL_RGB_SHARE)
-    chosen = best if gains(best, usual, 0) else usual
-    cheaper = (each for each in options if 0 in each and gains(each, chosen, -_WORTH_OF_A_MODALITY))
-    return max(cheaper, key=lambda option: maps[option].average, default=chosen)
-
-
-def _fusion(modalities: Sequence[str], rgb_share: float) -> Fusion:
-    """The modalities of motion share the rest equally. Without RGB, the first stands in for it."""
-    if len(modalities) == 1:
-        return (1.0,)
-    lead = "rgb" if "rgb" in modalities else modalities[0]
-    rest = round((1 - rgb_share) / (len(modalities) - 1), 3)
-    return tuple(rgb_share if modality == lead else rest for modality in modalities)
 
 
 @dataclasses.dataclass(frozen=True)
@@ -128,29 +120,35 @@ class TrainedModel:
 
     def calibrate(self, modes: Sequence[Mode] = ()) -> Calibration:
         plan, is_ensemble = self.plan, len(self.model.branches) > len(self.plan.modalities)
+        self.store.fill([(video, PLAIN) for video in plan.dataset.validation])
         return calibrate(
-            self.finder, plan.dataset, plan.modalities, modes or self.modes, is_ensemble
+            self.finder,
+            self.store.fill,
+            plan.dataset,
+            plan.modalities,
+            modes or self.modes,
+            is_ensemble,
         )
 
     def fused(self, fusion: Mapping[str, float]) -> tuple[SSN, HeadLayout]:
         """The finished network, with the actionness classifier that its proposals need."""
-        plan, model = self.plan, self.model.fused(fusion)
+        model = self.model.fused(fusion)
         if tag := self.proposals and self.proposals.actionness:
             model = SSN(model.encoders + tag.encoders, model.branches, model.fusion, tag.branches)
-        dataset = plan.dataset
-        return model, model.layout(
-            dataset.classes, dataset.sampling.grid, plan.anchors, plan.candidates
-        )
+        return model, self._layout(model)
 
-    def finder(self, fusion: Fusion, mode: Mode) -> FindEvents:
+    def _layout(self, model: SSN) -> HeadLayout:
+        plan, dataset = self.plan, self.plan.dataset
+        return model.layout(dataset.classes, dataset.sampling.grid, plan.anchors, plan.candidates)
+
+    def finder(self, fusion: Fusion, mode: Mode, view: View) -> FindEvents:
         """The ranking of a held-out video, with these fusion weights."""
         if self.folds:
-            finders = [fold.finder(fusion, mode) for fold in self._folds]
+            finders = [fold.finder(fusion, mode, view) for fold in self._folds]
             index = self.plan.dataset.fold_indices
             return lambda video: finders[index[video.name]](video)
-        self.store.fill([(video, 0) for video in self.plan.dataset.validation])
-        weights = dict(zip(self.plan.modalities, fusion, strict=True))
-        model, (_, layout) = self.model.fused(weights), self.fused(weights)
+        model = self.model.fused(dict(zip(self.plan.modalities, fusion, strict=True)))
+        layout = self._layout(model)
         kernel = model.response_kernel()
         pool = functools.cache(lambda: self._traced(model, (None, 2)))
 
@@ -159,7 +157,7 @@ class TrainedModel:
             return hidden.numpy() @ kernel, state
 
         def find(video: VideoRecord) -> Iterator[Event]:
-            chunks = video.chunks(self.store.read(video))
+            chunks = video.chunks(self.store.read(video, view))
             spans = (
                 with_gaps(self.proposals.of(video), video.source.gaps) if self.proposals else None
             )
@@ -168,10 +166,15 @@ class TrainedModel:
                 yield from find_events(responses, layout, mode, WHOLE_CURVE_SCORE, spans)
                 return
             for origin_s, stretch in itertools.groupby(chunks, lambda chunk: chunk.origin_s):
-                features, known_s = map(np.concatenate, zip(*(c[:2] for c in stretch), strict=True))
-                pooling = _PoolThenProject(pool(), features, len(layout.pyramid))
-                shifted, lowest = spans - layout.grid.snippets(origin_s), WHOLE_CURVE_SCORE
-                yield from score_proposals(pooling, shifted, layout, known_s, lowest, origin_s)
+                features, known_s, *_ = joined(stretch)
+                pooling = _PoolThenProject(pool(), features[:, 0], len(layout.pyramid))
+                score, shifted = (
+                    functools.partial(score_spans, pooling),
+                    spans - layout.grid.snippets(origin_s),
+                )
+                yield from score_proposals(
+                    score, shifted, layout, known_s, WHOLE_CURVE_SCORE, origin_s
+                )
 
         return find
 
@@ -184,7 +187,7 @@ class TrainedModel:
         return self._traced(self.model.step, self.model.state_shape)
 
     def _traced(self, function: Callable[..., Any], second_shape: Sequence[int | None]) -> Any:
-        shapes = (1, None, self.model.feature_size), (1, *second_shape)
+        shapes = (None, None, self.model.feature_size), (None, *second_shape)
         graph = tf.function(function, list(map(tf.TensorSpec, shapes)), autograph=False)
         return graph.get_concrete_function()  # Or TensorFlow takes each fold's for a retracing.
 

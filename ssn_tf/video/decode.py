@@ -17,14 +17,12 @@ from av.container import InputContainer
 from av.format import Flags
 from av.video.reformatter import Interpolation, VideoReformatter
 
+from ssn_tf.core.boxes import Box
 from ssn_tf.core.errors import InputError, log, require
 from ssn_tf.core.grid import Grid
 from ssn_tf.core.iterators import Lookahead
 from ssn_tf.video.clock import REORDERED_FRAMES, Clock
 from ssn_tf.video.discovery import Source, is_device, is_url, source_name
-
-Crop = tuple[float, float, float, float]  # Left, top, right, bottom, as shares of the picture.
-WHOLE_PICTURE: Crop = (0.0, 0.0, 1.0, 1.0)
 
 TIMEOUT_S = 10.0
 LONGEST_UNBLENDED = 1.05  # In snippets, between two frames. Timestamps are often rounded.
@@ -62,32 +60,39 @@ class Frame:
 
 
 Scale = Callable[[av.VideoFrame], np.ndarray]
+PictureSize = Callable[[float, float], tuple[int, int]]  # From the width and height as shown.
 
 
 def lazy_frame(scale: Scale, decoded: av.VideoFrame, time_s: float, length_s: float) -> Frame:
     return Frame(time_s, time_s + length_s, functools.cache(functools.partial(scale, decoded)))
 
 
-def square_scale(side: int, crop: Crop) -> Scale:
-    """Stretches the crop of a frame of any size to upright RGB, uint8 [side, side, 3]."""
-    reformatter, (left, top, right, bottom) = VideoReformatter(), crop
-    width, height = round(side / (right - left)), round(side / (bottom - top))
-    x, y = min(round(left * width), width - side), min(round(top * height), height - side)
+def picture_scale(size_of: PictureSize, crop: Box, stream: av.VideoStream | None = None) -> Scale:
+    """Makes upright RGB of a frame's crop. The first frame decides the size for all."""
+    reformatter, (left, top, right, bottom), size = VideoReformatter(), crop, list[int]()
+    aspect = float(stream.sample_aspect_ratio or 1) if stream else 1.0  # Of a pixel.
 
     def scale(frame: av.VideoFrame) -> np.ndarray:
-        size = (height, width) if round(frame.rotation / 90) % 2 else (width, height)
-        upright = _upright(reformatter, frame, *size, interpolation=_SCALING, threads=1)
-        return np.ascontiguousarray(upright[y : y + side, x : x + side])
+        order = -1 if round(frame.rotation / 90) % 2 else 1  # Of the stored sides.
+        if not size:
+            shown = (frame.width * aspect, frame.height)[::order]
+            size.extend(size_of(shown[0] * (right - left), shown[1] * (bottom - top)))
+        width, height = round(size[0] / (right - left)), round(size[1] / (bottom - top))
+        x, y = min(round(left * width), width - size[0]), min(round(top * height), height - size[1])
+        stored = (width, height)[::order]
+        whole = _upright(reformatter, frame, *stored, interpolation=_SCALING, threads=1)
+        return np.ascontiguousarray(whole[y : y + size[1], x : x + size[0]])
 
     return scale
 
 
 def read_frames(
-    source: Source, side: int, crop: Crop, grid: Grid | None = None, **opening: Any
+    source: Source, size_of: PictureSize, crop: Box, grid: Grid | None = None, **opening: Any
 ) -> Iterator[Frame]:
     """Yields frames at rising times from 0. With a `grid`, those that it skips need not come."""
     with open_recording(source, **opening) as stream:
-        yield from frames_of(stream, source_name(source), square_scale(side, crop), grid)
+        scale = picture_scale(size_of, crop, stream)
+        yield from frames_of(stream, source_name(source), scale, grid)
 
 
 def upright_frames(

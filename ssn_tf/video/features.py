@@ -56,8 +56,7 @@ class FeatureTiming(InputKind):
             file.size == size,
             f"{source} has {file.size} features a row, but the model takes [time, {size}].",
         )
-        known_s = file.known_s(self.grid.seconds(np.arange(len(file)) + 1.0))
-        return map(Snippet, file.inputs(self, modalities), known_s.tolist(), itertools.count())
+        return file.inputs(self, modalities)
 
     def modalities(self, asked: tuple[str, ...]) -> tuple[str, ...]:
         return (FEATURE_MODALITY,)
@@ -119,9 +118,11 @@ class FeatureFile:
     def key(self, name: str) -> object:
         return name, self.modified_ns, self.rows, self.step_s
 
-    def inputs(self, sampling: object, modalities: Sequence[str]) -> Iterator[np.ndarray]:
-        for first in range(0, len(self), _ROWS_AT_ONCE):
-            yield from self[first : first + _ROWS_AT_ONCE]
+    def inputs(self, sampling: object, modalities: Sequence[str]) -> Iterator[Snippet]:
+        firsts = range(0, len(self), _ROWS_AT_ONCE)
+        rows = (row for first in firsts for row in self[first : first + _ROWS_AT_ONCE][:, None])
+        known_s = self.known_s(self.grid.seconds(np.arange(len(self)) + 1.0))
+        return map(Snippet, rows, known_s.tolist(), itertools.count())
 
     def known_s(self, ends_s: np.ndarray) -> np.ndarray:
         snippets = np.arange(self.snippets)

@@ -7,26 +7,34 @@ import abc
 import dataclasses
 import itertools
 import math
-from collections.abc import Generator, Iterable, Iterator, Sequence
+from collections.abc import Generator, Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
-from typing import Any
+from typing import Any, cast
 
 import cv2
 import numpy as np
 
+from ssn_tf.core.boxes import WHOLE_PICTURE, Box, uncropped
 from ssn_tf.core.errors import log, require
 from ssn_tf.core.grid import Grid
 from ssn_tf.core.io import Named
 from ssn_tf.video.clock import shortest_gap_s
-from ssn_tf.video.decode import LONGEST_UNBLENDED, WHOLE_PICTURE, Crop, Frame, read_frames
+from ssn_tf.video.decode import LONGEST_UNBLENDED, Frame, read_frames
 from ssn_tf.video.discovery import Source, find_videos, is_feature_file, source_name
 from ssn_tf.video.flow import FLOW_PAIRS, FLOW_RATE_HZ, flow_stacks
+from ssn_tf.video.framing import NO_MOTION, Framer, resized
+from ssn_tf.video.subjects import MOST_SUBJECTS, Subject
+
+SUBJECT = "subject"  # The modality that is the difference inside a crop which follows the motion.
+MODALITY_CHANNELS = {"rgb": 3, "difference": 3, "flow": 2 * FLOW_PAIRS, SUBJECT: 3}
 
 _MARGIN = 8 / 7  # Pictures are this much larger than the network's input, for training to crop.
+_DETAIL, _DETAILED_SIDE = 3, 384  # With framing, up to so many times larger, and so many pixels.
+_WIDEST = 6.0  # A longer strip is squeezed.
+_MEMORY_S, _FEWEST_REMEMBERED = 1.0, 8  # Of motion, for following it. The second is in snippets.
 _LONGEST_BLEND = 4.0  # In snippets.
 _FEWEST_FRAMES_PER_SNIPPET = 0.45
 _SNIPPETS_TO_JUDGE_RATE = 32
-MODALITY_CHANNELS = {"rgb": 3, "difference": 3, "flow": 2 * FLOW_PAIRS}
 _DIFFERENCE_GAIN = 2.0
 
 
@@ -72,14 +80,19 @@ class InputKind(abc.ABC):
         """The same, without work that these modalities do not need."""
         return self
 
+    def cropped(self, crop: Box | None) -> "InputKind":
+        """The same, for a camera that may have a crop of its own."""
+        return self
+
 
 @dataclasses.dataclass(frozen=True)
 class Sampling(InputKind):
     """How a video becomes snippets."""
 
     image_size: int
-    crop: Crop = WHOLE_PICTURE
+    crop: Box = WHOLE_PICTURE
     flow: bool = False
+    framing: bool = False  # Pictures keep their shape and detail, and are steadied.
 
     def __post_init__(self) -> None:
         left, top, right, bottom = self.crop
@@ -89,8 +102,8 @@ class Sampling(InputKind):
 
     @property
     def key(self) -> Named:
-        size, crop = self.image_size, self.crop
-        return Named("Sampling", rate_hz=self.rate_hz, image_size=size, crop=crop, flow=self.flow)
+        # Without `framing`, shards keep the names that format 1 gave them.
+        return Named("Sampling", **{k: v for k, v in vars(self).items() if v or k != "framing"})
 
     @property
     def frames_per_snippet(self) -> int:
@@ -102,8 +115,18 @@ class Sampling(InputKind):
         return Grid(self.rate_hz * self.frames_per_snippet)
 
     @property
-    def picture_size(self) -> int:
-        return round(self.image_size * _MARGIN)
+    def square_size(self) -> tuple[int, int]:
+        """Of flow, and of pictures without `framing`."""
+        return (side := round(self.image_size * _MARGIN)), side
+
+    def picture_size(self, width: float, height: float) -> tuple[int, int]:
+        """The width and height to scale a frame to."""
+        if not self.framing:
+            return self.square_size
+        side = min(math.sqrt(width * height), self.image_size * _DETAIL, _DETAILED_SIDE)
+        side = max(side, self.square_size[0])
+        stretch = math.sqrt(np.clip(width / height, 1 / _WIDEST, _WIDEST))
+        return 2 * round(side * stretch / 2), 2 * round(side / stretch / 2)
 
     def find(self, folder: Path) -> dict[str, Path]:
         return find_videos(folder)
@@ -119,17 +142,23 @@ class Sampling(InputKind):
         self, source: Source, modalities: Sequence[str], **settings: Any
     ) -> "Iterator[Snippet]":
         opening = {name: settings[name] for name in settings.keys() & {"timeout_s", "ca_file"}}
-        sampling = dataclasses.replace(self, crop=settings.get("crop") or self.crop)
-        return make_snippets(sample_video(source, sampling, **opening), sampling, modalities)
+        return make_snippets(sample_video(source, self, **opening), self, modalities)
 
     def modalities(self, asked: tuple[str, ...]) -> tuple[str, ...]:
-        return asked
+        require(
+            self.framing or SUBJECT not in asked,
+            "--streams=subject needs shards with --framing. Give --videos, to prepare them again.",
+        )
+        return tuple(sorted(asked, key=lambda name: name == SUBJECT))
 
     def image_shape(self, modalities: Sequence[str]) -> tuple[int, int, int]:
         return self.image_size, self.image_size, sum(MODALITY_CHANNELS[name] for name in modalities)
 
     def serving(self, modalities: Sequence[str]) -> "Sampling":
         return dataclasses.replace(self, flow="flow" in modalities)
+
+    def cropped(self, crop: Box | None) -> "Sampling":
+        return dataclasses.replace(self, crop=crop or self.crop)
 
 
 def check_crop(crop: Sequence[float], what: str) -> None:
@@ -145,7 +174,7 @@ def check_crop(crop: Sequence[float], what: str) -> None:
 class Sample:
     """The picture at the end of one snippet."""
 
-    picture: np.ndarray  # uint8 [picture_size, picture_size, 3], RGB
+    picture: np.ndarray  # uint8 [height, width, 3], RGB
     time_s: float  # When it was taken: up to half a snippet off the grid.
     known_s: float  # The latest frame that it depends on. For the last sample, the video's end.
     flow: np.ndarray | None = None  # As `flow_stacks` makes it.
@@ -223,7 +252,10 @@ def _sample_with_flow(frames: Iterable[Frame], sampling: Sampling) -> Iterator[S
     # Only the pictures are kept: `tee` holds on to dozens of items, and a whole frame is large.
     scaled = (dataclasses.replace(frame, picture=frame.picture().view) for frame in frames)
     for_samples, for_flow = itertools.tee(scaled)
-    pictures = ((taken.picture, taken.time_s) for taken in sample_frames(for_flow, fine))
+    pictures = (
+        (resized(taken.picture, sampling.square_size), taken.time_s)
+        for taken in sample_frames(for_flow, fine)
+    )
     stacks = flow_stacks(pictures, per_snippet, fine.seconds(1.0))
     for taken in sample_frames(for_samples, grid):
         yield dataclasses.replace(taken, flow=next(stacks))
@@ -246,14 +278,23 @@ def _minding_rate(frames: Iterable[Frame], grid: Grid, name: str) -> Generator[F
 
 @dataclasses.dataclass(frozen=True)
 class Snippet:
-    """What the network takes at one step. The times and indices are those of `Sample`."""
+    """What the network takes at one step. The times and indices are those of `Sample`.
 
-    pixels: np.ndarray  # uint8 [size, size, channels], modalities side by side. Or features [D].
+    It has one row or, with the subject modality, a row for each subject.
+    """
+
+    pixels: np.ndarray  # uint8 [rows, size, size, channels], by modality. Or features [1, D].
     known_s: float
     index: int = 0
     stretch: int = 0
     arrived_s: float | None = None  # On `time.monotonic`. None for a recording, which can wait.
     utc_offset_s: float | None = None
+    subjects: np.ndarray | None = None  # [slots, 5]: a box and its motion, which is 0 if unused.
+
+    @property
+    def idle(self) -> np.ndarray:
+        """The row that stands for a slot without a subject."""
+        return np.full_like(self.pixels[:1], NO_MOTION)
 
 
 def make_snippets(
@@ -261,17 +302,49 @@ def make_snippets(
 ) -> Iterator[Snippet]:
     """Yields a snippet a sample. The first has nothing to differ from, and shows no motion."""
     size = (sampling.image_size, sampling.image_size)
-    last_image, last_time_s = None, 0.0
+    for sample, framer in framed(samples, sampling, SUBJECT in modalities):
+        planes = []
+        for modality in modalities:
+            if modality == "flow":
+                planes.append([resized(cast(np.ndarray, sample.flow), size)])
+            else:
+                ways = {"rgb": framer.rgb, "difference": framer.differences}
+                planes.append(ways.get(modality, framer.close_ups)())
+        rows = range(len(framer.subjects) or 1)
+        pixels = np.stack([cv2.merge([each[row % len(each)] for each in planes]) for row in rows])
+        subjects = _by_slot(framer.subjects, sampling.crop)
+        yield Snippet(pixels, sample.known_s, sample.index, sample.stretch, subjects=subjects)
+
+
+def framed(
+    samples: Iterable[Sample], sampling: Sampling, follows: bool = True
+) -> Iterator[tuple[Sample, Framer]]:
+    """Each sample, and a framer that has just seen it."""
+    framer, last_time_s, size = None, 0.0, (sampling.image_size, sampling.image_size)
+    memory = max(sampling.grid.snippets(_MEMORY_S), _FEWEST_REMEMBERED) if follows else None
     for sample in samples:
-        image = cv2.resize(sample.picture, size, interpolation=cv2.INTER_LINEAR)
-        planes = {"rgb": image}
-        if "difference" in modalities:
-            # By the time that really passed, so that speed looks the same at any frame rate.
-            gain = _DIFFERENCE_GAIN / max(sampling.grid.snippets(sample.time_s - last_time_s), 0.5)
-            before = image if last_image is None else last_image
-            planes["difference"] = cv2.addWeighted(image, gain, before, -gain, 128)
-        if sample.flow is not None and "flow" in modalities:
-            planes["flow"] = cv2.resize(sample.flow, size, interpolation=cv2.INTER_LINEAR)
-        pixels = cv2.merge([planes[modality] for modality in modalities])
-        yield Snippet(pixels, sample.known_s, sample.index, sample.stretch)
-        last_image, last_time_s = image, sample.time_s
+        picture = sample.picture
+        if not sampling.framing:
+            picture = cv2.resize(picture, size, interpolation=cv2.INTER_LINEAR)
+        framer = framer or Framer(picture, size, sampling.framing, memory)
+        # By the time that really passed, so that speed looks the same at any frame rate.
+        gain = _DIFFERENCE_GAIN / max(sampling.grid.snippets(sample.time_s - last_time_s), 0.5)
+        framer.see(picture, gain)
+        yield sample, framer
+        last_time_s = sample.time_s
+
+
+def subject_crops(source: Source, sampling: Sampling) -> Iterator[tuple[float, np.ndarray]]:
+    """Each snippet's time, and the boxes [subjects, 4] that its close-ups are cut by."""
+    for sample, framer in framed(sample_video(source, sampling), sampling):
+        crops = np.array([subject.crop for subject in framer.subjects.values()])
+        yield sample.time_s, uncropped(crops.clip(0, 1), sampling.crop)
+
+
+def _by_slot(subjects: Mapping[int, Subject], crop: Box) -> np.ndarray | None:
+    if not subjects:
+        return None
+    table = np.zeros((MOST_SUBJECTS, 5), np.float32)
+    for slot, subject in subjects.items():
+        table[slot] = *uncropped(subject.box, crop), subject.motion
+    return table

@@ -25,7 +25,7 @@ from ssn_tf.video.decode import (
     frames_of,
     lazy_frame,
     open_track,
-    square_scale,
+    picture_scale,
 )
 from ssn_tf.video.discovery import Source, source_name
 from ssn_tf.video.sampling import Sample, Sampling, Snippet, make_snippets, sample
@@ -126,7 +126,7 @@ class Reader:
         self.thread = threading.Thread(target=self._run, name="ssn_tf reader", daemon=True)
         self.has_ended = False
         self.crash: Exception | None = None  # A fault of ours, for the caller's thread to raise.
-        self._sampling = cast(Sampling, self.bundle.sampling)
+        self._sampling = cast(Sampling, self.bundle.sampling.cropped(self.camera.crop))
         self._blindness = BlindnessCheck(self.limits.blind_s)
         self._arrived_s, self._told_of_outage = 0.0, False
 
@@ -169,13 +169,13 @@ class Reader:
         self.bundle.sampling.check(name)
         if isinstance(source, Feed):
             arrivals = feed_arrivals(source, self.limits, self.health, self.stop)
-            return self._follow(arrivals, source.interval_s, can_end=True)
+            return self._follow(arrivals, self._scale(), source.interval_s, can_end=True)
         ca_file = Path(self.camera.ca_file) if self.camera.ca_file else None
         if not self.is_live:
-            bundle, crop, self.inbox.least = self.bundle, self.camera.crop, self.batch
-            of_video = {"crop": crop, "ca_file": ca_file, "timeout_s": self.limits.timeout_s}
+            bundle, self.inbox.least = self.bundle, self.batch
+            of_video = {"ca_file": ca_file, "timeout_s": self.limits.timeout_s}
             of_features = {"fps": self.fps, "feature_size": bundle.feature_size}
-            self._send(bundle.sampling.read(source, bundle.modalities, **of_video, **of_features))
+            self._send(self._sampling.read(source, bundle.modalities, **of_video, **of_features))
             return True
         deadline_s = time.monotonic() + self.limits.timeout_s
         try:
@@ -186,7 +186,8 @@ class Reader:
                 with Capture(stream, paced=is_recorded) as capture:
                     arrivals = capture.arrivals(self.limits, self.health, self.stop)
                     can_end = is_recorded or not self.limits.reconnect
-                    return self._follow(arrivals, frame_interval_s(stream), can_end)
+                    scale, interval_s = self._scale(stream), frame_interval_s(stream)
+                    return self._follow(arrivals, scale, interval_s, can_end)
         except av.FFmpegError as error:
             is_silent = time.monotonic() >= deadline_s  # FFmpeg then blames whatever it was doing.
             over_http = str(source).lower().startswith("http")
@@ -202,15 +203,16 @@ class Reader:
 
     def _read_recording(self, stream: av.VideoStream) -> bool:
         self.is_live, self.inbox.least = False, self.batch
-        frames = frames_of(stream, self.camera.name, self._scale(), self._sampling.frame_grid)
+        frames = frames_of(stream, self.camera.name, self._scale(stream), self._sampling.frame_grid)
         self._send(self._snippets(frames))
         return True
 
-    def _scale(self) -> Scale:
-        return square_scale(self._sampling.picture_size, self.camera.crop or self._sampling.crop)
+    def _scale(self, stream: av.VideoStream | None = None) -> Scale:
+        return picture_scale(self._sampling.picture_size, self._sampling.crop, stream)
 
-    def _follow(self, arrivals: Iterator[Arrival], interval_s: float | None, can_end: bool) -> bool:
-        scale = self._scale()
+    def _follow(
+        self, arrivals: Iterator[Arrival], scale: Scale, interval_s: float | None, can_end: bool
+    ) -> bool:
         reasons: list[str | None] = []
 
         def frames() -> Iterator[Frame]:

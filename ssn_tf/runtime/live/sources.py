@@ -14,9 +14,10 @@ from typing import Annotated
 import av
 import numpy as np
 
+from ssn_tf.core.boxes import Box
 from ssn_tf.core.errors import InputError, require
 from ssn_tf.core.secrets import is_address, masked, public_name
-from ssn_tf.video.decode import TIMEOUT_S, Crop
+from ssn_tf.video.decode import TIMEOUT_S
 from ssn_tf.video.discovery import Source, is_device, is_url, video_id
 from ssn_tf.video.sampling import check_crop
 
@@ -118,7 +119,7 @@ class Camera:
 
     source: Source | Feed = dataclasses.field(repr=False)  # It may hold a password.
     name: str = ""  # By default the source's, without secrets.
-    crop: Crop | None = None
+    crop: Box | None = None
     realtime: bool = False
     ca_file: Source | None = None
 

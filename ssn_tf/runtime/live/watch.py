@@ -20,6 +20,7 @@ from ssn_tf.runtime.bundle import Bundle
 from ssn_tf.runtime.layout import Mode
 from ssn_tf.runtime.live.reader import Reader
 from ssn_tf.runtime.live.sources import Camera, Limits
+from ssn_tf.runtime.postprocess import Encoded, SnippetEncoder
 from ssn_tf.runtime.reporter import Message, Report, Reporter, Status
 from ssn_tf.video.clock import shortest_gap_s
 from ssn_tf.video.sampling import Snippet
@@ -51,7 +52,7 @@ class Watch:
         counts = collections.Counter(camera.name for camera in cameras)
         twice = [name for name, count in counts.items() if count > 1]
         require(not twice, f"Two sources would both be {listing(twice)}. Give each a name.")
-        self._backend, self._limits = backend, limits
+        self._backend, self._limits, self._encode = backend, limits, SnippetEncoder(backend.encode)
         self._wake, self._stop_readers = threading.Event(), threading.Event()
         self._stopping = self._abandoned = False
         settings = backend.batch, fps, self._wake, self._stop_readers
@@ -146,28 +147,27 @@ class Watch:
             capacity = min(capacity, int(patience_s / max(self._snippet_s, 1e-9)))
         share = max(1, capacity // len(tracks))
         taken = [track.reader.inbox.take(share, patience_s) for track in tracks]
-        pixels = [snippet.pixels for snippets in taken for snippet in snippets]
-        features = self._backend.encode(np.stack(pixels))
-        shares = np.split(features, np.cumsum(list(map(len, taken)))[:-1])
-        for track, snippets, rows in zip(tracks, taken, shares, strict=True):
-            track.add(snippets, rows)
+        encoded, count = self._encode([snippet for snippets in taken for snippet in snippets]), 0
+        for track, snippets in zip(tracks, taken, strict=True):
+            track.add(snippets, encoded.take(slice(count, count := count + len(snippets))))
         while tracks := [track for track in tracks if track.pending]:
             by_length = collections.defaultdict(list)  # Those of one length share a call.
             for track in tracks:
-                by_length[len(track.pending[0].features)].append(track)
+                by_length[len(track.pending[0].snippets)].append(track)
             for group in by_length.values():
                 inputs = zip(*(track.next_input() for track in group), strict=True)
-                outputs = self._backend.respond(*map(np.stack, inputs))
-                for track, responses, state in zip(group, *outputs, strict=True):
+                outputs = self._backend.respond(*map(np.concatenate, inputs))
+                shares = (np.split(output, len(group)) for output in outputs)
+                for track, responses, state in zip(group, *shares, strict=True):
                     track.advance(responses, state)
-        self._snippet_s += ((time.monotonic() - began_s) / len(features) - self._snippet_s) / 2
+        self._snippet_s += ((time.monotonic() - began_s) / count - self._snippet_s) / 2
 
 
 class _Rows(NamedTuple):
     """Features on the grid, with none missing."""
 
     snippets: list[Snippet]  # For each row. A dropped snippet's is the next that was kept.
-    features: np.ndarray
+    features: Encoded
     is_new: bool  # Whether nothing leads up to them.
 
 
@@ -177,13 +177,13 @@ class _Track:
     def __init__(self, reader: Reader, new_reporter: NewReporter) -> None:
         self.reader, self._new_reporter = reader, new_reporter
         self.pending = collections.deque[_Rows]()
-        self._grid, self._state = reader.bundle.layout.grid, reader.bundle.new_state()[0]
+        self._grid, self._state = reader.bundle.layout.grid, np.zeros(0)
         self._reporter: Reporter | None = None
         self._last: Snippet | None = None  # The latest that was scored.
         self._messages: list[Message] = []
         self._drops_told, self._told_s = (0, 0), -math.inf
 
-    def add(self, snippets: Sequence[Snippet], features: np.ndarray) -> None:
+    def add(self, snippets: Sequence[Snippet], features: Encoded) -> None:
         """Cuts the snippets at the gaps between them.
 
         A few dropped snippets take the next one's features. So time stays true, and steady motion
@@ -199,10 +199,10 @@ class _Track:
         for first, stop in itertools.pairwise([*firsts, len(snippets)]):
             rows = np.repeat(np.arange(first, stop), np.maximum(repeats[first:stop], 1))
             filled = [snippets[row] for row in rows.tolist()]
-            self.pending.append(_Rows(filled, features[rows], not repeats[first]))
+            self.pending.append(_Rows(filled, features.take(rows), not repeats[first]))
 
     def next_input(self) -> tuple[np.ndarray, np.ndarray]:
-        """Features and state. After a gap it starts afresh, so that no event spans that."""
+        """Each slot's features and state. After a gap it starts afresh, so no event spans that."""
         rows, last = self.pending[0], self._last
         if rows.is_new:
             self._finish()
@@ -213,15 +213,16 @@ class _Track:
                 detail = f"{start_s - last.known_s:.1f} s of video were not scored in time."
                 self._messages.append(self.reader.status("gap", detail, last.known_s, start_s))
             self._reporter = self._new_reporter(self.reader.camera.name, start_s)
-            self._state = np.zeros_like(self._state)
-        return rows.features, self._state
+            self._state = self.reader.bundle.new_state(rows.features.rows.shape[1])
+        return rows.features.rows.swapaxes(0, 1), self._state
 
     def advance(self, responses: np.ndarray, state: np.ndarray) -> None:
         assert self._reporter
-        snippets, health = self.pending.popleft().snippets, self.reader.health
+        (snippets, features, _), health = self.pending.popleft(), self.reader.health
         self._state, self._last = state, snippets[-1]
         self._reporter.utc_offset_s = self._last.utc_offset_s
-        self._add(self._reporter.push(responses, np.array([each.known_s for each in snippets])))
+        known_s = np.array([snippet.known_s for snippet in snippets])
+        self._add(self._reporter.push(responses.swapaxes(0, 1), known_s, features.subjects))
         arrivals_s = {snippet.index: snippet.arrived_s for snippet in snippets}.values()
         health.snippets += len(arrivals_s)
         health.lags_s.extend([time.monotonic() - at_s for at_s in arrivals_s if at_s is not None])

@@ -1,0 +1,22 @@
+"""Boxes in a picture: left, top, right and bottom, as shares of its width and height."""
+
+import numpy as np
+
+Box = tuple[float, float, float, float]
+WHOLE_PICTURE: Box = (0.0, 0.0, 1.0, 1.0)
+
+_SHARED_BY_ONE_SUBJECT = 0.2  # Of the smaller box.
+
+
+def uncropped(boxes: np.ndarray, crop: Box) -> np.ndarray:
+    """Boxes [..., 4] in a crop, as boxes in the picture that it was cut from."""
+    left, top, right, bottom = crop
+    return boxes * (2 * (right - left, bottom - top)) + 2 * (left, top)
+
+
+def is_same_subject(first: np.ndarray, second: np.ndarray) -> np.ndarray:
+    """Of boxes [..., 4], broadcast against each other."""
+    corners = np.maximum(first[..., :2], second[..., :2]), np.minimum(first, second)[..., 2:]
+    shared = np.maximum(corners[1] - corners[0], 0).prod(axis=-1)
+    areas = ((boxes[..., 2:] - boxes[..., :2]).prod(axis=-1) for boxes in (first, second))
+    return shared >= _SHARED_BY_ONE_SUBJECT * np.minimum(*areas)
