@@ -120,7 +120,7 @@ def test_the_command_prints_events_and_writes_a_key_for_every_input(
     write_video(tmp_path / "videos/cam/still.mp4", Scene(0, 2, ()).pictures(20), 20)
     assert ssn("detect", video, tmp_path / "videos", model=bundle, output=tmp_path / "d.json") == 0
     lines = [json.loads(line) for line in capsys.readouterr().out.splitlines()]
-    assert list(lines[0]) == ["video", "label", "score", "start", "end", "emitted"]
+    assert list(lines[0]) == ["video", "label", "score", "start", "end", "emitted", "box"]
     written = json.loads((tmp_path / "d.json").read_bytes())
     assert written["results"]["cam/still"] == []
     segments = [event["segment"] for event in written["results"]["box_7"]]

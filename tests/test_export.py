@@ -23,13 +23,13 @@ def with_fusion(run, fusion):
 
 @pytest.fixture(scope="module")
 def fused(run):
-    """The trained run, with both streams whatever the validation chose."""
-    return with_fusion(Run.load(run), (0.4, 0.6))
+    """The trained run, with every modality whatever the validation chose."""
+    return with_fusion(Run.load(run), (0.2, 0.3, 0.5))
 
 
 @pytest.fixture(scope="module")
-def two_streams(fused, tmp_path_factory):
-    path = tmp_path_factory.mktemp("two_streams")
+def all_streams(fused, tmp_path_factory):
+    path = tmp_path_factory.mktemp("all_streams")
     export_bundle(fused, path, ["fp32"], 1)
     return path
 
@@ -48,24 +48,24 @@ class KerasBackend:
         return hidden.numpy() @ self.model.response_kernel(), next_state
 
 
-def test_keras_savedmodel_and_onnx_give_the_same_segments(fused, two_streams, footage):
-    video, on_onnx = footage / "videos/box_7.mp4", Detector.load(two_streams)
+def test_keras_savedmodel_and_onnx_give_the_same_segments(fused, all_streams, footage):
+    video, on_onnx = footage / "videos/box_7.mp4", Detector.load(all_streams)
     expected = Detector(on_onnx.bundle, KerasBackend(fused.model)).detect(video, min_score=0.05)
     assert len(expected) >= 4
-    for detector in (on_onnx, Detector.load(two_streams, "savedmodel")):
+    for detector in (on_onnx, Detector.load(all_streams, "savedmodel")):
         assert_same_events(detector.detect(video, min_score=0.05), expected)
 
 
-def test_the_encoder_is_a_graph_that_runtimes_can_fuse(two_streams):
-    operators = [node.op_type for node in onnx.load(two_streams / "encoder.onnx").graph.node]
+def test_the_encoder_is_a_graph_that_runtimes_can_fuse(all_streams):
+    operators = [node.op_type for node in onnx.load(all_streams / "encoder.onnx").graph.node]
     assert operators[0] == "Cast"
-    assert operators.count("Transpose") <= 2
+    assert operators.count("Transpose") <= 3
     assert "Clip" not in operators
 
 
 def test_a_stream_without_weight_is_left_out(fused, tmp_path):
-    export_bundle(with_fusion(fused, (0, 1)), tmp_path, ["fp32"], 1)
-    assert Detector.load(tmp_path).bundle.modalities == ("difference",)
+    export_bundle(with_fusion(fused, (0, 0, 1)), tmp_path, ["fp32"], 1)
+    assert Detector.load(tmp_path).bundle.modalities == ("subject",)
 
 
 def test_a_graph_that_differs_fails_and_keeps_the_old_bundle(
@@ -105,10 +105,12 @@ def test_a_damaged_bundle_is_named(bundle, tmp_path, file, damage, message):
         Detector.load(copy)
 
 
-def test_a_bundle_holds_nothing_of_the_users_videos(fused, two_streams, tmp_path):
-    other = dataclasses.replace(fused, snippets=255 - fused.snippets)
-    export_bundle(other, tmp_path, ["fp32"], 1)
-    first, second = (dict(np.load(path / "self_check.npz")) for path in (two_streams, tmp_path))
+def test_a_bundle_holds_nothing_of_the_users_videos(run, bundle, tmp_path):
+    loaded = Run.load(run)
+    export_bundle(
+        dataclasses.replace(loaded, snippets=255 - loaded.snippets), tmp_path, ["fp32"], 1
+    )
+    first, second = (dict(np.load(path / "self_check.npz")) for path in (bundle, tmp_path))
     assert len(first["snippets"]) == 8
     np.testing.assert_equal(first, second)
 
@@ -122,8 +124,8 @@ def test_a_bundle_holds_nothing_of_the_users_videos(fused, two_streams, tmp_path
         pytest.param(lambda pixels: pixels & 0xFE, id="lowest bit lost"),
     ],
 )
-def test_the_self_check_notices_a_small_fault(two_streams, spoil):
-    detector = Detector.load(two_streams)
+def test_the_self_check_notices_a_small_fault(all_streams, spoil):
+    detector = Detector.load(all_streams)
     encode = detector.backend.encode
     detector.backend.encode = lambda pixels: encode(np.ascontiguousarray(spoil(pixels)))
     with pytest.raises(ssn_tf.InputError, match="self-check"):

@@ -72,7 +72,22 @@ def test_a_stored_run_gives_its_new_bundle_the_split(stored):
 def test_stored_shards_can_be_read(stored):
     videos = shards.ShardSet.load(stored / "run/shards").videos
     assert [len(list(shard.read())) for shard in videos.values()] == [40, 40]
-    assert videos["training"].read_at([39])[0].picture.shape == (37, 37, 3)
+    shape = (
+        (84, 110, 3)
+        if shards.ShardSet.load(stored / "run/shards").sampling.framing
+        else (37, 37, 3)
+    )
+    assert videos["training"].read_at([39])[0].picture.shape == shape
+
+
+def test_shards_without_framing_train_as_they_did(tmp_path, caplog):
+    shutil.unpack_archive(FIXTURES / "format-1.zip", tmp_path)
+    data = {"annotations": tmp_path / "labels.csv", "shards": tmp_path / "run/shards", "steps": 2}
+    data |= {"encoder_weights": tmp_path / "random.safetensors", "run": tmp_path / "new"}
+    assert ssn("train", **data, streams="subject") == 1
+    assert "needs shards with --framing" in caplog.text
+    assert ssn("train", **data, views=1) == 0
+    assert "--streams=rgb,difference --views=1 --weight_decay=0.05" in caplog.text
 
 
 def test_a_newer_format_is_refused(stored):

@@ -39,9 +39,9 @@ def was_tuned(encoder, name):
 
 @pytest.fixture(scope="module")
 def anet(data, tmp_path_factory):
-    """A run of anet.flags, and its bundle."""
+    """A run of anet.flags, and its bundle. TAG would take two more Inceptions."""
     run, bundle = (tmp_path_factory.mktemp("anet") / name for name in ("run", "bundle"))
-    sizes = {"image_size": 75, "sparse_batch_size": 8, "sparse_steps": 2}
+    sizes = {"image_size": 75, "proposals": "sliding", "sparse_batch_size": 8, "sparse_steps": 2}
     assert ssn("train", flagfile=CONFIGS / "anet.flags", **data, run=run, **sizes) == 0
     with pytest.MonkeyPatch.context() as patched:  # After two steps, its mAP is mere chance.
         patched.setattr("ssn_tf.deploy.precision._why_unfit", lambda *_: None)
@@ -51,11 +51,19 @@ def anet(data, tmp_path_factory):
     return run, bundle
 
 
-def test_anet_flags_train_export_and_detect(anet, data, tmp_path):
-    (run, bundle), found = anet, tmp_path / "found.json"
+def test_anet_flags_train_export_and_detect(anet, data):
+    run, bundle = anet
     encoders = Run.load(run).model.encoders
-    assert [encoder.input_shape[-1] for encoder in encoders] == [3, 10] * 2  # SSN, and actionness.
+    assert [encoder.input_shape[-1] for encoder in encoders] == [3, 10]
     assert was_tuned(encoders[1], "inception_v3")
+    assert Detector.load(bundle).detect(data["videos"] / "box_2.mp4", min_score=0)
+
+
+def test_tag_goes_into_the_bundle_for_offline_mode(small, data, tmp_path):
+    run, bundle, found = (tmp_path / name for name in ("run", "bundle", "found.json"))
+    assert ssn("train", **small, run=run) == 0
+    assert ssn("export", run=run, output=bundle, precisions="fp32") == 0
+    assert len(Run.load(run).model.encoders) == 2  # SSN's, and the actionness classifier's.
     assert (
         ssn("evaluate", annotations=data["annotations"], detections=run / "tag_proposals.json") == 0
     )

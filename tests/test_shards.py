@@ -6,7 +6,7 @@ from helpers import ssn, write_scenes
 
 from ssn_tf import InputError
 from ssn_tf.data.augment import augment_video
-from ssn_tf.data.cache import FeatureCache
+from ssn_tf.data.cache import FeatureCache, View
 from ssn_tf.data.dataset import Dataset
 from ssn_tf.data.shards import ShardSet, update_shards
 from ssn_tf.labels.schema import Action, LabelledVideo
@@ -153,10 +153,12 @@ def test_videos_of_one_length_get_different_views(folder):
     shards = update_shards(folder / "shards", {"a": video, "b": video}, sampling).videos
     videos = [LabelledVideo(name, (Action("x", 0, 1),)) for name in shards]
     twins = Dataset.join(Split(videos, []), sampling, shards).training
-    cache = FeatureCache(folder, lambda pixels: pixels.mean(axis=(1, 2)), "", sampling, ("rgb",), 0)
-    cache.fill([(video, view) for video in twins for view in (0, 1)])
-    assert np.array_equal(*(cache.load(video, 0) for video in twins))
-    assert not np.allclose(*(cache.load(video, 1) for video in twins), atol=1)
+    cache = FeatureCache(
+        folder, lambda _, pixels: pixels.mean(axis=(1, 2)), "", sampling, ("rgb",), 0
+    )
+    cache.fill([(video, View("near", n)) for video in twins for n in (0, 1)])
+    assert np.array_equal(*(cache.load(video) for video in twins))
+    assert not np.allclose(*(cache.load(video, View("near", 1)) for video in twins), atol=1)
 
 
 def test_actions_too_short_for_the_grid_are_named(folder, caplog):

@@ -168,7 +168,8 @@ def test_the_least_data_goes_the_whole_way(tmp_path, rows):
     write_video(tmp_path / "videos/tiny.mp4", Scene.random(0, 0.05).pictures(20), 20)
     (tmp_path / "labels.csv").write_text(f"video,start,end,label\n{rows}")
     data = {"annotations": tmp_path / "labels.csv", "videos": tmp_path / "videos"}
-    assert ssn("train", **data, run=tmp_path / "run", snippet_rate=4, **QUICK) == 0
+    flags = QUICK | {"streams": "subject"}
+    assert ssn("train", **data, run=tmp_path / "run", snippet_rate=4, **flags) == 0
     assert ssn("export", run=tmp_path / "run", output=tmp_path / "bundle") == 0
     detector = ssn_tf.Detector.load(tmp_path / "bundle")
     for name, duration_s in [("long", 3), ("tiny", 0.05)]:
@@ -194,14 +195,15 @@ def test_mirrored_views_do_not_confuse_left_with_right(tmp_path):
     assert validation_map(tmp_path / "run") > 0.95
 
 
-def test_golf_swings_are_found_with_nothing_but_paths(shared, tmp_path):
+def test_golf_swings_are_found_on_any_camera(shared, tmp_path, capsys):
     labels, videos = shared / "golf/labels.csv", shared / "golf/videos"
-    run, bundle, found, output = (tmp_path / name for name in ("r", "b", "d.json", "s.json"))
-    assert ssn("train", annotations=labels, videos=videos, run=run) == 0
-    assert ssn("export", run=run, output=bundle, precisions="fp32") == 0
-    assert ssn("detect", videos, model=bundle, mode="stream", min_score=0.01, output=found) == 0
-    flags = {"annotations": labels, "detections": found, "subset": "validation"}
-    assert ssn("evaluate", **flags, output=output) == 0
-    scores = json.loads(output.read_bytes())
+    assert ssn("train", annotations=labels, videos=videos, run=tmp_path / "run", views=1) == 0
+    assert "as other cameras might film them" in capsys.readouterr().out
+    run = ssn_tf.Run.load(tmp_path / "run")
+    assert min(x["average_map"] for x in run.validation["stream"]["other_cameras"].values()) > 0.6
+    detector = run.export(tmp_path / "bundle", precisions=["fp32"], validation_snippets=1)
+    names = [video.name for video in run.dataset.validation]
+    found = {name: detector.detect(videos / f"{name}.mp4", mode="stream") for name in names}
+    scores = ssn_tf.score(labels, found, subset="validation").figures
     assert scores["average_map"] >= 0.85
     assert scores["median_delay_s"] <= 0.5

@@ -1,5 +1,6 @@
 """What the network sees of a picture: all of it, its motion, and each subject's motion close up."""
 
+import functools
 import math
 from collections.abc import Sequence
 
@@ -21,6 +22,8 @@ class Framer:
         self, first: np.ndarray, size: tuple[int, int], steadies: bool, memory: float | None
     ) -> None:
         """`size` is that of its images. With a `memory`, in snippets, it follows subjects."""
+        if steadies:
+            _use_one_thread()
         sides = np.array(first.shape[:2])
         cells = np.ceil(sides * _SMALL_CELLS / math.sqrt(sides.prod())).astype(int)
         self._size, self._small_size = size, (cells[::-1] * CELL_PIXELS).tolist()
@@ -73,6 +76,12 @@ class Framer:
 
     def _shrunk(self, picture: np.ndarray) -> np.ndarray:
         return resized(cv2.cvtColor(picture, cv2.COLOR_RGB2GRAY), self._small_size)
+
+
+@functools.cache
+def _use_one_thread() -> None:
+    """On pictures this small, OpenCV's threads only spin, on the cores that the decoder needs."""
+    cv2.setNumThreads(1)
 
 
 def resized(picture: np.ndarray, size: Sequence[int]) -> np.ndarray:
