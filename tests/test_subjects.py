@@ -9,8 +9,15 @@ import numpy as np
 import pytest
 from helpers import assert_same_events, ssn
 
-from ssn_tf.core.segments import Event
+from ssn_tf.core.anchors import AnchorGrid
+from ssn_tf.core.boxes import WHOLE_PICTURE, is_same_subject
+from ssn_tf.core.grid import Grid
+from ssn_tf.core.pyramid import Pyramid
+from ssn_tf.core.segments import Event, Segments
+from ssn_tf.data.cache import Subjects
 from ssn_tf.labels.schema import Action, LabelledVideo
+from ssn_tf.runtime.layout import HeadLayout
+from ssn_tf.runtime.pooling import SubjectPooling
 from ssn_tf.runtime.reporter import Report
 from ssn_tf.scoring.ranking import events_of
 from ssn_tf.scoring.results import read_results
@@ -47,6 +54,26 @@ def test_overlapping_events_are_kept_only_for_different_subjects(mode):
     events = events_of(ranking, {"x": 0.5}, mode)
     assert events[:2] == [left, right] and again not in events
     assert [(event.start_s, event.box) for event in events[2:]] == [(right.end_s, both.box)]
+
+
+def test_a_walkers_box_holds_its_whole_way():
+    layout = HeadLayout(
+        ("x",), Grid(10), AnchorGrid(4, 80, 4, 2), Pyramid((1,), False), 1, np.zeros(5)
+    )
+    subjects, pooling = np.zeros((80, 4, 5)), SubjectPooling(layout, 80)
+    subjects[:, 0] = np.linspace((0, 0.4, 0.1, 0.6, 1), (0.8, 0.4, 0.9, 0.6, 1), 80)
+    pooling.extend(np.zeros((80, 4, 5)), subjects)
+    _, (whole, early, late) = pooling.present(0, np.array([[0.0, 80], [0, 50], [30, 80]]))
+    np.testing.assert_allclose(whole, [0, 0.4, 0.9, 0.6], atol=0.01)
+    assert is_same_subject(early, late)
+
+
+def test_two_actions_of_one_class_at_once_are_two_subjects():
+    table = np.zeros((30, 4, 5))
+    table[:, 1], table[:20, 3] = (*LEFT, 9), (*RIGHT, 4)
+    spans = np.array([[0.0, 10], [2, 12], [2, 12], [20, 30], [21, 30]])
+    actions = Segments(spans, np.array([0, 0, 1, 0, 0]), np.ones(5))
+    assert Subjects(table, np.array(WHOLE_PICTURE)).actors(actions).tolist() == [1, 3, 1, 1, 1]
 
 
 @pytest.mark.parametrize("mode", ["stream", "offline"])

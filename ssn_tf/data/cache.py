@@ -14,7 +14,7 @@ from ssn_tf.core.boxes import WHOLE_PICTURE, Box, uncropped
 from ssn_tf.core.errors import progress
 from ssn_tf.core.io import atomic_write, fingerprint
 from ssn_tf.core.iterators import prefetched
-from ssn_tf.core.segments import Segments
+from ssn_tf.core.segments import Segments, iou
 from ssn_tf.data.augment import augment_video, empty_pictures
 from ssn_tf.data.dataset import VideoRecord
 from ssn_tf.data.records import Shard
@@ -28,6 +28,7 @@ Rows = np.ndarray | FeatureFile  # [rows, D], read from disk only where it is lo
 _BATCH = 64
 _CHUNK = 1024
 _FRAMES_FOR_EMPTY = 12
+_AT_THE_SAME_TIME = 0.2  # A tIoU.
 
 EMPTY_PICTURES, EMPTY_ROWS = 16, 2  # From each video, and of each picture.
 
@@ -62,14 +63,20 @@ class Subjects:
         return np.cumsum(is_used, dtype=np.int32).reshape(is_used.shape) * is_used
 
     def actors(self, actions: Segments) -> np.ndarray:
-        """Each action's slot. Labels have no boxes, so it is the one that moves most during it."""
-        slots = []
-        for start, end in actions.spans:
-            table = self.table[min(int(start), len(self.table) - 1) : int(np.ceil(end))]
+        """Each action's slot. Labels have no boxes, so it is the one that moves most during it.
+
+        Two actions of one class at the same time must be two subjects', if there are two.
+        """
+        slots = np.full(len(actions), -1)
+        for number, span in enumerate(actions.spans):
+            table = self.table[min(int(span[0]), len(self.table) - 1) : int(np.ceil(span[1]))]
             centres = (table[..., :2] + table[..., 2:4]) / 2
             is_inside = ((self.place[:2] <= centres) & (centres <= self.place[2:])).all(axis=-1)
-            slots.append((table[..., 4] * (is_inside + 1e-6)).sum(axis=0).argmax())
-        return np.array(slots, int)
+            motion = (table[..., 4] * (is_inside + 1e-9)).sum(axis=0)
+            is_twin = (actions.classes == actions.classes[number]) & (slots >= 0)
+            motion[slots[is_twin & (iou(actions.spans, span) > _AT_THE_SAME_TIME)]] *= 1e-3
+            slots[number] = motion.argmax()
+        return slots
 
 
 class FeatureStore(Protocol):

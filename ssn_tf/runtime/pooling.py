@@ -74,9 +74,10 @@ class SubjectPooling:
         if subjects is not None:
             if not self._boxes:
                 self.slots = [self._new_slot() for _ in subjects[0]]
-                self._boxes = [PrefixSum(1, 6, self._history) for _ in subjects[0]]
-            motion = subjects[..., 4:]
-            rows = np.concatenate([subjects[..., :4] * motion, motion, motion > 0], axis=-1)
+                self._boxes = [PrefixSum(1, 8, self._history) for _ in subjects[0]]
+            boxes, motion = np.split(subjects.astype(float), [4], axis=-1)
+            moments = np.concatenate([boxes, _centres(boxes) ** 2], axis=-1)
+            rows = np.concatenate([moments * motion, motion, motion > 0], axis=-1)
             for slot, sums in enumerate(self._boxes):
                 sums.extend(rows[:, slot, None])
         responses = responses.reshape(len(responses), len(self.slots), -1)
@@ -84,14 +85,20 @@ class SubjectPooling:
             pooling.extend(responses[:, slot])
 
     def present(self, slot: int, spans: np.ndarray) -> tuple[np.ndarray, np.ndarray | None]:
-        """Which spans the slot has a subject in, and for those its mean box, weighted by motion."""
+        """Which spans the slot has a subject in, and for those its box.
+
+        That is its mean box, weighted by motion, and widened by how far it travelled.
+        """
         if not self._boxes:
             return np.arange(len(spans)), None
         if not (len(spans) and self._boxes[slot].grew_since(spans.min())):
             return np.zeros(0, int), np.zeros((0, 4))
         means = self._boxes[slot].pooled(spans[:, None])
-        index = np.flatnonzero(means[:, 5] >= _LEAST_PRESENCE)
-        return index, np.clip(means[index, :4] / means[index, 4:5], 0, 1)
+        index = np.flatnonzero(means[:, 7] >= _LEAST_PRESENCE)
+        boxes, squares = np.split(means[index, :6] / means[index, 6:7], [4], axis=-1)
+        # A steady walk reaches the root of 3 deviations to each side.
+        reach = np.sqrt(3 * np.maximum(squares - _centres(boxes) ** 2, 0))
+        return index, np.clip(boxes + np.hstack([-reach, reach]), 0, 1)
 
     def score(
         self, spans: np.ndarray, limits: np.ndarray, lowest: float
@@ -107,6 +114,10 @@ class SubjectPooling:
                 indices.append(there[index])
         order = np.argsort(index := np.concatenate(indices), kind="stable")
         return Segments.concatenate(found)[order], index[order]
+
+
+def _centres(boxes: np.ndarray) -> np.ndarray:
+    return (boxes[..., :2] + boxes[..., 2:]) / 2
 
 
 def activity(pooling: Pooling, spans: np.ndarray) -> np.ndarray:

@@ -55,7 +55,8 @@ class ModelSettings:
     streams: Annotated[
         tuple[Literal["rgb", "difference", "flow", "subject"], ...] | None,
         "Model: any of rgb, difference, flow and subject, which is the difference in a crop that "
-        "follows each moving thing. By default all but flow. One that does not help is dropped.",
+        "follows each moving thing. By default rgb, difference and, for the dense step alone with "
+        "--framing, subject. Of the first three, one that does not help is dropped.",
     ] = None
     look_ahead_s: Annotated[
         float | None,

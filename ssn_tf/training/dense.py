@@ -93,6 +93,9 @@ def _teach(
     candidates = plan.anchors.look_ahead, *lengths, config.incomplete_iou
     shape = config.pyramid, config.context, plan.pyramid.edge, config.channels, plan.dilations
     sources = [(each.modality, each.id) for each in inputs]
+    sources += [(SUBJECT, None)] * (
+        SUBJECT in plan.modalities
+    )  # Which changes every branch's rows.
     trainer.fit(name, task, schedule, plan.dropout, candidates, shape, sources)
 
 

@@ -51,8 +51,11 @@ class Framer:
         return [resized(self._picture, self._size)]
 
     def differences(self) -> list[np.ndarray]:
-        """Of the whole picture: one for each subject, without the motion of the others."""
-        whole = resized(self._difference, self._size)
+        return self.by_subject(self._difference)
+
+    def by_subject(self, motion: np.ndarray) -> list[np.ndarray]:
+        """A difference or a flow of the whole picture, for each subject without the others."""
+        whole = resized(motion, self._size)
         if len(self.subjects) < 2:
             return [whole]
         images = [np.full_like(whole, NO_MOTION) for _ in self.subjects]

@@ -301,12 +301,11 @@ def make_snippets(
     samples: Iterable[Sample], sampling: Sampling, modalities: Sequence[str]
 ) -> Iterator[Snippet]:
     """Yields a snippet a sample. The first has nothing to differ from, and shows no motion."""
-    size = (sampling.image_size, sampling.image_size)
     for sample, framer in framed(samples, sampling, SUBJECT in modalities):
         planes = []
         for modality in modalities:
             if modality == "flow":
-                planes.append([resized(cast(np.ndarray, sample.flow), size)])
+                planes.append(framer.by_subject(cast(np.ndarray, sample.flow)))
             else:
                 ways = {"rgb": framer.rgb, "difference": framer.differences}
                 planes.append(ways.get(modality, framer.close_ups)())

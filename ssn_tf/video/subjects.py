@@ -61,7 +61,7 @@ class SubjectTracker:
 
     def __init__(self, shape: tuple[int, ...], memory: float) -> None:
         """`shape` is that of the motion maps, and `memory` is in snippets."""
-        self.heat = np.full(shape, _HARDLY_MOVING / math.prod(shape), np.float32)
+        self.heat = np.zeros(shape, np.float32)
         self._mass = self.heat  # Without its faint parts.
         self._decay, self._side = math.exp(-1 / memory), math.sqrt(math.prod(shape))
         self._sides = np.array(2 * shape[::-1])
@@ -70,7 +70,9 @@ class SubjectTracker:
 
     def update(self, motion: np.ndarray) -> dict[int, Subject]:
         """The subjects, by slot in rising order."""
-        self.heat = self.heat * (self._decay if self.heat.sum() > _HARDLY_MOVING else 1) + motion
+        if (total := self.heat.sum()) < _HARDLY_MOVING / 2:  # At first, or panned out of sight.
+            self.heat += _HARDLY_MOVING / self.heat.size
+        self.heat = self.heat * (self._decay if total > _HARDLY_MOVING else 1) + motion
         self.heat[self.heat < 1e-12] = 0  # Denormal numbers are slow.
         smooth = cv2.blur(self.heat, (3, 3))
         self._mass = np.maximum(smooth - _FAINT_SHARE * cv2.dilate(smooth, _SURROUNDINGS), 0)
