@@ -64,7 +64,7 @@ def test_an_event_depends_only_on_frames_up_to_its_emitted_time(detector, video)
             late = frame.time_s > noise_after_s
             return dataclasses.replace(frame, picture=noise.view) if late else frame
 
-        frames = map(spoil, read_frames(video, sampling.picture_size, sampling.crop))
+        frames = map(spoil, read_frames(video, sampling))
         return follow(detector, sample_frames(frames, sampling.grid), 32)
 
     whole = events(np.inf)

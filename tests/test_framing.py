@@ -3,6 +3,7 @@
 import itertools
 from pathlib import Path
 
+import av
 import cv2
 import numpy as np
 import pytest
@@ -12,6 +13,7 @@ from ssn_tf.core.grid import Grid
 from ssn_tf.data.dataset import VideoRecord
 from ssn_tf.data.staging import CONDITIONS, Stage, Staging
 from ssn_tf.labels.schema import Action, LabelledVideo
+from ssn_tf.video.decode import picture_scale
 from ssn_tf.video.encode import write_video
 from ssn_tf.video.generated import cluttered_frames
 from ssn_tf.video.sampling import Sample, Sampling, make_snippets, sample_video
@@ -143,6 +145,15 @@ def test_pictures_keep_their_shape_and_only_the_detail_that_is_needed(tmp_path, 
     first = next(sample_video(tmp_path / "a.mp4", SAMPLING))
     assert first.picture.shape[1::-1] == stored
     assert snippets([first.picture] * 2)[1].pixels.shape == (1, 64, 64, 3)
+
+
+@pytest.mark.parametrize(("colorspace", "color_range"), [(1, 1), (1, 2), (6, 1), (6, 2), (2, 0)])
+def test_a_large_frame_keeps_its_colours(colorspace, color_range):
+    planes = np.repeat(np.uint8([90, 90, 90, 90, 100, 170]), 180 * 1280).reshape(1080, 1280)
+    frame = av.VideoFrame.from_ndarray(planes, format="yuv420p")
+    frame.colorspace, frame.color_range = colorspace, color_range
+    quick, exact = (picture_scale(each)(frame)[9, 9] for each in (SAMPLING, Sampling(10, 64)))
+    np.testing.assert_allclose(quick.astype(int), exact, atol=3)
 
 
 def test_boxes_are_one_subjects_if_they_share_much_of_the_smaller():

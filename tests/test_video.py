@@ -192,10 +192,7 @@ def test_skipping_a_large_videos_frames_changes_no_picture(tmp_path, rate_hz, mo
             container.mux(stream.encode(av.VideoFrame.from_ndarray(picture, "rgb24")))
         container.mux(stream.encode())
     sampling = Sampling(rate_hz, 32)
-    some, every = (
-        list(read_frames(path, sampling.picture_size, sampling.crop, grid))
-        for grid in (sampling.grid, None)
-    )
+    some, every = (list(read_frames(path, sampling, grid)) for grid in (sampling.grid, None))
     assert len(some) <= most
     samples = (sample_frames(frames, sampling.grid) for frames in (some, every))
     np.testing.assert_equal(

@@ -59,7 +59,7 @@ def files(detector: Detector, run: Path, videos: list[Path], rounds: int) -> Ite
 def profile(detector: Detector, video: Path, rounds: int) -> Iterator[Row]:
     """Each step alone, in CPU time."""
     bundle, sampling = detector.bundle, cast(Sampling, detector.bundle.sampling)
-    reading = video, sampling.picture_size, sampling.crop, sampling.frame_grid
+    reading = video, sampling, sampling.frame_grid
     samples = list(sample_video(video, sampling))
     snippets = list(make_snippets(samples, sampling, bundle.modalities))
     features = encode(detector, snippets)

@@ -9,7 +9,7 @@ import os
 import warnings
 from collections.abc import Callable, Iterator
 from pathlib import Path
-from typing import Any, cast
+from typing import Any, Protocol, cast
 
 import av
 import numpy as np
@@ -42,6 +42,7 @@ _FULL_CHROMA, _ACCURATE_ROUNDING = 0x2000, 0x40000  # Of swscale. PyAV 17 has no
 _SCALING = int(Interpolation.AREA) | _FULL_CHROMA | _ACCURATE_ROUNDING
 # Of AVColorSpace. swscale refuses the others, such as YCgCo, and players then assume a usual one.
 _UNSPECIFIED, _CONVERTIBLE = 2, (0, 1, 2, 4, 5, 6, 7, 9)
+_FAR_LARGER = 1.5
 _FEWEST_PIXELS_TO_THIN = 200_000  # Below this, decoding costs less than the network.
 _PLAYED_BY_BROWSERS = {
     *((ending, "h264") for ending in (".mp4", ".m4v", ".mov")),
@@ -60,38 +61,55 @@ class Frame:
 
 
 Scale = Callable[[av.VideoFrame], np.ndarray]
-PictureSize = Callable[[float, float], tuple[int, int]]  # From the width and height as shown.
 
 
 def lazy_frame(scale: Scale, decoded: av.VideoFrame, time_s: float, length_s: float) -> Frame:
     return Frame(time_s, time_s + length_s, functools.cache(functools.partial(scale, decoded)))
 
 
-def picture_scale(size_of: PictureSize, crop: Box, stream: av.VideoStream | None = None) -> Scale:
+class Scaling(Protocol):
+    """The part of a `Sampling` that decides its pictures."""
+
+    @property
+    def crop(self) -> Box: ...
+    @property
+    def framing(self) -> bool: ...
+    def picture_size(self, width: float, height: float) -> tuple[int, int]: ...
+
+
+def picture_scale(scaling: Scaling, stream: av.VideoStream | None = None) -> Scale:
     """Makes upright RGB of a frame's crop. The first frame decides the size for all."""
-    reformatter, (left, top, right, bottom), size = VideoReformatter(), crop, list[int]()
+    reformatter, shrinker, size = VideoReformatter(), VideoReformatter(), list[int]()
+    left, top, right, bottom = scaling.crop
     aspect = float(stream.sample_aspect_ratio or 1) if stream else 1.0  # Of a pixel.
 
     def scale(frame: av.VideoFrame) -> np.ndarray:
         order = -1 if round(frame.rotation / 90) % 2 else 1  # Of the stored sides.
         if not size:
             shown = (frame.width * aspect, frame.height)[::order]
-            size.extend(size_of(shown[0] * (right - left), shown[1] * (bottom - top)))
+            size.extend(scaling.picture_size(shown[0] * (right - left), shown[1] * (bottom - top)))
         width, height = round(size[0] / (right - left)), round(size[1] / (bottom - top))
         x, y = min(round(left * width), width - size[0]), min(round(top * height), height - size[1])
         stored = (width, height)[::order]
-        whole = _upright(reformatter, frame, *stored, interpolation=_SCALING, threads=1)
+        is_large = frame.format.name == "yuv420p" and frame.width > _FAR_LARGER * stored[0]
+        if scaling.framing and is_large and frame.colorspace in _CONVERTIBLE:
+            # A fifth of the work, for a picture that is about one level darker.
+            small = shrinker.reformat(frame, stored[0], stored[1], interpolation="AREA", threads=1)
+            converted = reformatter.reformat(small, format="rgb24", threads=1)
+            whole = np.rot90(converted.to_ndarray(), round(frame.rotation / 90))
+        else:
+            whole = _upright(reformatter, frame, *stored, interpolation=_SCALING, threads=1)
         return np.ascontiguousarray(whole[y : y + size[1], x : x + size[0]])
 
     return scale
 
 
 def read_frames(
-    source: Source, size_of: PictureSize, crop: Box, grid: Grid | None = None, **opening: Any
+    source: Source, scaling: Scaling, grid: Grid | None = None, **opening: Any
 ) -> Iterator[Frame]:
     """Yields frames at rising times from 0. With a `grid`, those that it skips need not come."""
     with open_recording(source, **opening) as stream:
-        scale = picture_scale(size_of, crop, stream)
+        scale = picture_scale(scaling, stream)
         yield from frames_of(stream, source_name(source), scale, grid)
 
 

@@ -184,9 +184,7 @@ class Sample:
 
 def sample_video(source: Source, sampling: Sampling, **opening: Any) -> Iterator[Sample]:
     """Decodes a video and yields one sample a snippet."""
-    frames = read_frames(
-        source, sampling.picture_size, sampling.crop, sampling.frame_grid, **opening
-    )
+    frames = read_frames(source, sampling, sampling.frame_grid, **opening)
     return sample(frames, sampling, source_name(source))
 
 

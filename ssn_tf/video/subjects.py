@@ -144,10 +144,9 @@ def _extent(masses: np.ndarray) -> np.ndarray:
 def _blobs(mass: np.ndarray, least_spread: float) -> np.ndarray:
     """[N, 3]: the x, y and spread of each that is heavy enough to be a subject."""
     _, labels = cv2.connectedComponents((mass > 0).astype(np.uint8))
-    y, x = np.indices(mass.shape) + 0.5
-    sums = np.array(
-        [np.bincount(labels.ravel(), (mass * f).ravel()) for f in (1, x, y, x**2 + y**2)]
-    )
+    cells = np.nonzero(labels)
+    (y, x), labels, mass = np.add(cells, 0.5), labels[cells], mass[cells]
+    sums = np.array([np.bincount(labels, mass * factor) for factor in (1, x, y, x**2 + y**2)])
     sums = sums[:, sums[0] >= max(_LEAST_MASS, _LEAST_SHARE * sums[0].sum())]
     x, y, squares = sums[1:] / sums[0]
     return np.column_stack(

@@ -169,7 +169,9 @@ class Reader:
         self.bundle.sampling.check(name)
         if isinstance(source, Feed):
             arrivals = feed_arrivals(source, self.limits, self.health, self.stop)
-            return self._follow(arrivals, self._scale(), source.interval_s, can_end=True)
+            return self._follow(
+                arrivals, picture_scale(self._sampling), source.interval_s, can_end=True
+            )
         ca_file = Path(self.camera.ca_file) if self.camera.ca_file else None
         if not self.is_live:
             bundle, self.inbox.least = self.bundle, self.batch
@@ -186,7 +188,10 @@ class Reader:
                 with Capture(stream, paced=is_recorded) as capture:
                     arrivals = capture.arrivals(self.limits, self.health, self.stop)
                     can_end = is_recorded or not self.limits.reconnect
-                    scale, interval_s = self._scale(stream), frame_interval_s(stream)
+                    scale, interval_s = (
+                        picture_scale(self._sampling, stream),
+                        frame_interval_s(stream),
+                    )
                     return self._follow(arrivals, scale, interval_s, can_end)
         except av.FFmpegError as error:
             is_silent = time.monotonic() >= deadline_s  # FFmpeg then blames whatever it was doing.
@@ -203,12 +208,14 @@ class Reader:
 
     def _read_recording(self, stream: av.VideoStream) -> bool:
         self.is_live, self.inbox.least = False, self.batch
-        frames = frames_of(stream, self.camera.name, self._scale(stream), self._sampling.frame_grid)
+        frames = frames_of(
+            stream,
+            self.camera.name,
+            picture_scale(self._sampling, stream),
+            self._sampling.frame_grid,
+        )
         self._send(self._snippets(frames))
         return True
-
-    def _scale(self, stream: av.VideoStream | None = None) -> Scale:
-        return picture_scale(self._sampling.picture_size, self._sampling.crop, stream)
 
     def _follow(
         self, arrivals: Iterator[Arrival], scale: Scale, interval_s: float | None, can_end: bool
