@@ -147,6 +147,8 @@ def test_a_file_and_a_feed_repair_alike(bundle, tmp_path):
     expected = list(detector.stream(tmp_path / "true.ts"))
     assert_same_events(list(detector.stream(tmp_path / "false.ts")), expected)
 
+    with av.open(str(tmp_path / "true.ts")) as file:  # With the same losses from compression.
+        pictures = [frame.to_ndarray(format="rgb24") for frame in file.decode(video=0)]
     feed = Feed(live=False)
     watch = iter(detector.watch(feed))
     pusher = threading.Thread(target=lambda: [*map(feed.push, pictures, false_s), feed.close()])

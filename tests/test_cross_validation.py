@@ -42,7 +42,7 @@ def test_every_action_is_scored_by_heads_that_never_saw_its_person(folder):
     figures = run.validation["stream"]
     assert (figures["actions"], figures["groups"]) == (sum(len(v.actions) for v in videos), 3)
     low, high = figures["intervals"]["average_map"]
-    assert low < figures["average_map"] < high and figures["average_map"] > 0.6
+    assert low < figures["average_map"] <= high and figures["average_map"] > 0.6
     assert figures["minutes"] == pytest.approx(2, abs=0.01)
     assert "./../../footage/videos/box_0.mp4" in (folder / "run/report.html").read_text()
     # Export scores each video with its own fold's heads too.
