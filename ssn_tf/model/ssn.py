@@ -17,6 +17,7 @@ from ssn_tf.model.temporal import TemporalModel
 from ssn_tf.runtime.layout import Candidates, HeadLayout
 from ssn_tf.video.sampling import MODALITY_CHANNELS
 
+_ROUNDING = 1e-4  # Features that vary less, against their size, differ only by that.
 _MARK_GAIN = 10.0  # One weight a channel would otherwise move too slowly to matter.
 
 
@@ -53,7 +54,8 @@ class Branch(keras.layers.Layer):
         """Sets the standardisation, from each channel's statistics."""
         self.mean.assign(mean)
         # The floor keeps a channel that is nearly dead in training from exploding later.
-        self.scale.assign(1 / (deviation + (0.1 * deviation.mean() or 1)))
+        is_constant = deviation.mean() <= _ROUNDING * abs(mean).mean()
+        self.scale.assign(1 / (deviation + (1 if is_constant else 0.1 * deviation.mean())))
 
     def standardise(self, features: Tensor, keep: Tensor = 1.0) -> Tensor:
         return (features - self.mean) * (self.scale * keep)
