@@ -8,6 +8,11 @@ WHOLE_PICTURE: Box = (0.0, 0.0, 1.0, 1.0)
 _SHARED_BY_ONE_SUBJECT = 0.2  # Of the smaller box.
 
 
+def centres(boxes: np.ndarray) -> np.ndarray:
+    """[..., 4] to x and y [..., 2]."""
+    return (boxes[..., :2] + boxes[..., 2:]) / 2
+
+
 def uncropped(boxes: np.ndarray, crop: Box) -> np.ndarray:
     """Boxes [..., 4] in a crop, as boxes in the picture that it was cut from."""
     left, top, right, bottom = crop

@@ -10,7 +10,7 @@ from typing import BinaryIO, NamedTuple, Protocol, cast
 
 import numpy as np
 
-from ssn_tf.core.boxes import WHOLE_PICTURE, Box, uncropped
+from ssn_tf.core.boxes import WHOLE_PICTURE, Box, centres, uncropped
 from ssn_tf.core.errors import progress
 from ssn_tf.core.io import atomic_write, fingerprint
 from ssn_tf.core.iterators import prefetched
@@ -70,8 +70,8 @@ class Subjects:
         slots = np.full(len(actions), -1)
         for number, span in enumerate(actions.spans):
             table = self.table[min(int(span[0]), len(self.table) - 1) : int(np.ceil(span[1]))]
-            centres = (table[..., :2] + table[..., 2:4]) / 2
-            is_inside = ((self.place[:2] <= centres) & (centres <= self.place[2:])).all(axis=-1)
+            points = centres(table[..., :4])
+            is_inside = ((self.place[:2] <= points) & (points <= self.place[2:])).all(axis=-1)
             motion = (table[..., 4] * (is_inside + 1e-9)).sum(axis=0)
             is_twin = (actions.classes == actions.classes[number]) & (slots >= 0)
             motion[slots[is_twin & (iou(actions.spans, span) > _AT_THE_SAME_TIME)]] *= 1e-3

@@ -7,6 +7,7 @@ from typing import Protocol
 
 import numpy as np
 
+from ssn_tf.core.boxes import centres
 from ssn_tf.core.nms import LOWEST_SCORE, WEAKEST_RIVAL
 from ssn_tf.core.segments import Segments, regress
 from ssn_tf.runtime.layout import HeadLayout
@@ -76,7 +77,7 @@ class SubjectPooling:
                 self.slots = [self._new_slot() for _ in subjects[0]]
                 self._boxes = [PrefixSum(1, 8, self._history) for _ in subjects[0]]
             boxes, motion = np.split(subjects.astype(float), [4], axis=-1)
-            moments = np.concatenate([boxes, _centres(boxes) ** 2], axis=-1)
+            moments = np.concatenate([boxes, centres(boxes) ** 2], axis=-1)
             rows = np.concatenate([moments * motion, motion, motion > 0], axis=-1)
             for slot, sums in enumerate(self._boxes):
                 sums.extend(rows[:, slot, None])
@@ -97,7 +98,7 @@ class SubjectPooling:
         index = np.flatnonzero(means[:, 7] >= _LEAST_PRESENCE)
         boxes, squares = np.split(means[index, :6] / means[index, 6:7], [4], axis=-1)
         # A steady walk reaches the root of 3 deviations to each side.
-        reach = np.sqrt(3 * np.maximum(squares - _centres(boxes) ** 2, 0))
+        reach = np.sqrt(3 * np.maximum(squares - centres(boxes) ** 2, 0))
         return index, np.clip(boxes + np.hstack([-reach, reach]), 0, 1)
 
     def score(
@@ -114,10 +115,6 @@ class SubjectPooling:
                 indices.append(there[index])
         order = np.argsort(index := np.concatenate(indices), kind="stable")
         return Segments.concatenate(found)[order], index[order]
-
-
-def _centres(boxes: np.ndarray) -> np.ndarray:
-    return (boxes[..., :2] + boxes[..., 2:]) / 2
 
 
 def activity(pooling: Pooling, spans: np.ndarray) -> np.ndarray:

@@ -13,6 +13,8 @@ from collections.abc import Iterator
 import cv2
 import numpy as np
 
+from ssn_tf.core.boxes import centres
+
 MOST_SUBJECTS = 4
 CELL_PIXELS = 3
 
@@ -88,7 +90,7 @@ class SubjectTracker:
         masses = {slot: _inside(self._mass, part).sum() for slot, part in slots.items()}
         subjects = {slot: self._subject(slots[slot], motion) for slot in sorted(slots)}
         self._centres = {
-            slot: (subjects[slot].box * self._sides).reshape(2, 2).mean(axis=0)
+            slot: centres(subjects[slot].box * self._sides)
             for slot in sorted(slots, key=lambda slot: -masses[slot])
         }
         return subjects
@@ -121,7 +123,7 @@ class SubjectTracker:
         (left, right), (top, bottom) = (_extent(heat.sum(axis)) for axis in (0, 1))
         box = np.array([left, top, right, bottom]) + 2 * part[:2]
         side = max(_CROP_MARGIN * max(right - left, bottom - top), _SMALLEST_CROP * self._side)
-        centre, half = (box[:2] + box[2:]) / 2, min(side, max(self.heat.shape)) / 2
+        centre, half = centres(box), min(side, max(self.heat.shape)) / 2
         crop = np.concatenate([centre - half, centre + half])
         moved = float(_inside(motion, part).sum()) + _HARDLY_MOVING
         return Subject(box / self._sides, crop / self._sides, part / self._sides, moved)
