@@ -13,10 +13,10 @@ from ssn_tf.core.grid import Grid
 from ssn_tf.data.dataset import VideoRecord
 from ssn_tf.data.staging import CONDITIONS, Stage, Staging
 from ssn_tf.labels.schema import Action, LabelledVideo
-from ssn_tf.video.decode import picture_scale
 from ssn_tf.video.encode import write_video
 from ssn_tf.video.generated import cluttered_frames
 from ssn_tf.video.sampling import Sample, Sampling, make_snippets, sample_video
+from ssn_tf.video.scale import picture_scale
 from ssn_tf.video.subjects import MOST_SUBJECTS
 
 SAMPLING = Sampling(10, 64, framing=True)

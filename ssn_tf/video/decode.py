@@ -1,4 +1,4 @@
-"""Decodes a video into frames, and scales the wanted ones into pictures."""
+"""Decodes a video into frames, whose pictures are made only if they are wanted."""
 
 import collections
 import contextlib
@@ -9,20 +9,20 @@ import os
 import warnings
 from collections.abc import Callable, Iterator
 from pathlib import Path
-from typing import Any, Protocol, cast
+from typing import Any, cast
 
 import av
 import numpy as np
 from av.container import InputContainer
 from av.format import Flags
-from av.video.reformatter import Interpolation, VideoReformatter
+from av.video.reformatter import VideoReformatter
 
-from ssn_tf.core.boxes import Box
 from ssn_tf.core.errors import InputError, log, require
 from ssn_tf.core.grid import Grid
 from ssn_tf.core.iterators import Lookahead
 from ssn_tf.video.clock import REORDERED_FRAMES, Clock
 from ssn_tf.video.discovery import Source, is_device, is_url, source_name
+from ssn_tf.video.scale import Scale, Scaling, picture_scale, upright_rgb
 
 TIMEOUT_S = 10.0
 LONGEST_UNBLENDED = 1.05  # In snippets, between two frames. Timestamps are often rounded.
@@ -38,11 +38,6 @@ _SETTINGS: dict[str, Any] = {
 warnings.filterwarnings("ignore", category=Warning, message=".*(merge_pmt_versions|tls_verify)")
 # Threads wait for each other's frames, so FFmpeg's own choice of cores + 1 leaves cores idle.
 _DECODER_THREADS = min(16, 2 * (os.cpu_count() or 1) + 1)
-_FULL_CHROMA, _ACCURATE_ROUNDING = 0x2000, 0x40000  # Of swscale. PyAV 17 has no names for them.
-_SCALING = int(Interpolation.AREA) | _FULL_CHROMA | _ACCURATE_ROUNDING
-# Of AVColorSpace. swscale refuses the others, such as YCgCo, and players then assume a usual one.
-_UNSPECIFIED, _CONVERTIBLE = 2, (0, 1, 2, 4, 5, 6, 7, 9)
-_FAR_LARGER = 1.5
 _FEWEST_PIXELS_TO_THIN = 200_000  # Below this, decoding costs less than the network.
 _PLAYED_BY_BROWSERS = {
     *((ending, "h264") for ending in (".mp4", ".m4v", ".mov")),
@@ -60,48 +55,8 @@ class Frame:
     picture: Callable[[], np.ndarray]
 
 
-Scale = Callable[[av.VideoFrame], np.ndarray]
-
-
 def lazy_frame(scale: Scale, decoded: av.VideoFrame, time_s: float, length_s: float) -> Frame:
     return Frame(time_s, time_s + length_s, functools.cache(functools.partial(scale, decoded)))
-
-
-class Scaling(Protocol):
-    """The part of a `Sampling` that decides its pictures."""
-
-    @property
-    def crop(self) -> Box: ...
-    @property
-    def framing(self) -> bool: ...
-    def picture_size(self, width: float, height: float) -> tuple[int, int]: ...
-
-
-def picture_scale(scaling: Scaling, stream: av.VideoStream | None = None) -> Scale:
-    """Makes upright RGB of a frame's crop. The first frame decides the size for all."""
-    reformatter, shrinker, size = VideoReformatter(), VideoReformatter(), list[int]()
-    left, top, right, bottom = scaling.crop
-    aspect = float(stream.sample_aspect_ratio or 1) if stream else 1.0  # Of a pixel.
-
-    def scale(frame: av.VideoFrame) -> np.ndarray:
-        order = -1 if round(frame.rotation / 90) % 2 else 1  # Of the stored sides.
-        if not size:
-            shown = (frame.width * aspect, frame.height)[::order]
-            size.extend(scaling.picture_size(shown[0] * (right - left), shown[1] * (bottom - top)))
-        width, height = round(size[0] / (right - left)), round(size[1] / (bottom - top))
-        x, y = min(round(left * width), width - size[0]), min(round(top * height), height - size[1])
-        stored = (width, height)[::order]
-        is_large = frame.format.name == "yuv420p" and frame.width > _FAR_LARGER * stored[0]
-        if scaling.framing and is_large and frame.colorspace in _CONVERTIBLE:
-            # A fifth of the work, for a picture that is about one level darker.
-            small = shrinker.reformat(frame, stored[0], stored[1], interpolation="AREA", threads=1)
-            converted = reformatter.reformat(small, format="rgb24", threads=1)
-            whole = np.rot90(converted.to_ndarray(), round(frame.rotation / 90))
-        else:
-            whole = _upright(reformatter, frame, *stored, interpolation=_SCALING, threads=1)
-        return np.ascontiguousarray(whole[y : y + size[1], x : x + size[0]])
-
-    return scale
 
 
 def read_frames(
@@ -124,19 +79,11 @@ def upright_frames(
             sides = frame.width * aspect, frame.height
             factor = min(max(*sides, least), most) / max(sides)
             size.extend(max(2, 2 * round(side * factor / 2)) for side in sides)
-        return _upright(reformatter, frame, *size, interpolation="AREA").copy()
+        return upright_rgb(reformatter, frame, *size, interpolation="AREA").copy()
 
     with open_recording(path) as stream:
         aspect = float(stream.sample_aspect_ratio or 1)
         yield from frames_of(stream, str(path), scale, grid)
-
-
-def _upright(reformatter: Any, frame: av.VideoFrame, *size: int, **options: Any) -> np.ndarray:
-    """One pass for scaling and colour. `size` is as the frame is stored, before any turn."""
-    if frame.colorspace not in _CONVERTIBLE:
-        frame.colorspace = _UNSPECIFIED
-    scaled = reformatter.reformat(frame, *size, "rgb24", **options)
-    return np.rot90(scaled.to_ndarray(), round(frame.rotation / 90))
 
 
 def frames_of(

@@ -19,16 +19,15 @@ from ssn_tf.runtime.reporter import Condition, Status
 from ssn_tf.video.clock import LiveClock, shortest_gap_s
 from ssn_tf.video.decode import (
     Frame,
-    Scale,
     container_of,
     frame_interval_s,
     frames_of,
     lazy_frame,
     open_track,
-    picture_scale,
 )
 from ssn_tf.video.discovery import Source, source_name
 from ssn_tf.video.sampling import Sample, Sampling, Snippet, make_snippets, sample
+from ssn_tf.video.scale import Scale, picture_scale
 
 _FIRST_PAUSE_S, _LONGEST_PAUSE_S = 0.25, 4.0
 _MOST_LIVE, _MOST_RECORDED, _MOST_STATUSES = 256, 128, 1000
