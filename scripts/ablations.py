@@ -16,8 +16,8 @@ from ssn_tf.cli.command import run_command
 from ssn_tf.core.errors import log, require
 from ssn_tf.run.folder import RunFolder
 from ssn_tf.scoring.summary import format_table
-from ssn_tf.training.config import Plan
 from ssn_tf.training.fit import Experiment, train_model
+from ssn_tf.training.plan import Plan
 
 _STAGE_WISE: dict[str, Any] = {"proposals": "tag", "end_to_end": False, "regression": False}
 _POOLINGS = ("max", "average")

@@ -12,8 +12,8 @@ from typing import Annotated
 from ssn_tf.cli.command import run_command
 from ssn_tf.core.flags import from_keywords
 from ssn_tf.run.folder import FEATURES, FLAGS, RunFolder
-from ssn_tf.training.config import Plan
 from ssn_tf.training.fit import FitConfig, train_model
+from ssn_tf.training.plan import Plan
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)

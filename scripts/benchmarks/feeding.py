@@ -19,8 +19,8 @@ def feeding(annotations: Path, videos: Path, work: Path, rounds: int) -> Iterato
     """With the default encoder and size, which is the quickest step, and so the hardest to feed."""
     import tensorflow as tf
 
-    from ssn_tf.training.config import Plan
     from ssn_tf.training.loop import Task, batches, step_function
+    from ssn_tf.training.plan import Plan
     from ssn_tf.training.sparse import SparseConfig, make_proposals, train_sparse
     from ssn_tf.training.trainer import Trainer
 

@@ -14,8 +14,8 @@ from ssn_tf.model.losses import dense_losses
 from ssn_tf.model.ssn import SSN, Branch
 from ssn_tf.model.stpp import STPP
 from ssn_tf.model.temporal import CausalTCN
-from ssn_tf.training.config import Plan
 from ssn_tf.training.loop import Task, Tensors
+from ssn_tf.training.plan import Plan
 from ssn_tf.training.trainer import Input, Trainer, encoders_of
 from ssn_tf.video.sampling import SUBJECT
 

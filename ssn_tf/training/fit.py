@@ -29,7 +29,8 @@ from ssn_tf.run.saved import SavedRun
 from ssn_tf.runtime.layout import Mode
 from ssn_tf.scoring.results import write_results
 from ssn_tf.scoring.summary import scores_json
-from ssn_tf.training.config import Plan, TrainConfig
+from ssn_tf.training.config import TrainConfig
+from ssn_tf.training.plan import Plan
 from ssn_tf.video.discovery import files_by_name
 
 if TYPE_CHECKING:  # TensorFlow takes seconds to import, so a mistake in the flags comes first.

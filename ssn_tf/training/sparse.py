@@ -29,9 +29,9 @@ from ssn_tf.model.stpp import STPP
 from ssn_tf.run.folder import CHECKPOINTS, PROPOSALS
 from ssn_tf.scoring.metrics import average_recall
 from ssn_tf.scoring.results import UNLABELLED, read_proposals, write_proposals
-from ssn_tf.training.config import Plan
 from ssn_tf.training.distribute import on_gpus
 from ssn_tf.training.loop import Task, Tensors
+from ssn_tf.training.plan import Plan
 from ssn_tf.training.trainer import Input, Trainer, encoders_of
 from ssn_tf.video.sampling import Sampling
 

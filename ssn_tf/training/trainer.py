@@ -18,9 +18,9 @@ from ssn_tf.model.pretrained import load_encoder
 from ssn_tf.model.ssn import SSN
 from ssn_tf.run.folder import CHECKPOINTS, FEATURES, LOGS, RunFolder
 from ssn_tf.runtime.backends import onnx_session
-from ssn_tf.training.config import Plan
 from ssn_tf.training.distribute import Cluster, on_gpus
 from ssn_tf.training.loop import Records, Task, fit
+from ssn_tf.training.plan import Plan
 from ssn_tf.video.sampling import MODALITY_CHANNELS, Sampling
 
 _SNIPPETS_TO_CONVERT_FOR = 10_000

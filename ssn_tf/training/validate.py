@@ -25,8 +25,8 @@ from ssn_tf.scoring.metrics import Precisions, Scores
 from ssn_tf.scoring.ranking import WHOLE_CURVE_SCORE
 from ssn_tf.scoring.selection import Selection
 from ssn_tf.scoring.thresholds import UNCALIBRATED_THRESHOLD, Curve
-from ssn_tf.training.config import Plan
 from ssn_tf.training.fusion import Fusion, best_fusion, fusion_for_any_camera, usual_fusion
+from ssn_tf.training.plan import Plan
 from ssn_tf.training.sparse import Proposals
 from ssn_tf.video.sampling import SUBJECT
 
