@@ -1,21 +1,34 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: install demo test test-fast format pins
+.PHONY: install demo test test-fast check-page format pins
 
 install: .venv/.dev
 
 demo: .venv/.train
 	$(BIN)/ssn_tf demo
 
-test: .venv/.dev
+test: .venv/.dev check-page
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
-	$(BIN)/python -m pytest --numprocesses=2 --dist=loadfile --no-loadscope-reorder
+	OPENBLAS_NUM_THREADS=1 $(BIN)/python -m pytest --numprocesses=2 --dist=loadfile --no-loadscope-reorder
 
 test-fast: .venv/.dev
 	$(BIN)/python -m pytest --fast --quiet --numprocesses=2
+
+# Lints and type-checks the report's script.
+ifneq ($(CI)$(shell command -v npm),)
+check-page: node_modules
+	npm run --silent check
+else
+check-page:
+	@echo "Skipped the checks of the report's script, which need Node.js."
+endif
+
+node_modules: package.json package-lock.json
+	npm ci --no-audit --no-fund
+	touch $@
 
 format: .venv/.dev
 	$(BIN)/ruff format .

@@ -17,7 +17,8 @@ import ssn_tf
 from ssn_tf.cli.command import run_command
 from ssn_tf.core.errors import log
 from ssn_tf.labels.schema import Action, LabelledVideo
-from ssn_tf.runtime.postprocess import Chunk, find_events
+from ssn_tf.runtime.postprocess import find_events
+from ssn_tf.runtime.responses import Chunk
 from ssn_tf.scoring.ranking import WHOLE_CURVE_SCORE
 from ssn_tf.scoring.selection import Selection
 from ssn_tf.scoring.summary import format_table, scores_json

@@ -18,8 +18,8 @@ import numpy as np
 from ssn_tf import Detector
 from ssn_tf.cli.command import run_command
 from ssn_tf.core.errors import require
-from ssn_tf.runtime.postprocess import SnippetEncoder
 from ssn_tf.runtime.reporter import Reporter
+from ssn_tf.runtime.responses import SnippetEncoder
 from ssn_tf.video.sampling import Sampling, make_snippets, sample_video
 
 

@@ -1,6 +1,7 @@
-"""Reads the labels, and says what it understood.
+"""Reads the labels, and says what it understood. Or writes a page in which to make them.
 
 ssn_tf check --annotations=labels.csv --videos=videos
+ssn_tf check --videos=videos --report=label.html
 """
 
 import collections
@@ -17,24 +18,35 @@ from ssn_tf.core.grid import choose_rate_hz
 from ssn_tf.core.io import write_json
 from ssn_tf.labels.formats import read_labels
 from ssn_tf.labels.formats.activitynet import to_activitynet
-from ssn_tf.labels.options import Annotations, Context, LabelOptions, SkipMissing
+from ssn_tf.labels.options import Context, LabelOptions, SkipMissing
 from ssn_tf.labels.review import copies_across_subsets, locate, name_unlabelled, oddities
 from ssn_tf.labels.schema import TRAINING, LabelledVideo, action_lengths_s, class_names
 from ssn_tf.labels.split import describe_split, split_videos
-from ssn_tf.outputs.files import Overwrite, check_place, check_replaceable
+from ssn_tf.outputs.files import check_place, check_replaceable
+from ssn_tf.outputs.report import ReportOptions, write_report
+from ssn_tf.scoring.selection import Selection
 from ssn_tf.scoring.summary import format_table
 from ssn_tf.video.decode import measure_duration_s
 from ssn_tf.video.discovery import find_videos
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
-class Options(LabelOptions):
-    annotations: Annotations
+class Options(ReportOptions, LabelOptions):
+    annotations: Annotated[
+        Path | None, "The labels: a table, a tool's export, ActivityNet JSON, or a folder of them."
+    ] = None
     videos: Annotated[Path | None, "The folder of videos, to check that each one opens."] = None
     skip_missing: SkipMissing = False
     snippet_rate: Annotated[float | None, "The one that you will give `train`, if any."] = None
     output: Annotated[Path | None, "Writes the labels here, as ActivityNet JSON."] = None
-    overwrite: Overwrite = False
+
+    def __post_init__(self) -> None:
+        LabelOptions.__post_init__(self)
+        require(
+            self.annotations or (self.report and not self.output),
+            "Give --annotations. To make labels, give --videos and --report=label.html.",
+        )
+        require(self.videos or not self.report, "--report needs --videos.")
 
 
 def main(options: Options) -> None:
@@ -43,14 +55,27 @@ def main(options: Options) -> None:
         check_replaceable(
             {options.output: lambda _: False}, [options.annotations], options.overwrite
         )
-    context = Context(options, options.videos, counts_only=not options.output)
-    videos, files = read_labels(options.annotations, context), {}
+    options.check_report()
+    context = Context(options, options.videos, counts_only=not (options.output or options.report))
+    labels = read_labels(options.annotations, context) if options.annotations else []
+    found, ids = {}, {}
     if options.videos:
-        found = find_videos(options.videos, [video.name for video in videos])
-        ids = locate(videos, found, options.videos, options.skip_missing)
-        name_unlabelled(videos, found)
-        files = {name: found[known] for name, known in ids.items()}
-        videos = _with_durations(videos, files)
+        found = find_videos(options.videos, [video.name for video in labels])
+        ids = locate(labels, found, options.videos, options.skip_missing)
+        if not options.report:
+            name_unlabelled(labels, found)
+    files = {name: found[known] for name, known in ids.items()}
+    if labels:
+        _check(_with_durations(labels, files), files, options)
+    if options.report:
+        new = {name: found[name] for name in sorted(found.keys() - ids.values())}
+        shown = [*map(LabelledVideo, new), *(video for video in labels if video.name in files)]
+        chosen = Selection(shown, {}, files=new | files)
+        write_report(options.report, chosen, labels, None, options.report_minutes)
+        print(f"Wrote {options.report}. Open it in a browser.")
+
+
+def _check(videos: list[LabelledVideo], files: dict[str, Path], options: Options) -> None:
     print(_summary(videos))
     subsets, training, rate_hz = {video.subset for video in videos}, videos, options.snippet_rate
     if subsets == {None} or (

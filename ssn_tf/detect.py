@@ -19,11 +19,14 @@ from ssn_tf.cli.detect_options import DetectOptions as Options
 from ssn_tf.cli.detect_options import expand_folders, read_inputs
 from ssn_tf.core.boxes import Box
 from ssn_tf.core.errors import InputError, log, progress, require
-from ssn_tf.core.io import content_id, fingerprint
+from ssn_tf.core.io import content_id, fingerprint, sha256
 from ssn_tf.core.segments import Event
 from ssn_tf.labels.formats import read_labels
+from ssn_tf.labels.options import Context
+from ssn_tf.labels.schema import LabelledVideo
 from ssn_tf.outputs.files import Journal, check_place, check_replaceable
 from ssn_tf.outputs.formats import SUFFIXES, output_paths, write_output
+from ssn_tf.outputs.tables import write_scores, write_summary
 from ssn_tf.runtime.detector import Detector
 from ssn_tf.runtime.layout import Mode
 from ssn_tf.runtime.live.sources import Camera, Health, Limits
@@ -47,6 +50,7 @@ def main(options: Options) -> None:
         read = options.proposal_file, options.annotations, options.cameras
         check_replaceable({options.jsonl: lambda _: True}, read, False)  # It is only appended to.
     options.check_report()
+    options.check_summary()
     delivery = Delivery(options)
     try:
         with Detector.load(options.model, options.backend, options.precision) as detector:
@@ -83,6 +87,9 @@ class Detection:
             require_thumos_classes(detector.classes)
         self._options, self._detector, self._delivery = options, detector, delivery
         self._mode, self._count = mode, 0
+        self._labels = (
+            read_labels(options.annotations, Context(options)) if options.annotations else []
+        )
         self._journal = options.first_output and Journal(options.first_output)
         self._results = detector.new_results(mode, options.min_score, options.false_per_hour)
         self._results.started = {} if options.early_warning else None
@@ -97,8 +104,11 @@ class Detection:
         if journal:
             read = options.proposal_file, options.annotations, options.cameras
             inputs = *read, *self._detector.bundle.files
-            options.check_outputs(names, results.files, inputs, journal.has_written)
+            options.check_outputs(
+                names, results.files, self._detector.classes, inputs, journal.has_written
+            )
         live = [camera for camera in cameras if camera.is_live and self._mode == "stream"]
+        require(not (live and options.scores), "--scores needs files. Record a live source first.")
         try:
             self._read_all([camera for camera in cameras if not (live and camera in live)])
         except (KeyboardInterrupt, OSError):
@@ -118,13 +128,18 @@ class Detection:
             minutes = sum(results.durations_s.values()) / 60
             log.info(f"{self._count} events in {minutes:.1f} minutes of video ({self._mode} mode).")
             self._write_output(names)
+            if journal and options.summary:
+                write_summary(options.summary, results, options.summary_bin_s)
+                journal.note_written([options.summary])
             bundle = self._detector.bundle
             followed = {
                 camera.name: cast(Sampling, bundle.sampling).cropped(camera.crop)
                 for camera in cameras
                 if SUBJECT in bundle.modalities
             }
-            failures += options.write_extras(results, self._detector.classes, followed)
+            failures += options.write_extras(
+                results, self._detector.classes, followed, self._labels
+            )
         if journal:
             journal.remove()
         return list(dict.fromkeys(failures))
@@ -149,7 +164,7 @@ class Detection:
     def _read_all(self, recordings: Sequence[Camera]) -> None:
         options, names = self._options, [camera.name for camera in recordings]
         proposals_s = read_proposals(options.proposal_file, names) if options.proposal_file else {}
-        fps = _stated_fps(options.annotations, names) if options.annotations else {}
+        fps = _stated_fps(self._labels, names)
         for number, camera in enumerate(recordings, 1):
             with progress(f"{camera.name} ({number}/{len(names)})", " s of video") as bar:
                 given = options.fps or fps.get(camera.name), proposals_s.get(camera.name)
@@ -160,7 +175,9 @@ class Detection:
     ) -> None:
         """Takes a recording's results from the journal, if an interrupted run has finished it."""
         key, options = self._key(camera, fps, proposals_s), self._options
-        if self._journal and key and (entry := self._journal.get(key)):
+        table, journal = options.scores_table(camera.name), self._journal
+        entry = journal.get(key) if journal and key else None
+        if entry and (not table or (table.is_file() and sha256(table) == entry["table"])):
             log.info(f"{camera.name} was finished before the interruption.")
             health = Health(time_s=entry["time_s"], gaps_s=entry["gaps_s"])
             reports = [Report(**fields) for fields in entry["reports"]]
@@ -174,15 +191,19 @@ class Detection:
             health = watch.health[camera.name]
             watch.on_progress = lambda: bar.update(int(health.time_s) - bar.n)
             reports = self._follow(watch, brief=not options.early_warning)
-            if self._journal and key and not health.failure:
+            if table and not health.failure:
+                scores = self._detector.scores_of(self._rankings[camera.name], health)
+                write_scores(table, self._detector.classes, *scores)
+            if journal and key and not health.failure:
                 ranking = self._rankings.get(camera.name, Ranking()).best(most_kept(health.time_s))
                 entry = {
                     "time_s": health.time_s,
                     "gaps_s": health.gaps_s,
                     "reports": list(map(vars, reports)),
-                    "ranking": list(map(dataclasses.astuple, ranking)),
+                    "ranking": [list(vars(detection).values()) for detection in ranking],
+                    "table": table and sha256(table),
                 }
-                self._journal.add(key, entry)
+                journal.add(key, entry)
         self._record([camera], {camera.name: health}, reports)
 
     def _key(self, camera: Camera, fps: float | None, proposals_s: np.ndarray | None) -> str | None:
@@ -195,12 +216,12 @@ class Detection:
             None if proposals_s is None else proposals_s.tolist(),
             (self._detector.bundle.checksums, self._detector.backend.precision),
             (self._mode, self._results.applied, options.keeps_tail),
-            (options.early_warning, options.start_score),
+            (options.early_warning, options.start_score, str(options.scores)),
         )
 
     def _watch(self, cameras: Sequence[Camera], **more: Any) -> Watch:
-        if self._options.keeps_tail:
-            self._rankings.update((camera.name, Ranking()) for camera in cameras)
+        if (whole := bool(self._options.scores)) or self._options.keeps_tail:
+            self._rankings.update((camera.name, Ranking(whole=whole)) for camera in cameras)
         more |= {"min_score": self._results.applied, "rankings": self._rankings}
         names = ["early_warning", "start_score"]
         names += [field.name for field in dataclasses.fields(Limits)]
@@ -242,8 +263,8 @@ class Detection:
                 results.add_tail(name, ranking)
 
 
-def _stated_fps(annotations: Path, ids: Sequence[str]) -> dict[str, float | None]:
-    fps = {video.name: video.fps for video in read_labels(annotations)}
+def _stated_fps(labels: Sequence[LabelledVideo], ids: Sequence[str]) -> dict[str, float | None]:
+    fps = {video.name: video.fps for video in labels if video.fps}
     return {known: fps[name] for name, known in match_names(fps, ids).items()}
 
 

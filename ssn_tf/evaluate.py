@@ -8,10 +8,9 @@ from pathlib import Path
 from typing import Annotated
 
 from ssn_tf.cli.command import run_command
-from ssn_tf.cli.detect_options import ReportOptions
 from ssn_tf.core.io import write_json
 from ssn_tf.outputs.files import check_place, check_replaceable
-from ssn_tf.outputs.report import write_report
+from ssn_tf.outputs.report import ReportOptions, write_report
 from ssn_tf.scoring.evaluation import EvaluationConfig, evaluate
 from ssn_tf.scoring.results import read_results
 from ssn_tf.scoring.summary import is_scores_file
@@ -36,7 +35,8 @@ def main(options: Options) -> None:
     if options.output:
         write_json(options.output, result.figures)
     if options.report:
-        write_report(options.report, result.selection, result.scores, options.report_minutes)
+        shown = result.selection, result.labels, result.scores
+        write_report(options.report, *shown, options.report_minutes)
         print(f"\nWrote {options.report}. Open it in a browser.")
 
 

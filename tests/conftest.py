@@ -1,12 +1,16 @@
 """One small detector, trained for real, which the tests of the later steps share."""
 
+import functools
+import gc
 import logging
 import sys
 from pathlib import Path
 
 import filelock
 import pytest
+from browsers import Review, launch
 from helpers import ssn, write_scenes
+from playwright.sync_api import sync_playwright
 
 from ssn_tf.runtime.detector import Detector
 
@@ -18,6 +22,7 @@ def pytest_addoption(parser):
 
 
 def pytest_configure(config):
+    gc.set_threshold(50_000)  # Tracing a graph makes millions of objects that live on.
     if config.getoption("fast"):
         sys.modules["tensorflow"] = None  # So that importing it fails.
 
@@ -89,3 +94,29 @@ def detector(bundle):
 def video(footage):
     """One that was neither trained nor validated on."""
     return footage / "videos/box_7.mp4"
+
+
+@pytest.fixture(scope="module")
+def browsers(tmp_path_factory):
+    """Starts each when it is first asked for."""
+    with sync_playwright() as playwright:
+        yield functools.cache(
+            functools.partial(launch, playwright, tmp_path_factory.mktemp("downloads"))
+        )
+
+
+@pytest.fixture
+def chromium(browsers):
+    return browsers("chromium")
+
+
+@pytest.fixture
+def review(chromium, tmp_path):
+    with Review.started(chromium, tmp_path) as started:
+        yield started
+
+
+@pytest.fixture(params=["chromium", "firefox"])
+def each_review(browsers, request, tmp_path):
+    with Review.started(browsers(request.param), tmp_path) as started:
+        yield started

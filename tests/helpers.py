@@ -37,7 +37,9 @@ def assert_engines_build(bundle):
     for precision in PRECISIONS:
         assert ssn("engine", model=bundle, precision=precision, compute_capability=8.6) == 0
     sizes = [engine.stat().st_size for engine in bundle.glob("engines/*/*.engine")]
-    assert len(sizes) == 4 and min(sizes) > 100_000  # They hold the weights.
+    assert (
+        len(sizes) == len(list(bundle.glob("*.onnx"))) >= 4 and min(sizes) > 100_000
+    )  # They hold the weights.
 
 
 def assert_same_events(actual, expected, tolerance=1e-3):

@@ -39,9 +39,17 @@ def wait_until(condition, seconds=60):
         time.sleep(0.02)
 
 
+_ports_given = set()
+
+
 def free_port():
+    """Never one twice, since the first may not be in use yet."""
     with socket.create_server(("127.0.0.1", 0)) as probe:
-        return probe.getsockname()[1]
+        port = probe.getsockname()[1]
+    if port in _ports_given:
+        return free_port()
+    _ports_given.add(port)
+    return port
 
 
 class Server:

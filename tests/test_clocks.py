@@ -183,7 +183,9 @@ def test_a_real_gap_stays_a_gap_and_costs_nothing(tmp_path, caplog):
     (labels := tmp_path / "labels.csv").write_text("\n".join(rows))
     run, bundle, found, scores = (tmp_path / name for name in ("r", "b", "d.json", "s.json"))
     quick = {"image_size": 64, "views": 1, "steps": 200, "streams": "difference", "snippet_rate": 8}
-    assert ssn("train", annotations=labels, videos=videos, run=run, **quick) == 0
+    assert (
+        ssn("train", annotations=labels, videos=videos, run=run, offline_model=False, **quick) == 0
+    )
     assert "has 1 gaps, of 36000.0 s" in caplog.text
     assert {shard.snippets for shard in ShardSet.load(run / "shards").videos.values()} == {160}
     assert ssn("export", run=run, output=bundle, precisions="fp32") == 0

@@ -28,6 +28,7 @@ def folder(once, footage):
         folder.mkdir()
         (folder / "labels.csv").write_text("\n".join(["video,start,end,label,Person", *rows]))
         flags = {"image_size": 48, "views": 1, "steps": 150, "streams": "subject"}
+        flags["offline_model"] = False
         paths = {"videos": footage / "videos", "run": folder / "run"}
         ssn_tf.fit(folder / "labels.csv", **paths, **flags).export(
             folder / "bundle", precisions=["fp32"]

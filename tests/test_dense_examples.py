@@ -10,13 +10,15 @@ from ssn_tf.core.grid import Grid
 from ssn_tf.core.segments import regress
 from ssn_tf.data.cache import EMPTY, PLAIN, Subjects, View
 from ssn_tf.data.dataset import VideoRecord
-from ssn_tf.data.dense import WindowSampler
+from ssn_tf.data.dense import Distortion, WindowSampler
 from ssn_tf.data.records import Shard
 from ssn_tf.labels.schema import Action, LabelledVideo
 
 VIDEOS = [
     LabelledVideo("a", (Action("x", 10, 30), Action("y", 50, 65))),
-    LabelledVideo("b", (Action("x", 45, 60),), labelled=(20, 80)),
+    LabelledVideo(
+        "b", (Action("x", 45, 60), Action("y", 85, 90)), labelled=((5, 12), (20, 70), (85, 90))
+    ),
     LabelledVideo("c"),
 ]
 
@@ -28,8 +30,9 @@ class TellingStore:
         rows = np.zeros((100, 4), np.float32)
         for action in video.labels.actions:
             rows[action.start_s : action.end_s, "xy".index(action.label)] = 1
-        start, end = video.labels.labelled or (0, 100)
-        rows[:start, 2] = rows[end:, 2] = 1
+        rows[:, 2] = 1
+        for start, end in video.labels.labelled or [(0, 100)]:
+            rows[start:end, 2] = 0
         rows[:, 3] = 2 if view == EMPTY else view.number
         return rows
 
@@ -52,12 +55,11 @@ class TwoSubjectStore:
         return Subjects(table, np.array([0, 0, 0.6, 1]))
 
 
-def sampler(seed=0, has_empty_view=False, store=TellingStore):
+def sampler(seed=0, has_empty_view=False, store=TellingStore, blend=0):
     videos = [VideoRecord.of(each, Shard(Path(), 100, 100.0), Grid(1), "xy") for each in VIDEOS]
     views = [PLAIN, View("near", 1), *[EMPTY] * has_empty_view]
-    return WindowSampler(
-        videos, 2, store(), views, slice(None), AnchorGrid(8, 30, 4, 2), 128, 0.5, seed
-    )
+    drawing = AnchorGrid(8, 30, 4, 2), 128, Distortion(0.5, blend, 1.22), seed
+    return WindowSampler(videos, 2, store(), views, slice(None), *drawing)
 
 
 @pytest.fixture(scope="module")
@@ -99,3 +101,17 @@ def test_some_windows_are_empty_pictures_and_all_background():
     empty = [each for each in examples if (each["features"][:, 3] > 1).any()]
     assert 10 < len(empty) < 35
     assert all((each["features"][:, 3] > 1).all() and not each["ious"].any() for each in empty)
+
+
+def test_each_snippet_is_told_its_classes(examples):
+    present, features = (np.stack([e[name] for e in examples]) for name in ("present", "features"))
+    assert present.mean() > 0.05 and np.mean(present != features[..., :2]) < 0.01
+
+
+def test_some_windows_are_blended_with_another_but_keep_their_own_labels(examples):
+    blended = list(map(sampler(blend=0.4).example, range(60)))
+    changes = [
+        abs(a["features"] - b["features"]).max() for a, b in zip(blended, examples, strict=True)
+    ]
+    assert 25 < np.count_nonzero(changes) < 47 and max(changes) <= 0.4
+    np.testing.assert_equal(*([each["present"] for each in both] for both in (blended, examples)))

@@ -14,7 +14,8 @@ from helpers import assert_same_events, ssn
 import ssn_tf
 from ssn_tf.core.boxes import is_same_subject
 from ssn_tf.labels.formats import read_labels
-from ssn_tf.runtime.postprocess import Chunk, SnippetEncoder, find_events, respond
+from ssn_tf.runtime.postprocess import find_events
+from ssn_tf.runtime.responses import Chunk, SnippetEncoder, respond
 from ssn_tf.scoring.ranking import events_of
 from ssn_tf.scoring.results import read_results
 from ssn_tf.scoring.selection import Selection
@@ -81,11 +82,12 @@ def test_a_threshold_picks_its_events_from_the_one_ranking(detector, video, mode
     ranking = detector.detect(video, mode=mode, min_score=0)
     for min_score in (0.02, 0.5):
         events = detector.detect(video, mode=mode, min_score=min_score)
-        expected = events_of(ranking, dict.fromkeys(detector.classes, min_score), mode)
+        thresholds = dict.fromkeys(detector.classes, min_score)
+        expected = events_of(ranking, thresholds, mode, detector.bundle.layout.relations)
         assert_same_events(events, sorted(expected, key=lambda event: event.start_s), 1e-9)
         for first, second in itertools.combinations(events, 2):
             is_apart = not is_same_subject(np.array(first.box), np.array(second.box))
-            assert first.label != second.label or first.end_s <= second.start_s or is_apart
+            assert first.end_s <= second.start_s or is_apart
 
 
 def test_evaluate_needs_no_second_pass_for_the_map_or_another_threshold(

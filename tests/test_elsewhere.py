@@ -20,6 +20,7 @@ pytestmark = pytest.mark.slow
 
 ROOT = Path(__file__).parents[1]
 QUICK = {"steps": 4, "views": 1, "streams": "difference", "checkpoint_steps": 2}
+QUICK["offline_model"] = False
 
 
 @pytest.fixture(scope="module")

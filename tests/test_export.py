@@ -17,8 +17,7 @@ pytestmark = pytest.mark.slow
 
 def with_fusion(run, fusion):
     model, old = run.model.fused(dict(zip(run.model.modalities, fusion, strict=True))), run.layout
-    layout = model.layout(old.classes, old.grid, old.anchors, old.candidates)
-    return dataclasses.replace(run, model=model, layout=layout)
+    return dataclasses.replace(run, model=model, layout=model.layout_like(old))
 
 
 @pytest.fixture(scope="module")
@@ -47,13 +46,18 @@ class KerasBackend:
         hidden, next_state = self.model.step(features, state)
         return hidden.numpy() @ self.model.response_kernel(), next_state
 
+    def respond_offline(self, features):
+        twin = self.model.twin()
+        return twin.hidden(features).numpy() @ twin.response_kernel()
 
-def test_keras_savedmodel_and_onnx_give_the_same_segments(fused, all_streams, footage):
-    video, on_onnx = footage / "videos/box_7.mp4", Detector.load(all_streams)
-    expected = Detector(on_onnx.bundle, KerasBackend(fused.model)).detect(video, min_score=0.05)
+
+@pytest.mark.parametrize("mode", ["stream", "offline"])
+def test_keras_savedmodel_and_onnx_give_the_same_segments(fused, all_streams, video, mode):
+    on_onnx, how = Detector.load(all_streams), {"mode": mode, "min_score": 0.05}
+    expected = Detector(on_onnx.bundle, KerasBackend(fused.model)).detect(video, **how)
     assert len(expected) >= 4
     for detector in (on_onnx, Detector.load(all_streams, "savedmodel")):
-        assert_same_events(detector.detect(video, min_score=0.05), expected)
+        assert_same_events(detector.detect(video, **how), expected)
 
 
 def test_the_encoder_is_a_graph_that_runtimes_can_fuse(all_streams):

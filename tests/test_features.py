@@ -82,6 +82,13 @@ def test_rows_at_a_rate_are_the_snippets(tmp_path):
     np.testing.assert_allclose(file.known_s(np.zeros(7)), np.arange(1, 8) / 6)
 
 
+def test_pooled_rows_are_means_known_with_their_last_row(tmp_path):
+    np.save(tmp_path / "a.npy", np.arange(8))
+    file = FeatureFile.open(tmp_path / "a.npy", FeatureTiming(6, pooled=3), None)
+    np.testing.assert_allclose(file[:].ravel(), [1, 4, 20 / 3])
+    np.testing.assert_allclose(file.known_s(np.zeros(3)), [0.5, 1, 8 / 6])
+
+
 @pytest.mark.parametrize("fps", [10, 25, 59.94])
 def test_a_row_with_a_stride_lies_at_the_middle_of_its_window(tmp_path, fps):
     np.save(tmp_path / "a.npy", (np.arange(99) * STRIDE + WINDOW / 2) / fps)
@@ -136,3 +143,20 @@ def test_what_was_not_labelled_is_neither_learnt_nor_scored(tmp_path):
     scores = json.loads((run / "validation.json").read_bytes())["stream"]
     assert (scores["true_events"], scores["false_events"]) == (6, 0)
     assert scores["classes"]["on"]["threshold"] > 0.3  # Half the score of a certain event.
+
+
+def test_an_unfinished_run_of_format_1_keeps_its_settings(data, tmp_path, monkeypatch, caplog):
+    def interrupt(*_):
+        raise KeyboardInterrupt
+
+    monkeypatch.setattr("ssn_tf.training.validate.calibrate", interrupt)
+    then = {"steps": 2, "dropout": 0.5, "dilations": "1,2", "weight_decay": 0.05}
+    later = {"states": False, "offline_model": False, "blend": 0, "feature_pooling": 1}
+    assert ssn("train", **data, **TIMING, **then, **later, run=tmp_path / "run") == 130
+    settings = json.loads((path := tmp_path / "run/settings.json").read_bytes())
+    settings["flags"] = {
+        name: text for name, text in settings["flags"].items() if name not in later
+    }
+    path.write_text(json.dumps(settings))
+    assert ssn("train", **data, **TIMING, run=tmp_path / "run") == 130
+    assert "Dense step: already finished" in caplog.text

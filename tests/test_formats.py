@@ -86,7 +86,7 @@ def test_shards_without_framing_train_as_they_did(tmp_path, caplog):
     data |= {"encoder_weights": tmp_path / "random.safetensors", "run": tmp_path / "new"}
     assert ssn("train", **data, streams="subject") == 1
     assert "needs shards with --framing" in caplog.text
-    assert ssn("train", **data, views=1) == 0
+    assert ssn("train", **data, views=1, offline_model=False) == 0
     assert "--streams=rgb,difference --views=1 --weight_decay=0.05" in caplog.text
 
 

@@ -110,7 +110,7 @@ def test_an_install_from_git_trains_without_the_network(source, run, footage, tm
 
     assert str(tmp_path) in python("import ssn_tf; print(ssn_tf.__file__)")
     data = f"--annotations={footage / 'labels.csv'}", f"--shards={run / 'shards'}"
-    quick = "--steps=2", "--views=1", "--streams=difference"
+    quick = "--steps=2", "--views=1", "--streams=difference", "--nooffline_model"
     assert "Average mAP" in python(WITHOUT_NETWORK, "train", *data, "--run=run", *quick)
     assert "Wrote bundle" in python(WITHOUT_NETWORK, "export", "--run=run", "--output=bundle")
 
@@ -125,7 +125,7 @@ def test_the_python_reference_runs_from_a_wheel(source, footage, tmp_path):
     labels = (footage / "labels.csv").read_text().replace("box_7", "new")
     (tmp_path / "labels.csv").write_text(labels)
     example = (ROOT / "docs/python.md").read_text().split("```python")[1].split("```")[0]
-    quick = "seed=1, image_size=48, views=1, steps=200, streams='difference'"
+    quick = "seed=1, image_size=48, views=1, steps=200, streams='difference', offline_model=False"
     script = f"""{BEFORE_THE_EXAMPLE}{example.replace("seed=1", quick)}
 assert ssn_tf.__file__.startswith({str(tmp_path)!r}) and result.average_map > 0.4
 assert events and scores.shape == (len(times_s), 3)

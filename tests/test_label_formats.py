@@ -244,3 +244,13 @@ def test_the_times_of_other_tools_real_files(shared):
     actions = [action for actions in kitchens.values() for action in actions]
     assert (len(kitchens), len(actions), len({action[0] for action in actions})) == (2, 200, 20)
     assert actions[1] == ("1", 1.56, 2.45)
+
+
+def test_several_labelled_spans_are_joined_and_go_through_json(tmp_path):
+    rows = ["a,50,60,labelled", "a,0,10,labelled", "a,8,20,Labeled", "a,52,53,x"]
+    (tmp_path / "a.csv").write_text("\n".join(["video,start,end,label", *rows]))
+    [video] = read_labels(tmp_path / "a.csv")
+    assert video.labelled == ((0, 20), (50, 60))
+    assert video.labelled_s(55, [(15, 51)]) == 19
+    assert ssn("check", annotations=tmp_path / "a.csv", output=tmp_path / "a.json") == 0
+    assert read_labels(tmp_path / "a.json") == [video]

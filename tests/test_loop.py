@@ -22,12 +22,13 @@ pytestmark = pytest.mark.slow
 def dense_example(index):
     rng = np.random.default_rng(index)
     values = {
-        "features": rng.normal(size=(20, 12)),
-        "keep": 2.0 * rng.integers(2, size=(1, 12)),
+        "features": rng.normal(size=(20, 6)),
+        "keep": 2.0 * rng.integers(2, size=(1, 6)),
         "mirrored": rng.integers(2, size=(20, 1)),
         "spans": np.sort(rng.uniform(0, 20, (7, 2))),
         "ious": rng.random((7, 3)) * rng.integers(2, size=(7, 1)),
         "targets": rng.normal(0, 0.2, (7, 3, 2)),
+        "present": rng.integers(2, size=(20, 3)),
     }
     return {name: value.astype("float32") for name, value in values.items()}
 
@@ -49,9 +50,9 @@ def sparse_example(index):
 
 
 def dense_task(steps):
-    model = random_model()
+    model = random_model(offline=True).fused({"rgb": 1, "difference": 0}).pruned()
     variables = [variable for branch in model.branches for variable in branch.trainable_variables]
-    losses = functools.partial(dense_batch_losses, model, 0.3)
+    losses = functools.partial(dense_batch_losses, model, np.ones((3, 3), "float32"), 0.3)
     return Task("Dense", variables, dense_example, losses, keras.optimizers.AdamW, steps, 4, "rate")
 
 

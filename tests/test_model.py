@@ -9,12 +9,15 @@ from ssn_tf import InputError
 from ssn_tf.core.anchors import AnchorGrid
 from ssn_tf.core.grid import Grid
 from ssn_tf.core.pyramid import Pyramid
+from ssn_tf.core.relations import Relations
 from ssn_tf.model.backbones import find_weights
 from ssn_tf.model.heads import Heads
+from ssn_tf.model.losses import dense_losses
 from ssn_tf.model.pretrained import Convolution, load_encoder
 from ssn_tf.model.stpp import STPP
-from ssn_tf.model.temporal import CausalTCN
+from ssn_tf.model.temporal import CausalTCN, CentredTCN
 from ssn_tf.runtime.pooling import ReorderedPooling
+from ssn_tf.runtime.responses import Chunk, joined, respond_offline
 
 pytestmark = pytest.mark.slow
 
@@ -24,6 +27,7 @@ pytestmark = pytest.mark.slow
     ("layer_class", "options", "shapes"),
     [
         (CausalTCN, {"channels": 5, "dilations": (1, 3)}, [(9, 4)]),
+        (CentredTCN, {"channels": 5, "dilations": (1, 3)}, [(9, 4)]),
         (STPP, {"pyramid": Pyramid((1, 3), False, 2), "look_ahead": 3}, [(9, 4), (6, 2)]),
         (STPP, {"pyramid": Pyramid(), "look_ahead": 3, "pooling": "max"}, [(9, 4), (6, 2)]),
         (Heads, {"classes": 2, "activity_parts": 2, "regresses": False}, [(6, 5, 4)]),
@@ -66,7 +70,7 @@ def test_pooling_then_projecting_equals_projecting_then_pooling(seed):
     spans = np.vstack([np.sort(rng.uniform(-2, length, (30, 2))), [0, length]])
     expected = model(features, spans[None].astype("float32"))
 
-    layout = model.layout(tuple("abc"[:classes]), Grid(1), AnchorGrid(1, 40, look_ahead, 0), "grid")
+    layout = model.layout(tuple("abc"[:classes]), Grid(1), AnchorGrid(1, 40, look_ahead, 0))
     pooling, state = ReorderedPooling(layout, 99), np.zeros((1, *model.state_shape), "float32")
     for chunk in np.array_split(features, min(3, length), axis=1):
         hidden, state = model.step(chunk, state)
@@ -74,6 +78,45 @@ def test_pooling_then_projecting_equals_projecting_then_pooling(seed):
     actual = pooling.activity_logits(spans), *pooling.structure(spans)
     for name, values in zip(["activity", "completeness", "regression"], actual, strict=True):
         np.testing.assert_allclose(values, expected[name][0], atol=2e-4)
+
+
+@pytest.mark.parametrize(("length", "chunks"), [(1, 1), (20, 20), (23, 2), (61, 1), (61, 9)])
+def test_offline_blocks_equal_one_run_over_the_whole(length, chunks, monkeypatch):
+    monkeypatch.setattr("ssn_tf.runtime.responses.BLOCK", 19)
+    model = random_model(offline=True)
+    twin, layout = model.twin(), model.layout(("a", "b", "c"), Grid(1), AnchorGrid(1, 40, 4, 0))
+    features = np.random.default_rng(0).normal(size=(length, 1, 12)).astype("float32")
+    spans, sizes = np.array([[0, length], [length / 3, length / 2]]), []
+    expected = twin(features.swapaxes(0, 1), spans[None].astype("float32"))
+
+    def run(rows):
+        sizes.append(rows.shape[1])
+        return np.asarray(twin.hidden(rows)) @ twin.response_kernel()
+
+    pieces = (np.array_split(each, chunks) for each in (features, np.arange(length) + 1))
+    rows, known_s, *_ = joined(respond_offline(map(Chunk, *pieces), run, layout.offline.reach))
+    (pooling := ReorderedPooling(layout.in_mode("offline"), 0)).extend(rows[:, 0])
+    actual = pooling.activity_logits(spans), *pooling.structure(spans), layout.split(rows[:, 0])[2]
+    for values, name in zip(actual, expected, strict=True):
+        np.testing.assert_allclose(values, expected[name][0], atol=2e-4)
+    assert known_s.tolist() == [min(length, snippet + 5) for snippet in range(length)]
+    assert max(sizes) <= 19 + 2 * 4
+
+
+def test_the_activity_loss_is_one_softmax_unless_classes_coincide():
+    logits, zeros = np.array([[[0.5, 2, -1, 1]]], "f"), np.zeros((1, 1, 3, 2), "f")
+    outputs = {"activity": logits, "completeness": zeros[..., 0], "regression": zeros}
+
+    def loss(ious, relations):
+        truth = np.array([[ious]], "f"), zeros, None, relations.competing("abc")
+        return float(dense_losses(outputs, *truth, 0.3)["activity"][0])
+
+    none, a, b, c = np.exp(logits.ravel())
+    assert loss([0.8, 0, 0.1], Relations()) == pytest.approx(-np.log(a / (none + a + b + c)))
+    assert loss([0.2, 0, 0], Relations()) == 0  # Neither that action nor background.
+    apart = Relations([("a", "b"), ("a", "c"), ("b", "c")])
+    expected = -np.log([a / (none + a), b / (none + b), none / (none + c)]).sum()
+    assert loss([0.8, 0.6, 0], apart) == pytest.approx(expected)
 
 
 def test_streams_in_one_batch_do_not_affect_each_other():

@@ -8,6 +8,7 @@ import numpy as np
 import pytest
 
 from ssn_tf import Event, InputError
+from ssn_tf.core.relations import ONE_SOFTMAX, Relations
 from ssn_tf.labels.schema import Action, LabelledVideo
 from ssn_tf.scoring.ranking import EventFilter, Ranking, events_of, most_kept, tail_of, with_tail
 from ssn_tf.scoring.selection import Selection
@@ -28,27 +29,29 @@ USUAL = {"fall": 0.4, "sit, down": 0.5}
 )
 def test_two_detections_that_overlap(mode, second, expected):
     ranking = [Event("x", 0.5, 0, 10, 11), Event("x", 0.9, *second, 21)]
-    events = events_of(ranking, {"x": 0.3}, mode)
+    events = events_of(ranking, {"x": 0.3}, mode, ONE_SOFTMAX)
     assert [(event.start_s, event.end_s) for event in events] == expected
-    assert events_of(ranking, {"x": 0.01}, mode) == ranking
+    assert events_of(ranking, {"x": 0.01}, mode, ONE_SOFTMAX) == ranking
 
 
 @pytest.mark.parametrize("mode", ["stream", "offline"])
-@pytest.mark.parametrize("seed", range(8))
-def test_events_never_overlap_however_the_ranking_is_chunked(mode, seed):
-    rng, thresholds = np.random.default_rng(seed), {"x": 0.6, "y": 0.1}
+@pytest.mark.parametrize("relations", [ONE_SOFTMAX, Relations([("y", "z")], exclusive=True)])
+@pytest.mark.parametrize("seed", range(6))
+def test_rivals_never_overlap_however_the_ranking_is_chunked(mode, relations, seed):
+    rng, thresholds = np.random.default_rng(seed), {"x": 0.6, "y": 0.1, "z": 0.3}
     ranking = [
-        Event(str(rng.choice([*"xy"])), rng.random(), end - rng.uniform(1, 9), end, math.ceil(end))
-        for end in np.sort(rng.uniform(10, 400, 200))
+        Event(str(rng.choice([*"xyz"])), rng.random(), end - rng.uniform(1, 9), end, math.ceil(end))
+        for end in np.sort(rng.uniform(10, 400, 400))
     ]
-    expected = events_of(ranking, thresholds, mode)
+    expected = events_of(ranking, thresholds, mode, relations)
     assert 30 < len(expected) < sum(each.score >= thresholds[each.label] for each in ranking)
-    for first, second in itertools.combinations(expected, 2):
-        is_apart = first.end_s <= second.start_s or second.end_s <= first.start_s
-        assert is_apart or first.label != second.label
-    follower, events = EventFilter(thresholds, mode, reach_s=10), []
+    pairs = itertools.permutations(expected, 2)
+    together = {a.label + b.label for a, b in pairs if a.start_s < b.end_s and b.start_s < a.end_s}
+    assert together == {"yz", "zy"} | (set() if relations.exclusive else {"xy", "yx", "xz", "zx"})
+    follower, events = EventFilter(thresholds, mode, relations), []
     for now_s in range(402):
-        events += follower.push([each for each in ranking if each.emitted_s == now_s], now_s)
+        new = [each for each in ranking if each.emitted_s == now_s]
+        events += follower.push(new, lambda _, settled_s=now_s - 10: settled_s)
     assert len(events) > 0.8 * len(expected)  # They did not wait for the end.
     assert {*events, *follower.push([])} == {*expected}
     assert sorted(with_tail(expected, tail_of(ranking, expected)), key=lambda e: e.end_s) == ranking
@@ -106,6 +109,13 @@ def test_a_rare_class_takes_the_shared_threshold():
     )
     thresholds = Curve.measure(chosen, ["bold", "shy", "rare", "unseen"]).best_thresholds()
     assert thresholds == {"bold": 0.81, "shy": 0.25, "rare": 0.81, "unseen": 0.81}
+
+
+def test_actions_back_to_back_take_the_lowest_threshold_that_is_nearly_the_best():
+    curve = Curve.measure(one_video(600, x=([0.9] * 20, [0.35] * 9), y=([0.8] * 20, [])), "xy")
+    assert curve.generous_thresholds("offline") == {"x": 0.38, "y": 0.38}
+    curve = Curve.measure(one_video(600, x=([0.9] * 20, [])), "x")
+    assert [curve.generous_thresholds(mode)["x"] for mode in ("stream", "offline")] == [0.25, 0.2]
 
 
 def test_three_falls_in_24_seconds_promise_little():

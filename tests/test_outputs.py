@@ -15,7 +15,6 @@ from ssn_tf.labels.schema import Action
 from ssn_tf.outputs.files import safe_name
 from ssn_tf.outputs.formats import write_output
 from ssn_tf.outputs.render import cut_clips
-from ssn_tf.scoring.matching import outcomes
 from ssn_tf.scoring.results import Results
 
 LABELS = ["=SUM(A1)", '<b>a & "b"</b> --> c', "../跌倒", "-1"]
@@ -91,18 +90,3 @@ def test_detect_renders_and_never_replaces_work_unasked(bundle, footage, tmp_pat
     assert "add --overwrite" in caplog.text
     assert ssn("detect", video, model=bundle, render=tmp_path, overwrite=True) == 1
     assert "would replace an input" in caplog.text
-
-
-def test_each_error_gets_its_kind():
-    actions = [Action("a", 0, 10), Action("b", 20, 30), Action("a", 40, 50)]
-    spans = {
-        "correct": (0, 10),
-        "duplicate": (1, 10),
-        "wrong class": (20, 29),
-        "poor boundaries": (40, 43),
-        "background": (60, 70),
-    }
-    events = [Event("a", 1 - n / 10, *span) for n, span in enumerate(spans.values())]
-    found = list(outcomes(actions, events))
-    assert [outcome.kind for outcome in found] == [*spans, "missed", "missed"]
-    assert [outcome.action for outcome in found[-2:]] == actions[1:]

@@ -46,7 +46,7 @@ def anet(data, tmp_path_factory):
     with pytest.MonkeyPatch.context() as patched:  # After two steps, its mAP is mere chance.
         patched.setattr("ssn_tf.deploy.precision._why_unfit", lambda *_: None)
         patched.setattr("ssn_tf.deploy.precision._CALIBRATION_SNIPPETS", 8)
-        patched.setattr("ssn_tf.deploy.precision._SHARES_IN_INT8", [1])
+        patched.setattr("ssn_tf.deploy.quantise._SHARES_IN_INT8", [1])
         assert ssn("export", run=run, output=bundle) == 0
     return run, bundle
 
@@ -85,7 +85,9 @@ def test_the_papers_two_streams_build_in_each_precision(anet):
 def test_end_to_end_and_then_dense_learns(footage, tmp_path):
     data = {"annotations": footage / "labels.csv", "videos": footage / "videos", "run": tmp_path}
     sparse = {**QUICK, "training": "sparse,dense", "proposals": "sliding", "sparse_steps": 30}
-    assert ssn("train", **data, **sparse, image_size=64, views=1, steps=200) == 0
+    assert (
+        ssn("train", **data, **sparse, image_size=64, views=1, steps=200, offline_model=False) == 0
+    )
     run = Run.load(tmp_path)
     assert was_tuned(run.model.encoders[0], "mobilenetv3_small")
     assert run.model.branches[0].causal and run.layout.candidates == "grid"

@@ -12,7 +12,7 @@ from onnx.reference import ReferenceEvaluator
 
 from ssn_tf import Detector, InputError
 from ssn_tf.api import Run
-from ssn_tf.deploy import precision
+from ssn_tf.deploy import quantise
 from ssn_tf.deploy.precision import add_variants
 from ssn_tf.runtime.bundle import PRECISIONS, Bundle
 
@@ -68,7 +68,7 @@ def test_what_would_overflow_stays_in_float32():
     for name, value in {"up": 1e4, "down": 1e-4, "one": 1}.items():
         model.graph.initializer.append(from_array(np.full((1, 1, 1, 1), value, "f"), name))
     pixels = np.full((1, 1, 2, 2), 200, np.uint8)
-    converted = precision.to_float16(model, precision.calibrate(model, pixels))
+    converted = quantise.to_float16(model, quantise.calibrate(model, pixels))
     types = {
         constant.name: to_array(constant).dtype.name for constant in converted.graph.initializer
     }
@@ -78,11 +78,11 @@ def test_what_would_overflow_stays_in_float32():
 
 
 def test_a_precision_that_loses_accuracy_is_not_offered(run, exact, monkeypatch):
-    quantised = precision._quantised  # Calibrated on flat grey, it clips all that moves.
+    quantised = quantise._quantised  # Calibrated on flat grey, it clips all that moves.
     monkeypatch.setattr(
-        precision, "_quantised", lambda *given: quantised(*given[:2], [0 * given[2][0] + 116])
+        quantise, "_quantised", lambda *given: quantised(*given[:2], [0 * given[2][0] + 116])
     )
-    monkeypatch.setattr(precision, "_SHARES_IN_INT8", [1])
+    monkeypatch.setattr(quantise, "_SHARES_IN_INT8", [1])
     add_variants(exact, Run.load(run), ["int8"], 1).save_manifest()
     assert not (exact.path / "encoder.int8.onnx").exists()
     with pytest.raises(InputError, match=r"does not offer int8: its average mAP is \S+% against"):

@@ -39,6 +39,7 @@ def flags(tmp_path_factory):
         "proposals": "sliding",
         "look_ahead_s": 0.75,
         **steps,
+        "offline_model": False,
     }
 
 

@@ -1,6 +1,7 @@
 """The sparse step's examples and losses."""
 
 import collections
+import dataclasses
 from pathlib import Path
 
 import numpy as np
@@ -57,6 +58,15 @@ def test_proposals_are_sorted_as_the_paper_says():
     pools = sort_proposals(record(300, (100, 200)), np.array(list(kinds), float))
     found = {tuple(span): kind for kind, pool in pools.items() for span in pool.spans}
     assert found == {(100, 200): "positive"} | {span: kind for span, kind in kinds.items() if kind}
+
+
+def test_no_proposal_lies_between_two_labelled_spans():
+    whole = record(300, (100, 200))
+    labels = dataclasses.replace(whole.labels, labelled=((0, 20), (100, 220)))
+    video = dataclasses.replace(whole, labels=labels, grid=Grid(1))
+    for proposals in (NONE, np.array([[10.0, 50], [30, 90], [200, 260]])):
+        background = sort_proposals(video, proposals)["background"].spans
+        assert background[:, 1].tolist() == [20, 220] and background[1, 0] == 200
 
 
 def test_a_long_busy_video_yields_every_kind_even_without_proposals():

@@ -13,6 +13,7 @@ from ssn_tf.core.anchors import AnchorGrid
 from ssn_tf.core.boxes import WHOLE_PICTURE, is_same_subject
 from ssn_tf.core.grid import Grid
 from ssn_tf.core.pyramid import Pyramid
+from ssn_tf.core.relations import ONE_SOFTMAX
 from ssn_tf.core.segments import Event, Segments
 from ssn_tf.data.cache import Subjects
 from ssn_tf.labels.schema import Action, LabelledVideo
@@ -51,7 +52,7 @@ def test_overlapping_events_are_kept_only_for_different_subjects(mode):
         Event("x", 0.7, 1.5, 3.4, 3.5, (0.1, 0.2, 0.3, 0.8)),
         Event("x", 0.6, 2.5, 7.0, 7.1, (0.0, 0.0, 1.0, 1.0)),
     ]
-    events = events_of(ranking, {"x": 0.5}, mode)
+    events = events_of(ranking, {"x": 0.5}, mode, ONE_SOFTMAX)
     assert events[:2] == [left, right] and again not in events
     assert [(event.start_s, event.box) for event in events[2:]] == [(right.end_s, both.box)]
 

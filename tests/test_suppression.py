@@ -29,7 +29,7 @@ def brute_force(candidates, delay):
             candidate for candidate in candidates if candidate[1] == label and candidate[3] <= due
         ]
         largest = max((overlap(rival[0], span) for rival in rivals if rival[2] > score), default=0)
-        if largest > 0.9:
+        if largest > min(0.9, 0.4 + 2 * score):
             continue
         claim = score * math.exp(-(largest**2) / 0.5)
         voters = [
@@ -94,11 +94,13 @@ def test_a_long_stream_takes_no_more_memory_and_scores_the_same(mode):
     finder = EventFinder(
         HeadLayout(("a",), Grid(1), AnchorGrid(4, 16, 4, 2), Pyramid(), 3, np.zeros(5)), mode
     )
-    pattern = np.random.default_rng(0).normal(0, 0.5, (100, 3 * 2 + 5 * 3))
+    pattern = np.random.default_rng(0).normal(
+        0, 0.5, (840, 3 * 2 + 5 * 3)
+    )  # A multiple of every stride.
     sizes, scores = [], []
-    for repeat in range(60):
-        events = finder.push(pattern, 100.0 * repeat + np.arange(1, 101))
+    for repeat in range(8):
+        events = finder.push(pattern, 840.0 * repeat + np.arange(1, 841))
         sizes.append(len(pickle.dumps(finder)))
         scores.append([event.score for event in events])
-    assert sizes[-1] <= sizes[5] + 16
-    assert scores[5] and scores[-1] == pytest.approx(scores[5])
+    assert sizes[-1] <= sizes[2] + 16
+    assert scores[2] and scores[-1] == pytest.approx(scores[2])

@@ -12,6 +12,7 @@ from doubles import cuda, tensorrt
 from helpers import assert_same_events, ssn
 
 from ssn_tf import Detector, InputError
+from ssn_tf.runtime.responses import BLOCK
 from ssn_tf.runtime.tensorrt.cuda import import_tensorrt, open_gpu
 
 
@@ -70,6 +71,10 @@ def test_any_batch_gives_what_the_cpu_does_without_allocating(machine, model):
             )
             for pair in zip(actual, expected, strict=True):
                 np.testing.assert_allclose(*pair, rtol=1e-3, atol=1e-2)
+        for slots, time in [(1, 1), (4, BLOCK + 2 * detector.bundle.layout.offline.reach)]:
+            features = rng.random((slots, time, detector.bundle.feature_size), "f")
+            pair = (backend.respond_offline(features) for backend in (detector.backend, cpu))
+            np.testing.assert_allclose(*pair, rtol=1e-3, atol=1e-2)
         assert not {"mem_alloc", "pagelocked_empty", "Stream", "Event"} & set(machine.calls)
 
 
@@ -99,7 +104,7 @@ def test_tensorrt_rtx_records_its_own_graphs(machine, model, monkeypatch):
     monkeypatch.setitem(
         sys.modules, "tensorrt_rtx", tensorrt.tensorrt(machine, "tensorrt_rtx", "1.7")
     )
-    assert builds(machine, model) == 2
+    assert builds(machine, model) == 3
     assert "WHOLE_GRAPH_CAPTURE" in machine.calls and "cuStreamBeginCapture" not in machine.calls
 
 
@@ -116,26 +121,26 @@ def test_other_threads_can_use_and_close_it(machine, model):
 
 def test_engines_are_kept_by_graph_version_and_gpu(machine, model):
     assert [builds(machine, model, precision) for precision in ("fp32", "fp32", "fp16")] == [
-        2,
+        3,
         0,
         1,
     ]
     [cache] = model.glob("engines/*/timing.cache")
-    assert cache.read_bytes() == b"+++"  # The double adds one for each build.
+    assert cache.read_bytes() == b"++++"  # The double adds one for each build.
     cache.write_bytes(b"damaged")
     next(model.glob("engines/*/temporal-*.engine")).write_bytes(b"damaged")
     assert builds(machine, model) == 1
     sys.modules["tensorrt"].__version__ = "11.0.0"
-    assert builds(machine, model) == 2
+    assert builds(machine, model) == 3
     machine.name = "Another"
-    assert builds(machine, model) == 2
+    assert builds(machine, model) == 3
     machine.failures["deserialize_cuda_engine"] = 0
-    assert builds(machine, model) == 2
+    assert builds(machine, model) == 3
 
 
 def test_a_read_only_bundle_still_runs(machine, model, caplog):
     (model / "engines").touch()
-    assert builds(machine, model) == 2
+    assert builds(machine, model) == 3
     assert "every start will build them" in caplog.text
 
 

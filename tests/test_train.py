@@ -22,7 +22,7 @@ from ssn_tf.video.generated import Scene
 pytestmark = pytest.mark.slow
 
 TWO = "rgb", "difference"
-QUICK = {"image_size": 32, "steps": 3, "views": 2, "streams": "difference"}
+QUICK = {"image_size": 32, "steps": 3, "views": 2, "streams": "difference", "offline_model": False}
 
 
 def validation_map(run):
@@ -120,7 +120,7 @@ def test_a_finished_run_is_replaced_only_on_request(run, footage, tmp_path, capl
     assert ssn("train", **flags, overwrite=True, snippet_rate=3) == 1
     assert "which the flags contradict" in caplog.text
     assert validation_map(copy) == validation_map(run)
-    assert ssn("train", **flags, overwrite=True, steps=2, views=2) == 0
+    assert ssn("train", **flags, overwrite=True, steps=2, views=2, offline_model=False) == 0
     assert validation_map(copy) < validation_map(run)
     assert "Average mAP" in capsys.readouterr().out
 
@@ -168,7 +168,7 @@ def test_the_least_data_goes_the_whole_way(tmp_path, rows):
     write_video(tmp_path / "videos/tiny.mp4", Scene.random(0, 0.05).pictures(20), 20)
     (tmp_path / "labels.csv").write_text(f"video,start,end,label\n{rows}")
     data = {"annotations": tmp_path / "labels.csv", "videos": tmp_path / "videos"}
-    flags = QUICK | {"streams": "subject"}
+    flags = QUICK | {"streams": "subject", "offline_model": rows.startswith("tiny")}
     assert ssn("train", **data, run=tmp_path / "run", snippet_rate=4, **flags) == 0
     assert ssn("export", run=tmp_path / "run", output=tmp_path / "bundle") == 0
     detector = ssn_tf.Detector.load(tmp_path / "bundle")
@@ -197,7 +197,8 @@ def test_mirrored_views_do_not_confuse_left_with_right(tmp_path):
 
 def test_golf_swings_are_found_on_any_camera(shared, tmp_path, capsys):
     labels, videos = shared / "golf/labels.csv", shared / "golf/videos"
-    assert ssn("train", annotations=labels, videos=videos, run=tmp_path / "run", views=1) == 0
+    quick = {"views": 1, "streams": "subject", "offline_model": False}
+    assert ssn("train", annotations=labels, videos=videos, run=tmp_path / "run", **quick) == 0
     assert "as other cameras might film them" in capsys.readouterr().out
     run = ssn_tf.Run.load(tmp_path / "run")
     assert min(x["average_map"] for x in run.validation["stream"]["other_cameras"].values()) > 0.6

@@ -16,7 +16,8 @@ from ssn_tf.core.grid import Grid
 from ssn_tf.core.pyramid import Pyramid
 from ssn_tf.runtime.layout import HeadLayout
 from ssn_tf.runtime.pooling import ReorderedPooling
-from ssn_tf.runtime.postprocess import Chunk, find_events, respond
+from ssn_tf.runtime.postprocess import find_events
+from ssn_tf.runtime.responses import Chunk, respond
 from ssn_tf.video.sampling import Sampling, make_snippets, sample_video
 
 _PROPOSALS, _CLASSES, _SNIPPETS, _FEATURES = 1000, 20, 1200, 1024

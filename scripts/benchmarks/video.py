@@ -14,14 +14,8 @@ from robustness import resampled
 
 from benchmarks.measure import Row, duration, faster, race, share
 from ssn_tf import Detector
-from ssn_tf.runtime.postprocess import (
-    Chunk,
-    EventFinder,
-    SnippetEncoder,
-    find_events,
-    joined,
-    respond,
-)
+from ssn_tf.runtime.postprocess import EventFinder, find_events
+from ssn_tf.runtime.responses import Chunk, SnippetEncoder, joined, respond
 from ssn_tf.video.decode import read_frames
 from ssn_tf.video.discovery import find_videos
 from ssn_tf.video.encode import write_video
@@ -64,7 +58,7 @@ def profile(detector: Detector, video: Path, rounds: int) -> Iterator[Row]:
     snippets = list(make_snippets(samples, sampling, bundle.modalities))
     features = encode(detector, snippets)
     responses = list(respond(features, detector.backend.respond, bundle.state_shape))
-    lowest = min(detector.thresholds("offline").values())
+    lowest = min(detector.thresholds("stream").values())
     frames = list(itertools.islice(read_frames(*reading), 50))
     steps: dict[str, Callable[[], object]] = {
         "decoding": lambda: collections.deque(read_frames(*reading), 0),
@@ -75,7 +69,7 @@ def profile(detector: Detector, video: Path, rounds: int) -> Iterator[Row]:
             respond(features, detector.backend.respond, bundle.state_shape)
         ),
         "pooling and suppression": lambda: list(
-            find_events(responses, bundle.layout, "offline", lowest)
+            find_events(responses, bundle.layout, "stream", lowest)
         ),
     }
     times_s = dict(zip(steps, (cost.cpu_s for cost in race(steps, rounds)), strict=True))
@@ -138,8 +132,8 @@ def _plain_way(folder: Path) -> Callable[[Path], int]:
         )
         state = np.zeros((rows.shape[1], *model.state_shape), np.float32)
         responses = temporal(rows.swapaxes(0, 1), state)["responses"].numpy().swapaxes(0, 1)
-        finder = EventFinder(run.layout, "offline", min(run.thresholds["offline"].values()))
+        finder = EventFinder(run.layout, "stream", min(run.thresholds["stream"].values()))
         events = finder.push(responses, known_s, subjects)
-        return sum(e.score >= run.thresholds["offline"][e.label] for e in events + finder.finish())
+        return sum(e.score >= run.thresholds["stream"][e.label] for e in events + finder.finish())
 
     return detect

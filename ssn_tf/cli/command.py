@@ -14,7 +14,7 @@ import time
 from collections.abc import Callable, Iterator, Sequence
 from typing import NoReturn, cast
 
-from ssn_tf.core.errors import InputError, log, print_line
+from ssn_tf.core.errors import InputError, log, print_line, warnings_given
 from ssn_tf.core.flags import Options, describe_flags, parse_flags
 from ssn_tf.core.secrets import masked
 
@@ -56,6 +56,7 @@ def exit_status(
     if {"-h", "--help", "--helpfull"}.intersection(arguments):
         print(f"{inspect.getdoc(inspect.getmodule(main))}\n\n{describe_flags(options)}")
         return 0
+    warnings_given.clear()
     try:
         main(parse_flags(options, arguments))
         return 0

@@ -1,5 +1,6 @@
 """The flags of `detect`, and the sources that they name."""
 
+import collections
 import dataclasses
 import functools
 import itertools
@@ -13,17 +14,19 @@ from typing import Annotated, Any
 from ssn_tf.cli.delivery import DeliveryOptions
 from ssn_tf.core.errors import InputError, log, require
 from ssn_tf.core.secrets import is_address, remember
+from ssn_tf.labels.options import LabelOptions
 from ssn_tf.labels.schema import LabelledVideo
-from ssn_tf.outputs.files import Overwrite, below, check_place, check_replaceable, path_for
+from ssn_tf.outputs.files import below, check_place, check_replaceable, path_for
 from ssn_tf.outputs.formats import output_paths
 from ssn_tf.outputs.render import clips_in, colours, cut_clips, is_made_from, render
-from ssn_tf.outputs.report import USUAL_MINUTES, is_report, write_report
+from ssn_tf.outputs.report import ReportOptions, write_report
+from ssn_tf.outputs.tables import is_scores_table
 from ssn_tf.runtime.bundle import Precision
 from ssn_tf.runtime.detector import BackendName, check_start_score
 from ssn_tf.runtime.layout import Mode
 from ssn_tf.runtime.live.sources import Camera, Limits
+from ssn_tf.scoring.lineup import select_all
 from ssn_tf.scoring.results import Results, is_results_file
-from ssn_tf.scoring.selection import Selection
 from ssn_tf.scoring.thresholds import ThresholdOptions
 from ssn_tf.video.discovery import is_device, is_url, video_id
 from ssn_tf.video.features import Fps
@@ -32,20 +35,6 @@ from ssn_tf.video.sampling import Sampling, subject_crops
 Finder = Callable[[Path], dict[str, Path]]
 _NAMED = re.compile(r"([^=:]+)=(.+)", re.DOTALL)
 _SHAPE = '{"hall": {"source": "rtsp://camera/live", "crop": [0, 0, 0.5, 1]}}'
-
-
-@dataclasses.dataclass(frozen=True, kw_only=True)
-class ReportOptions:
-    report: Annotated[Path | None, "Writes an .html page that plays and shows the results."] = None
-    report_minutes: Annotated[
-        float, "The page holds small copies of this much video, and links to the other files."
-    ] = USUAL_MINUTES
-    overwrite: Overwrite = False
-
-    def check_report(self) -> None:
-        if self.report:
-            check_place("report", self.report, (".html", ".htm"))
-            check_replaceable({self.report: is_report}, (), self.overwrite)
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
@@ -59,10 +48,34 @@ class WritingOptions(ReportOptions):
         Path | None, "Writes each video with its events drawn on it: a folder, or one .mp4."
     ] = None
     clips: Annotated[Path | None, "Cuts each event out, into this folder."] = None
+    summary: Annotated[
+        Path | None,
+        "Writes a .csv with each video's and class's count, total and mean duration, share of the "
+        "time, and time to the first.",
+    ] = None
+    summary_bin_s: Annotated[
+        float | None, "Cuts each video of the --summary into bins of this many seconds."
+    ] = None
+    scores: Annotated[
+        Path | None,
+        "Writes each class's score for every snippet, as a .csv a video in this folder.",
+    ] = None
+
+    def check_summary(self) -> None:
+        if self.summary:
+            check_place("summary", self.summary, [".csv"])
+        if self.summary_bin_s is not None:
+            require(self.summary, "--summary_bin_s needs --summary.")
+            require(1 <= self.summary_bin_s < 1e9, "--summary_bin_s must be a number from 1 up.")
+
+    def scores_table(self, video: str) -> Path | None:
+        return self.scores and Path(f"{below(self.scores, video)}.csv")
 
     @property
     def first_output(self) -> Path | None:
-        return self.output or self.report or self.render or self.clips
+        return (
+            self.output or self.report or self.render or self.clips or self.summary or self.scores
+        )
 
     @property
     def keeps_tail(self) -> bool:
@@ -73,6 +86,7 @@ class WritingOptions(ReportOptions):
         self,
         videos: Collection[str],
         files: Mapping[str, Path],
+        classes: Sequence[str],
         inputs: Iterable[Path | None],
         is_partial: Callable[[Path], bool],
     ) -> None:
@@ -85,6 +99,16 @@ class WritingOptions(ReportOptions):
         outputs = dict.fromkeys(paths, is_partial)
         if self.output and self.output.suffix.lower() in (".json", ".txt"):
             outputs[self.output] = is_results_file
+        tables = dict.fromkeys(
+            filter(None, map(self.scores_table, videos)),
+            functools.partial(is_scores_table, classes),
+        )
+        places = (os.path.realpath(path) for path in (*paths, *tables, self.summary) if path)
+        for place, count in collections.Counter(places).items():
+            require(count == 1, f"Two outputs would both be {place}. Give one another name.")
+        outputs |= tables
+        if self.summary:
+            outputs[self.summary] = is_partial
         for video, file in files.items():
             if path := self._rendering(video, len(videos)):
                 outputs[path] = functools.partial(is_made_from, "rendering", file)
@@ -95,17 +119,20 @@ class WritingOptions(ReportOptions):
         check_replaceable(outputs, [*inputs, *files.values()], self.overwrite)
 
     def write_extras(
-        self, results: Results, classes: Sequence[str], followed: Mapping[str, Sampling]
+        self,
+        results: Results,
+        classes: Sequence[str],
+        followed: Mapping[str, Sampling],
+        labels: Sequence[LabelledVideo],
     ) -> list[str]:
-        """All but the --output. Returns the errors, so that one bad video stops no other.
+        """The report, renderings and clips. Returns the errors: one bad video stops no other.
 
         `followed` has the videos in which the model followed subjects.
         """
         if self.report:
-            videos = [LabelledVideo(name) for name in results.events]
-            found = results.rankings, results.passing_scores, results.mode, results.durations_s
-            chosen = Selection(videos, *found, files=results.files)
-            write_report(self.report, chosen, None, self.report_minutes)
+            write_report(
+                self.report, select_all(labels, results), labels, None, self.report_minutes
+            )
             log.info(f"Wrote {self.report}. Open it in a browser.")
         failures = []
         for video in (name for name in results.files if name not in results.failures):
@@ -128,7 +155,7 @@ class WritingOptions(ReportOptions):
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
-class DetectOptions(WritingOptions, ThresholdOptions, DeliveryOptions, Limits):
+class DetectOptions(WritingOptions, ThresholdOptions, DeliveryOptions, Limits, LabelOptions):
     model: Annotated[Path, "The bundle that `export` wrote."]
     inputs: Annotated[
         tuple[str, ...],
@@ -146,7 +173,7 @@ class DetectOptions(WritingOptions, ThresholdOptions, DeliveryOptions, Limits):
     mode: Annotated[
         Mode | None,
         "`stream` reports an action soon after its end, and is the default for a camera. `offline` "
-        "waits for more evidence, and is the default for files.",
+        "sees the future too, and is the default for files.",
     ] = None
     backend: Annotated[
         BackendName,
@@ -166,11 +193,16 @@ class DetectOptions(WritingOptions, ThresholdOptions, DeliveryOptions, Limits):
         "Model: spans to score, as ActivityNet results, in place of the model's own. Offline.",
     ] = None
     fps: Fps = None
-    annotations: Annotated[Path | None, "Features: labels, read only for each video's fps."] = None
+    annotations: Annotated[
+        Path | None,
+        "Your labels so far, for the --report to show and to save with the new ones. "
+        "For features, they also give each video's fps.",
+    ] = None
 
     def __post_init__(self) -> None:
         DeliveryOptions.__post_init__(self)
         Limits.__post_init__(self)
+        LabelOptions.__post_init__(self)
         require(
             self.inputs or self.cameras,
             "Give a video, a folder of videos or a stream's URL. See --help.",

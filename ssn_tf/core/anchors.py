@@ -12,7 +12,7 @@ LONGEST_CANDIDATE = 1024  # Training holds windows half as long again in memory.
 POSITIVE_IOU = 0.5  # From here on, the dense step teaches a candidate as its action.
 
 _LENGTH_GROWTH = 1.25
-_ENDS_PER_LENGTH = 10
+_ENDS_PER_LENGTH, _COARSE_ENDS_PER_LENGTH = 10, 2
 
 
 @dataclasses.dataclass(frozen=True)
@@ -73,3 +73,13 @@ class AnchorGrid:
         end_index, length_index = np.nonzero(wanted)
         kept_ends = ends[end_index, 0]
         return np.stack([kept_ends - lengths[length_index], kept_ends], -1)
+
+    def are_coarse(self, candidates: np.ndarray) -> np.ndarray:
+        """Which [N] lie on a sparser grid, with every other length and a fifth of the ends."""
+        starts, ends = candidates.T
+        index = np.searchsorted(self.lengths, ends - starts - 1e-6)
+        strides = self.strides
+        strides = strides * np.maximum(
+            1, np.round(self.lengths / _COARSE_ENDS_PER_LENGTH / strides)
+        )
+        return (index % 2 == 0) & (ends % strides[index] == 0)

@@ -25,3 +25,21 @@ def is_same_subject(first: np.ndarray, second: np.ndarray) -> np.ndarray:
     shared = np.maximum(corners[1] - corners[0], 0).prod(axis=-1)
     areas = ((boxes[..., 2:] - boxes[..., :2]).prod(axis=-1) for boxes in (first, second))
     return shared >= _SHARED_BY_ONE_SUBJECT * np.minimum(*areas)
+
+
+def box_moments(subjects: np.ndarray) -> np.ndarray:
+    """Boxes with their motion [..., 5] to what `mean_boxes` needs the sums of, [..., 8].
+
+    The last says whether there was a subject.
+    """
+    boxes, motion = np.split(subjects.astype(float), [4], axis=-1)
+    moments = np.concatenate([boxes, centres(boxes) ** 2], axis=-1)
+    return np.concatenate([moments * motion, motion, motion > 0], axis=-1)
+
+
+def mean_boxes(sums: np.ndarray) -> np.ndarray:
+    """[N, 8] to the mean boxes, weighted by motion, and widened by how far they travelled."""
+    boxes, squares = np.split(sums[:, :6] / sums[:, 6:7], [4], axis=-1)
+    # A steady walk reaches the root of 3 deviations to each side.
+    reach = np.sqrt(3 * np.maximum(squares - centres(boxes) ** 2, 0))
+    return np.clip(boxes + np.hstack([-reach, reach]), 0, 1)

@@ -15,6 +15,9 @@ from tqdm import tqdm
 from ssn_tf.core.secrets import masked
 
 log = logging.getLogger("ssn_tf")
+warnings_given: list[str] = []  # By the command that is running, for its report.
+
+_MOST_WARNINGS_KEPT = 500
 _importing = threading.Lock()
 
 
@@ -42,7 +45,15 @@ def _mask(record: logging.LogRecord) -> bool:
     return True
 
 
+def _remember(record: logging.LogRecord) -> bool:
+    is_new = record.levelno == logging.WARNING and record.msg not in warnings_given
+    if is_new and len(warnings_given) < _MOST_WARNINGS_KEPT:
+        warnings_given.append(record.msg)
+    return True
+
+
 log.addFilter(_mask)
+log.addFilter(_remember)
 
 
 def progress(title: str, unit: str, items: Any = None, **options: Any) -> "tqdm[Any]":

@@ -56,3 +56,14 @@ def choose_rate_hz(lengths_s: Sequence[float]) -> float:
     short_s, typical_s = np.percentile(lengths_s, [10, 50])
     wanted_hz = max(min(20 / typical_s, 15), 3 / short_s)
     return float(_ROUND_RATES_HZ[np.abs(np.log(_ROUND_RATES_HZ / wanted_hz)).argmin()])
+
+
+def choose_pooling(lengths: np.ndarray, pauses: np.ndarray) -> int:
+    """How many rows to take together, given the actions' lengths and the pauses within a class.
+
+    It leaves a typical action 10 snippets, the short ones 4, and 2 to the pause after all but one
+    action in twenty.
+    """
+    short, typical = np.percentile(lengths, [10, 50])
+    pause = min(np.sort(pauses)[len(lengths) // 20 :], default=math.inf)
+    return max(1, math.floor(min(typical / 10, short / 4, pause / 2) + 0.01))

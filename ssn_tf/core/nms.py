@@ -3,8 +3,9 @@
 A candidate is *due* a fixed delay after its end. It is then weighed against the candidates of its
 class and subject that have been seen so far:
 
-1. If a better one nearly coincides with it, it is dropped. Otherwise it loses score by its largest
-   overlap with a better one, so that other readings of an action stay, far down the ranking.
+1. If a better one nearly coincides with it, it is dropped, and a weak one at a smaller overlap.
+   Otherwise it loses score by its largest overlap with a better one, so that other readings of an
+   action stay, far down the ranking.
 2. Its borders become the weighted mean of the candidates that agree with it.
 3. A worse one that fell due earlier cannot be taken back. If that scored nearly as much, it has
    already reported the action, and this one loses score by their overlap. A weak one costs nothing.
@@ -22,8 +23,9 @@ from ssn_tf.core.segments import Segments, iou
 
 LOWEST_SCORE = 0.001
 WEAKEST_RIVAL = 0.5  # As a share of a candidate's own score.
+WEAK_SCORE = 0.25  # Below it, a detection is seldom an event.
 
-_COINCIDING_IOU = 0.9
+_COINCIDING_IOU, _WEAKEST_COINCIDING_IOU = 0.9, 0.4  # From a weak score on, and for a score of 0.
 _VOTING_IOU, _VOTING_POWER = 0.8, 4
 _BETTER_SPREAD, _EARLIER_SPREAD = 0.5, 0.25  # A score is multiplied by exp(-IoU² / spread).
 
@@ -105,7 +107,9 @@ def _decide(pool: np.ndarray, undecided: np.ndarray) -> Iterator[tuple[np.ndarra
         overlaps *= rivals["seen"] <= deciding["due"][:, None]
         better = _better(pool, near, block[:, None])
         largest = (overlaps * better).max(axis=1)
-        stays = largest <= _COINCIDING_IOU
+        stays = largest <= np.interp(
+            deciding["score"], (0, WEAK_SCORE), (_WEAKEST_COINCIDING_IOU, _COINCIDING_IOU)
+        )
         pool["claim"][block] = stays * deciding["score"] * np.exp(-(largest**2) / _BETTER_SPREAD)
 
         if not stays.any():

@@ -10,6 +10,8 @@ import numpy as np
 
 from ssn_tf.core.boxes import Box
 
+_PAIRS_AT_ONCE = 100_000
+
 
 @dataclasses.dataclass(frozen=True)
 class Event:
@@ -91,6 +93,17 @@ def iou(first: np.ndarray, second: np.ndarray) -> np.ndarray:
     shared = overlap(first, second)
     union = (first[..., 1] - first[..., 0]) + (second[..., 1] - second[..., 0]) - shared
     return shared / np.maximum(union, np.finfo(float).tiny)
+
+
+def nearest(spans: np.ndarray, truths: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """For spans [N, 2], the truth with the highest IoU and that IoU, without all N x M at once."""
+    indices, ious = np.zeros(len(spans), int), np.zeros(len(spans))
+    step = 1 + _PAIRS_AT_ONCE // max(1, len(truths))
+    for first in range(0, len(spans) if len(truths) else 0, step):
+        rows = slice(first, first + step)
+        overlaps = iou(spans[rows, None], truths)
+        indices[rows], ious[rows] = overlaps.argmax(axis=1), overlaps.max(axis=1)
+    return indices, ious
 
 
 def regression_targets(candidates: np.ndarray, truths: np.ndarray) -> np.ndarray:

@@ -19,7 +19,7 @@ from ssn_tf.data.augment import augment_video, empty_pictures
 from ssn_tf.data.dataset import VideoRecord
 from ssn_tf.data.records import Shard
 from ssn_tf.data.staging import CONDITIONS, Stage, Staging
-from ssn_tf.runtime.postprocess import Encoded, SnippetEncoder
+from ssn_tf.runtime.responses import Encoded, SnippetEncoder
 from ssn_tf.video.features import OPEN_FILES, FeatureFile
 from ssn_tf.video.sampling import SUBJECT, Sampling, Snippet, make_snippets
 

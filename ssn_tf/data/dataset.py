@@ -15,7 +15,7 @@ from ssn_tf.core.segments import Segments, spans_of
 from ssn_tf.labels.review import scarce_background, short_actions
 from ssn_tf.labels.schema import Action, LabelledVideo, Span, class_names
 from ssn_tf.labels.split import Split, SplitRecord, deal_folds
-from ssn_tf.runtime.postprocess import Chunk, Encoded
+from ssn_tf.runtime.responses import Chunk, Encoded
 from ssn_tf.video.sampling import InputKind, Snippet
 
 Example = dict[str, np.ndarray]
@@ -74,11 +74,16 @@ class VideoRecord:
         return self.source.key(self.name), self.source.snippets, self.source.gaps
 
     @functools.cached_property
-    def known(self) -> tuple[int, int]:
-        """The first stored snippet that was labelled, and the one after the last."""
-        labelled = self.grid.snippets(np.array(self.labels.labelled or (0, math.inf)))
-        (start, end), count = without_gaps(labelled, self.source.gaps), self.source.snippets
-        return min(int(start), count - 1), math.ceil(min(end, count))
+    def known(self) -> list[tuple[int, int]]:
+        """Of each labelled span, the first stored snippet and the one after the last."""
+        labelled = self.grid.snippets(np.array(self.labels.labelled or [(0, math.inf)]))
+        spans, count = without_gaps(labelled, self.source.gaps).tolist(), self.source.snippets
+        known = [(min(int(start), count - 1), math.ceil(min(end, count))) for start, end in spans]
+        return [(first, max(stop, first + 1)) for first, stop in known]
+
+    @property
+    def known_snippets(self) -> int:
+        return sum(stop - first for first, stop in self.known)
 
     @property
     def gaps_s(self) -> list[Span]:
@@ -110,6 +115,7 @@ class Dataset:
     training: list[VideoRecord]
     validation: list[VideoRecord]
     folds: Sequence[Sequence[str]] = ()  # The training videos' names, if they are cross-validated.
+    labels: Sequence[LabelledVideo] = ()  # All that were read, as they were written.
 
     @classmethod
     def join(cls, split: Split, sampling: InputKind, sources: Mapping[str, Stored]) -> "Dataset":
@@ -177,13 +183,15 @@ class Dataset:
 
 def _fitted(video: LabelledVideo, source: Stored, grid: Grid) -> Iterator[Action]:
     """The actions that have a length inside what was recorded and labelled, clipped to that."""
-    first_s, last_s = video.labelled or (0, math.inf)
-    last_s = min(last_s, source.duration_s)
-    require(first_s < last_s, f"The labelled span of {video.name} begins after its end.")
+    require(
+        all(first_s < source.duration_s for first_s, _ in video.labelled[-1:]),
+        f"A labelled span of {video.name} begins after its end.",
+    )
     for action in video.actions:
-        span_s = max(action.start_s, first_s), min(action.end_s, last_s)
-        if np.diff(without_gaps(grid.snippets(np.array(span_s)), source.gaps)) > 1e-9:
-            yield Action(action.label, *span_s)
+        for first_s, last_s in video.labelled_around(action):
+            span_s = max(action.start_s, first_s), min(action.end_s, last_s, source.duration_s)
+            if np.diff(without_gaps(grid.snippets(np.array(span_s)), source.gaps)) > 1e-9:
+                yield Action(action.label, *span_s)
 
 
 def _fit_and_report(

@@ -8,14 +8,14 @@ from typing import Annotated, Any, cast
 import numpy as np
 
 from ssn_tf.core.errors import InputError, listing, log, progress, require
-from ssn_tf.core.grid import choose_rate_hz
+from ssn_tf.core.grid import choose_pooling, choose_rate_hz
 from ssn_tf.core.remote import Place, RemotePath
 from ssn_tf.data.dataset import NOTHING_TO_LEARN, Dataset
 from ssn_tf.data.shards import ShardSet, existing_shards, update_shards
 from ssn_tf.labels.formats import read_labels
 from ssn_tf.labels.options import Annotations, Context, LabelOptions, SkipMissing
 from ssn_tf.labels.review import locate, name_unlabelled
-from ssn_tf.labels.schema import TRAINING, VALIDATION, LabelledVideo, action_lengths_s
+from ssn_tf.labels.schema import TRAINING, VALIDATION, LabelledVideo, action_lengths_s, pauses_s
 from ssn_tf.labels.split import Split, describe_split, split_videos
 from ssn_tf.video.discovery import find_feature_files, find_remote_videos, find_videos
 from ssn_tf.video.features import FeatureFile, FeatureTiming, Fps
@@ -30,6 +30,7 @@ _SAMPLING_FIELDS = {
     "framing": "framing",
 }
 _DURATION_TOLERANCE = 0.1
+_MOST_POOLED = 64
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
@@ -86,7 +87,8 @@ class ShardConfig(LabelOptions):
         return labels, split
 
     @property
-    def frames_by_default(self) -> bool:
+    def is_dense_alone(self) -> bool:
+        """The sparse step follows the paper, which neither frames pictures nor pools rows."""
         return True
 
     def split(self, labels: Sequence[LabelledVideo]) -> Split:
@@ -111,7 +113,7 @@ class ShardConfig(LabelOptions):
             require(lengths_s, NOTHING_TO_LEARN)
             sampling = Sampling(choose_rate_hz(lengths_s), DEFAULT_IMAGE_SIZE)
             reason = f"chosen for actions that typically last {np.median(lengths_s):.2g} s"
-        asked.setdefault("framing", sampling.framing or self.frames_by_default)
+        asked.setdefault("framing", sampling.framing or self.is_dense_alone)
         sampling = dataclasses.replace(sampling, **asked)
         reason = "as asked" if self.snippet_rate else f"{reason} (--snippet_rate changes it)"
         log.info(f"Snippet rate: {sampling.rate_hz:g} a second, {reason}.")
@@ -151,11 +153,18 @@ class DataConfig(ShardConfig):
     feature_window: Annotated[
         int | None, "Features: frames that a row is made from. By default, the stride."
     ] = None
+    feature_pooling: Annotated[
+        int | None,
+        "Features: rows whose mean makes a snippet. By default, chosen from the actions' lengths.",
+    ] = None
     fps: Fps = None
 
     def __post_init__(self) -> None:
         ShardConfig.__post_init__(self)
         timing = [v for v in (self.feature_stride, self.feature_window, self.fps) if v is not None]
+        if (pooled := self.feature_pooling) is not None:
+            require(self.features, "--feature_pooling needs --features.")
+            require(0 < pooled <= _MOST_POOLED, f"--feature_pooling must be 1 to {_MOST_POOLED}.")
         if not self.features:
             require(
                 self.videos or self.shards,
@@ -198,7 +207,8 @@ class DataConfig(ShardConfig):
         # Where no frame rate is known, opening the first file says so.
         usual_fps = float(np.median([self.fps or video.fps or 1 for video in videos]))
         rate_hz = self.snippet_rate or round(usual_fps / (self.feature_stride or 1), 3)
-        timing = FeatureTiming(rate_hz, self.feature_stride, self.feature_window)
+        pooled = self.feature_pooling or self._usual_pooling(split.training, rate_hz)
+        timing = FeatureTiming(rate_hz, self.feature_stride, self.feature_window, pooled)
         files = {
             video.name: FeatureFile.open(paths[ids[video.name]], timing, self.fps or video.fps)
             for video in progress("Opening", "file", videos)
@@ -213,9 +223,16 @@ class DataConfig(ShardConfig):
         _check_timing([(video, files[video.name]) for video in videos])
         return Dataset.join(split, timing, files)
 
+    def _usual_pooling(self, videos: Sequence[LabelledVideo], rate_hz: float) -> int:
+        if not (self.is_dense_alone and (lengths_s := action_lengths_s(videos))):
+            return 1
+        lengths, pauses = (np.multiply(each, rate_hz) for each in (lengths_s, pauses_s(videos)))
+        return min(_MOST_POOLED, choose_pooling(lengths, pauses))
+
 
 def sampling_flags(sampling: InputKind) -> dict[str, Any]:
-    return {flag: getattr(sampling, field, None) for flag, field in _SAMPLING_FIELDS.items()}
+    fields = _SAMPLING_FIELDS | {"feature_pooling": "pooled"}
+    return {flag: getattr(sampling, field, None) for flag, field in fields.items()}
 
 
 def _check_timing(pairs: Sequence[tuple[LabelledVideo, FeatureFile]]) -> None:

@@ -40,11 +40,13 @@ def sort_proposals(video: VideoRecord, proposals: np.ndarray) -> dict[Kind, Pool
     The actions are positives too. A pool that would be empty is made from the labels: the gaps
     between the actions are background, and each quarter of an action is incomplete.
     """
-    actions, (first, stop) = video.actions.spans, video.known
-    proposals = np.clip(proposals, first, stop)
+    actions, known = video.actions.spans, np.array(video.known)
+    around = known[overlap(proposals[:, None], known).argmax(axis=1)]
+    proposals = np.clip(proposals, around[:, :1], around[:, 1:])
     pools = _sorted(video, np.vstack([actions, proposals[proposals[:, 1] > proposals[:, 0]]]))
-    starts, ends = np.sort(actions, axis=0).T
-    gaps = np.stack([np.append(first, ends), np.append(starts, stop)], -1)
+    unknown = np.stack([known[:-1, 1], known[1:, 0]], -1)
+    starts, ends = np.sort(np.vstack([actions, unknown]), axis=0).T
+    gaps = np.stack([np.append(known[0, 0], ends), np.append(starts, known[-1, 1])], -1)
     borders = np.linspace(actions[:, 0], actions[:, 1], 5, axis=-1)
     quarters = np.stack([borders[:, :-1], borders[:, 1:]], -1).reshape(-1, 2)
     spare = _sorted(video, np.vstack([gaps[gaps[:, 1] - gaps[:, 0] >= 1], quarters]))

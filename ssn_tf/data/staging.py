@@ -118,7 +118,8 @@ class Stage:
 def _between_actions(video: VideoRecord) -> np.ndarray:
     """The labelled spans [N, 2] that are long enough for a loop, and clear of every action."""
     is_free = np.zeros(video.source.snippets + 2, bool)  # With a border on both sides.
-    is_free[video.known[0] + 1 : video.known[1] + 1] = True
+    for first, stop in video.known:
+        is_free[first + 1 : stop + 1] = True
     for start, end in video.actions.spans:
         is_free[int(start) : int(end) + 3] = False
     stretches = np.flatnonzero(np.diff(is_free)).reshape(-1, 2)

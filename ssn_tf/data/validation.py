@@ -7,7 +7,7 @@ import numpy as np
 
 from ssn_tf.core.segments import Event
 from ssn_tf.data.dataset import VideoRecord
-from ssn_tf.labels.schema import inside
+from ssn_tf.labels.schema import inside, outside
 from ssn_tf.labels.split import SplitRecord
 from ssn_tf.scoring.ranking import Ranking, most_kept
 from ssn_tf.scoring.results import Results
@@ -32,16 +32,20 @@ class Validation:
 
     def select(self, find: FindEvents, mode: str) -> Selection:
         """With the best detections that can be judged, and no thresholds yet."""
-        found = {
-            video.name: Ranking(inside(video.labels.labelled, find(video))).best(self._most(video))
-            for video in self.videos
-        }
+        found, unlabelled = {}, {}
+        for video in self.videos:
+            spans, most = video.labels.labelled, self._most(video)
+            detections = list(find(video)) if spans else find(video)
+            found[video.name] = Ranking(inside(spans, detections)).best(most)
+            if spans:
+                unlabelled[video.name] = Ranking(outside(spans, detections)).best(most)
         return Selection(
             [video.labels for video in self.videos],
             found,
             mode=mode,
             durations_s={video.name: video.source.duration_s for video in self.videos},
             gaps_s={video.name: video.gaps_s for video in self.videos},
+            unlabelled=unlabelled,
         )
 
     def results(self, chosen: Selection, curve: Curve) -> Results:
@@ -49,10 +53,13 @@ class Validation:
         events = {name: list(found) for name, found in chosen.events.items()}
         split = SplitRecord.of([], [(v.labels, v.source.content_id) for v in self.videos])
         results = Results(events, chosen.mode, dict(chosen.thresholds), split=split, curve=curve)
+        results.relations = chosen.relations
         results.files.update(chosen.files)
         for video in self.videos:
             results.add(video.name, video.source.duration_s, video.gaps_s, video.source.content_id)
             results.add_tail(video.name, Ranking(chosen.found[video.name]), self._most(video))
+        for name, tail in (results.tail or {}).items():
+            tail += chosen.unlabelled.get(name, ())
         return results
 
     def _most(self, video: VideoRecord) -> int:

@@ -10,7 +10,7 @@ from keras import ops
 
 from ssn_tf.core.errors import InputError, listing, log, require
 from ssn_tf.core.io import atomic_write, begins_with
-from ssn_tf.deploy.graphs import temporal_function, write_graphs
+from ssn_tf.deploy.graphs import offline_function, temporal_function, write_graphs
 from ssn_tf.deploy.precision import add_variants
 from ssn_tf.model.ssn import SSN
 from ssn_tf.run.saved import SavedRun
@@ -19,6 +19,7 @@ from ssn_tf.runtime.bundle import (
     ENCODERS,
     ENGINES,
     MANIFEST,
+    OFFLINE,
     SAVED_MODEL,
     SELF_CHECK,
     TEMPORAL,
@@ -26,6 +27,7 @@ from ssn_tf.runtime.bundle import (
     Precision,
     Variant,
 )
+from ssn_tf.runtime.layout import Mode
 from ssn_tf.runtime.pooling import ReorderedPooling
 from ssn_tf.runtime.self_check import Reference
 from ssn_tf.video.generated import cluttered_frames
@@ -87,7 +89,7 @@ def _check_replaceable(output: Path) -> None:
     """An earlier bundle may be replaced, but nothing else."""
     if output.is_file():
         raise InputError(f"{output} is a file, and a bundle is a folder. Give another --output.")
-    parts = {MANIFEST, *ENCODERS.values(), TEMPORAL, SAVED_MODEL, SELF_CHECK, ENGINES}
+    parts = {MANIFEST, *ENCODERS.values(), TEMPORAL, OFFLINE, SAVED_MODEL, SELF_CHECK, ENGINES}
     manifest = output / MANIFEST
     is_bundle = manifest.is_file() and begins_with(manifest, rb'\s*{\s*"format": "ssn_tf bundle"')
     ours = parts if is_bundle else ()
@@ -107,18 +109,14 @@ def check_parity(model: SSN, bundle: Bundle, snippets: np.ndarray) -> dict[str, 
     spans = bundle.layout.anchors.candidates(1, len(snippets))
     spans = np.vstack([spans, [0, len(snippets)]])  # There is none in a very short video.
     features = model.encode(snippets).numpy()
-    outputs = model(features[None], spans[None].astype(np.float32))
-    expected = _flat(
-        *(outputs[name][0] for name in ("activity", "completeness", "regression")),
-        model.actionness_logits(features) if model.actionness else np.zeros(0),
-    )
+    networks: dict[Mode, SSN] = {"stream": model}
+    if twin := model.twin():
+        networks["offline"] = twin
+    expected = _flat(*(_keras_outputs(each, features, spans) for each in networks.values()))
     differences = {}
-    for backend in (OnnxRuntimeBackend, SavedModelBackend):
-        name = backend.name
-        pooling = ReorderedPooling(bundle.layout, history=0)
-        pooling.extend(responses := _responses(backend(bundle), bundle, snippets))
-        actionness = bundle.layout.split(responses)[2]
-        actual = _flat(pooling.activity_logits(spans), *pooling.structure(spans), actionness)
+    for backend_class in (OnnxRuntimeBackend, SavedModelBackend):
+        name, backend = backend_class.name, backend_class(bundle)
+        actual = _flat(*(_outputs(backend, bundle, mode, snippets, spans) for mode in networks))
         differences[name] = float((abs(actual - expected) / np.maximum(abs(expected), 1)).max())
         if not differences[name] <= TOLERANCE:
             raise InputError(
@@ -129,13 +127,28 @@ def check_parity(model: SSN, bundle: Bundle, snippets: np.ndarray) -> dict[str, 
     return differences
 
 
-def _responses(backend: Backend, bundle: Bundle, snippets: np.ndarray) -> np.ndarray:
-    state, pieces = bundle.new_state(), []
-    for piece in np.array_split(snippets, min(2, len(snippets))):
-        features = backend.encode(piece)
-        responses, state = backend.respond(features[None], state)
-        pieces.append(responses[0])
-    return np.concatenate(pieces)
+def _keras_outputs(model: SSN, features: np.ndarray, spans: np.ndarray) -> np.ndarray:
+    outputs = model(features[None], spans[None].astype(np.float32))
+    return _flat(
+        *(outputs[name] for name in ("activity", "completeness", "regression")),
+        model.actionness_logits(features) if model.actionness else outputs.get("presence", []),
+    )
+
+
+def _outputs(
+    backend: Backend, bundle: Bundle, mode: Mode, snippets: np.ndarray, spans: np.ndarray
+) -> np.ndarray:
+    state, pieces, features = bundle.new_state(), [], backend.encode(snippets)[None]
+    if mode == "offline":
+        pieces.append(backend.respond_offline(features))
+    else:
+        for piece in np.array_split(features, min(2, len(snippets)), axis=1):
+            responses, state = backend.respond(piece, state)
+            pieces.append(responses)
+    pooling = ReorderedPooling(bundle.layout.in_mode(mode), history=0)
+    pooling.extend(responses := np.hstack(pieces)[0])
+    by_snippet = bundle.layout.split(responses)[2]
+    return _flat(pooling.activity_logits(spans), *pooling.structure(spans), by_snippet)
 
 
 def _flat(*outputs: np.ndarray) -> np.ndarray:
@@ -163,7 +176,8 @@ def make_reference(model: SSN, sampling: InputKind) -> Reference:
     chosen.sort()
     both = np.stack([features[chosen], features[chosen[::-1]]])
     responses = temporal_function(model)(both, np.zeros((2, *model.state_shape), np.float32))
-    return Reference(inputs[chosen], both[0], ops.convert_to_numpy(responses["responses"]))
+    offline = offline_function(twin)(both[:1])["responses"] if (twin := model.twin()) else []
+    return Reference(inputs[chosen], both[0], responses["responses"].numpy(), np.array(offline))
 
 
 def _snippet(seed: int, sampling: Sampling, modalities: tuple[str, ...]) -> np.ndarray:

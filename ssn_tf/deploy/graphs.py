@@ -1,4 +1,4 @@
-"""The network as the two graphs of a bundle, and their files."""
+"""The network as the graphs of a bundle, and their files."""
 
 from pathlib import Path
 
@@ -7,7 +7,7 @@ import tensorflow as tf
 
 from ssn_tf.model.convert import to_onnx
 from ssn_tf.model.ssn import SSN
-from ssn_tf.runtime.bundle import ENCODERS, SAVED_MODEL, TEMPORAL
+from ssn_tf.runtime.bundle import ENCODERS, OFFLINE, SAVED_MODEL, TEMPORAL
 
 
 def temporal_function(model: SSN) -> tf.types.experimental.PolymorphicFunction:
@@ -29,8 +29,21 @@ def temporal_function(model: SSN) -> tf.types.experimental.PolymorphicFunction:
     return temporal
 
 
+def offline_function(twin: SSN) -> tf.types.experimental.PolymorphicFunction:
+    kernel = twin.response_kernel()
+    signature = [tf.TensorSpec((None, None, twin.feature_size), name="features")]
+
+    @tf.function(input_signature=signature, autograph=False)
+    def offline(features: tf.Tensor) -> dict[str, tf.Tensor]:
+        return {"responses": tf.matmul(twin.hidden(features), kernel)}
+
+    return offline
+
+
 def write_graphs(model: SSN, folder: Path) -> None:
     graphs = {TEMPORAL: temporal_function(model)}
+    if twin := model.twin():
+        graphs[OFFLINE] = offline_function(twin)
     if model.encoders:
         graphs[ENCODERS["fp32"]] = model.encoder_function()
     root = tf.Module()

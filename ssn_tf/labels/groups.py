@@ -16,7 +16,7 @@ _WHO = (
 _WHERE = "room home house household kitchen site location place scene camera cam cage arena pen"
 _TRAITS = f"{_WHO} {_WHERE}".split()
 _TITLE = re.compile(rf"[\W_]*({'|'.join(_TRAITS)})s?[\W_]*(?:id|name|no|nr|num|number|code)?[\W_]*")
-_UNKNOWN = ("", "-", "?", "na", "n/a", "nan", "none", "null", "unknown", "no focal subject")
+UNKNOWN = ("", "-", "?", "na", "n/a", "nan", "none", "null", "unknown", "no focal subject")
 
 Traits = Mapping[str, str]  # What one row says of who or where, such as {"person": "s1"}.
 
@@ -25,7 +25,7 @@ def traits_of(cells: Iterable[tuple[str, str]]) -> Traits:
     """From titles and values. `Subject ID` and `subject` are one trait."""
     traits: dict[str, str] = {}
     for title, value in cells:
-        if (found := _TITLE.fullmatch(title.casefold())) and value.casefold() not in _UNKNOWN:
+        if (found := _TITLE.fullmatch(title.casefold())) and value.casefold() not in UNKNOWN:
             traits.setdefault(found[1], value)
     return traits
 

@@ -8,7 +8,8 @@ from pathlib import Path
 
 from ssn_tf.core.errors import InputError, listing, log
 from ssn_tf.core.remote import Place
-from ssn_tf.labels.schema import LabelledVideo, class_names, subset_key
+from ssn_tf.labels.schema import LabelledVideo, class_names, joined, subset_key
+from ssn_tf.labels.split import SplitRecord, file_name
 from ssn_tf.video.discovery import match_names
 
 _FEWEST_SNIPPETS = 2
@@ -35,6 +36,53 @@ def locate(
             f"{', '.join(missing)}."
         )
     return found
+
+
+def match_labels(
+    labels: Sequence[LabelledVideo],
+    ids: Collection[str],
+    files: Mapping[str, Path],
+    content_ids: Mapping[str, str],
+    split: SplitRecord | None,
+) -> dict[str, LabelledVideo]:
+    """The labels of each video that has any, by its id. Cameras give many videos one file name.
+
+    So labels are another video's if the model knows other content by their name, or if a folder
+    above the file has another file of their name.
+    """
+    known = split.training | split.validation if split else {}
+    namesakes = collections.defaultdict(list)
+    for key in ids:
+        namesakes[file_name(key)].append(key)
+
+    def may_mean(name: str, key: str) -> bool:
+        if content_id := known.get(name, {}).get("content_id"):
+            return content_id == content_ids.get(key, content_id)
+        if not (file := files.get(key)):
+            return True
+        others = (folder / f"{name}{file.suffix}" for folder in file.absolute().parents[1:])
+        return all(other.samefile(file) for other in others if other.is_file())
+
+    def may_be_here(video: LabelledVideo) -> bool:
+        keys = namesakes.get(file_name(video.name))
+        return not keys or any(may_mean(video.name, key) for key in keys)
+
+    by_name = {video.name: video for video in labels if may_be_here(video)}
+    matched = match_names(by_name, ids).items()
+    return {key: by_name[name] for name, key in matched if may_mean(name, key)}
+
+
+def name_apart(
+    ids: Iterable[str], files: Mapping[str, Path], labels: Sequence[LabelledVideo]
+) -> dict[str, str]:
+    """A name for each new video. One with a labelled video's file name gets its folder's too."""
+    taken, names = {file_name(video.name) for video in labels}, {}
+    for key in ids:
+        names[key] = key
+        if key in files and file_name(key) in taken:
+            folders = files[key].absolute().parts[1 : -1 - key.count("/")]
+            names[key] = "/".join([*folders[-1:], key])
+    return names
 
 
 def name_unlabelled(videos: Sequence[LabelledVideo], ids: Collection[str]) -> None:
@@ -97,10 +145,7 @@ def scarce_background(videos: Sequence[LabelledVideo]) -> str | None:
         return None
     labelled_s = background_s = 0.0
     for video in videos:
-        spans_s, covered_to_s = [], 0.0  # Where actions are, without their overlaps.
-        for action in sorted(video.actions, key=lambda action: action.start_s):
-            spans_s.append((max(action.start_s, covered_to_s), action.end_s))
-            covered_to_s = max(covered_to_s, action.end_s)
+        spans_s = joined((action.start_s, action.end_s) for action in video.actions)
         labelled_s += video.labelled_s(video.duration_s or 0)
         background_s += video.labelled_s(video.duration_s or 0, spans_s)
     if background_s >= _LEAST_BACKGROUND * labelled_s:

@@ -1,13 +1,18 @@
 """What the labels say of each video, and the one way there from any format's entries."""
 
+import bisect
 import collections
 import dataclasses
+import itertools
 import math
 from collections.abc import Iterable, Mapping, Sequence
+from typing import Any
+
+import numpy as np
 
 from ssn_tf.core.errors import InputError, listing, log, require
 from ssn_tf.core.io import Named
-from ssn_tf.core.segments import Event
+from ssn_tf.core.segments import Event, overlap
 from ssn_tf.labels.groups import GROUP, NO_GROUPS, Traits, infer_groups
 from ssn_tf.video.discovery import video_id
 
@@ -42,7 +47,7 @@ class LabelledVideo:
     duration_s: float | None = None
     fps: float | None = None
     ambiguous: tuple[tuple[float, float], ...] = ()  # Where THUMOS14 forgives a false detection.
-    labelled: Span | None = None  # If only this part was looked at. The rest is unknown.
+    labelled: tuple[Span, ...] = ()  # If only these parts were looked at. The rest is unknown.
     grouped_by: str | None = None  # The column of the labels' groups, if they have any.
 
     @property
@@ -61,36 +66,73 @@ class LabelledVideo:
             duration_s=self.duration_s,
             fps=self.fps,
             ambiguous=self.ambiguous,
-            labelled=self.labelled,
+            labelled=self.stored_labelled,
         )
 
+    @property
+    def stored_labelled(self) -> Span | tuple[Span, ...] | None:
+        """In JSON, a single span stands without a list around it."""
+        return self.labelled[0] if len(self.labelled) == 1 else self.labelled or None
+
     def checked(self, path: object) -> "LabelledVideo":
-        if self.labelled:
-            (start_s, end_s), place = self.labelled, f"{path}, video '{self.name}'"
-            require(0 <= start_s < end_s < math.inf, f"{place}: the labelled span has no length.")
-            for action in self.actions:
-                require(
-                    action.start_s < end_s and start_s < action.end_s,
+        place = f"{path}, video '{self.name}'"
+        for start_s, end_s in self.labelled:
+            require(0 <= start_s < end_s < math.inf, f"{place}: a labelled span has no length.")
+        for action in self.actions if self.labelled else ():
+            if not self.labelled_around(action):
+                spans = listing((f"{start:g} to {end:g} s" for start, end in self.labelled), 4)
+                raise InputError(
                     f"{place}: '{action.label}' at {action.start_s:g} s lies outside the labelled "
-                    f"span, {start_s:g} to {end_s:g} s. Widen the span, or delete the action.",
+                    f"span, {spans}. Widen the span, or delete the action."
                 )
         return self
 
+    def labelled_around(self, action: Action) -> Sequence[Span]:
+        """The labelled spans that it reaches into."""
+        first = bisect.bisect(self.labelled, action.start_s, key=lambda span: span[1])
+        stop = bisect.bisect_left(self.labelled, action.end_s, key=lambda span: span[0])
+        return self.labelled[first:stop] if self.labelled else [(0, math.inf)]
+
     def labelled_s(self, duration_s: float, gaps_s: Iterable[Sequence[float]] = ()) -> float:
         """How much of it was both recorded and labelled."""
-        start_s, end_s = self.labelled or (0, duration_s)
-        end_s = min(end_s, duration_s)
-        unseen_s = sum(max(0, min(last, end_s) - max(first, start_s)) for first, last in gaps_s)
-        return max(0, end_s - start_s - unseen_s)
+        spans_s = np.minimum(self.labelled or [(0, duration_s)], duration_s)
+        unseen_s = overlap(spans_s[:, None], np.reshape(list(gaps_s), (-1, 2))).sum()
+        return max(0.0, float(np.diff(spans_s).sum() - unseen_s))
 
     def is_in(self, subset: str) -> bool:
         return self.subset is not None and subset_key(self.subset) == subset_key(subset)
 
 
-def inside(labelled: Span | None, events: Iterable[Event]) -> list[Event]:
+def inside(labelled: Sequence[Span], events: Iterable[Event]) -> list[Event]:
     """The events that can be judged: those whose middle was labelled."""
-    start_s, end_s = labelled or (-math.inf, math.inf)
-    return [event for event in events if start_s <= (event.start_s + event.end_s) / 2 <= end_s]
+    return [event for event in events if _is_labelled(labelled, event)]
+
+
+def outside(labelled: Sequence[Span], events: Iterable[Event]) -> list[Event]:
+    return [event for event in events if not _is_labelled(labelled, event)]
+
+
+def _is_labelled(labelled: Sequence[Span], event: Event) -> bool:
+    middle_s = (event.start_s + event.end_s) / 2
+    begun = bisect.bisect(labelled, middle_s, key=lambda span: span[0])
+    return not labelled or (begun > 0 and middle_s <= labelled[begun - 1][1])
+
+
+def stored_spans(stored: Any) -> tuple[Span, ...]:
+    """The inverse of `LabelledVideo.stored_labelled`."""
+    spans = stored if not stored or isinstance(stored[0], list | tuple) else [stored]
+    return tuple((start_s, end_s) for start_s, end_s in spans or ())
+
+
+def joined(spans: Iterable[Span]) -> tuple[Span, ...]:
+    """In order, with those that touch as one."""
+    whole: list[Span] = []
+    for start_s, end_s in sorted(spans):
+        if whole and start_s <= min(whole[-1][1], end_s):
+            whole[-1] = whole[-1][0], max(whole[-1][1], end_s)
+        else:
+            whole.append((start_s, end_s))
+    return tuple(whole)
 
 
 def subset_key(subset: str) -> str:
@@ -156,7 +198,7 @@ def labelled_videos(
             next((entry.duration_s for entry in rows if entry.duration_s), None),
             next((entry.fps for entry in rows if entry.fps), None),
             tuple((entry.start_s, entry.end_s) for entry in rows if entry.is_ambiguous),
-            _span([entry for entry in rows if entry.label.casefold() in _SPAN_LABELS]),
+            joined((e.start_s, e.end_s) for e in rows if e.label.casefold() in _SPAN_LABELS),
             grouped_by,
         )
         for name, rows in by_video.items()
@@ -196,17 +238,6 @@ def _action(entry: Entry, label: str, point_length_s: float | None) -> Action:
     return Action(label, start_s, end_s)
 
 
-def _span(entries: Sequence[Entry]) -> tuple[float, float] | None:
-    if not entries:
-        return None
-    require(
-        len(entries) == 1,
-        f"{entries[-1].place}: '{entries[0].video}' has a second labelled span, and can have only "
-        "one. Label what lies between them, or cut the video in two.",
-    )
-    return entries[0].start_s, entries[0].end_s
-
-
 def _common_spellings(labels: Iterable[str]) -> dict[str, str]:
     """Maps each label to the commonest one that differs from it in letter case at most."""
     commonest: dict[str, str] = {}
@@ -229,3 +260,13 @@ def _stated(entries: Sequence[Entry], role: str) -> str | None:
                 f"'{stating[0][1]}' above. A video can be in only one."
             )
     return stating[0][1] if stating else None
+
+
+def pauses_s(videos: Iterable[LabelledVideo]) -> list[float]:
+    """From each action to the next of its class, where there is a pause between them."""
+    pauses = []
+    for video in videos:
+        actions = sorted(video.actions, key=lambda action: (action.label, action.start_s))
+        pairs = (pair for pair in itertools.pairwise(actions) if pair[0].label == pair[1].label)
+        pauses += [after.start_s - before.end_s for before, after in pairs]
+    return [pause_s for pause_s in pauses if pause_s > 0]

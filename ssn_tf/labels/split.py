@@ -83,13 +83,13 @@ class SplitRecord:
                     by_content[entry["content_id"]] = subset
                 if len(entry["starts_s"]) > 1:
                     by_starts[tuple(entry["starts_s"])] = subset, entry["content_id"]
-                by_file_name[_file_name(name)].append((name.casefold(), subset, entry))
+                by_file_name[file_name(name)].append((name.casefold(), subset, entry))
 
         def subset_of(video: LabelledVideo) -> str | None:
             content_id, name = content_ids.get(video.name), video.name.casefold()
             if content_id in by_content:
                 return by_content[content_id]
-            alike, starts_s = by_file_name[_file_name(name)], _starts_s(video)
+            alike, starts_s = by_file_name[file_name(name)], _starts_s(video)
             # Format 1, and frames in memory, can show a renamed video only by its labels.
             found, known_id = by_starts.get(tuple(starts_s[:_STARTS_RECORDED]), (None, None))
             found = None if content_id and known_id else found
@@ -109,7 +109,7 @@ def _starts_s(video: LabelledVideo) -> list[float]:
     return sorted(round(action.start_s, 2) for action in video.actions)
 
 
-def _file_name(name: str) -> str:
+def file_name(name: str) -> str:
     return name.casefold().rpartition("/")[2].removeprefix("v_")
 
 

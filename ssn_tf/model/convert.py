@@ -1,6 +1,7 @@
 """From a TensorFlow graph to ONNX."""
 
 import collections
+import os
 
 import numpy as np
 import onnx
@@ -11,6 +12,8 @@ _OPSET = 17  # TensorRT 10.3, on JetPack 6, reads up to 20.
 
 
 def to_onnx(graph: tf.types.experimental.PolymorphicFunction) -> onnx.ModelProto:
+    # Or it copies the graph before each of its optimisers, which takes over 10 GB for Inception.
+    os.environ["TF2ONNX_CATCH_ERRORS"] = "false"
     converted, _ = tf2onnx.convert.from_function(graph, graph.input_signature, _OPSET)
     fuse_hard_sigmoids(converted)
     # tf2onnx leaves in an operation that it cannot convert, and only logs it.

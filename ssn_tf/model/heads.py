@@ -18,6 +18,7 @@ _CERTAINLY = 20.0
 class Heads(keras.layers.Layer):
     """Activity sees the first `activity_parts`. Completeness and regression see every part.
 
+    Presence, if it is there, judges each snippet alone. The bouts come from it.
     A head that is switched off keeps its first weights, which say "complete" or "do not move".
     """
 
@@ -27,6 +28,7 @@ class Heads(keras.layers.Layer):
         activity_parts: int,
         judges_completeness: bool = True,
         regresses: bool = True,
+        judges_presence: bool = False,
         **kwargs: Any,
     ) -> None:
         super().__init__(**kwargs)
@@ -39,6 +41,11 @@ class Heads(keras.layers.Layer):
             classes, bias_initializer=prior, name="completeness", **options
         )
         self.regression = keras.layers.Dense(2 * classes, name="regression", **options)
+        self.presence = (
+            keras.layers.Dense(classes + 1, use_bias=False, name="presence", **options)
+            if judges_presence
+            else None
+        )
         self.completeness.trainable, self.regression.trainable = judges_completeness, regresses
 
     def build(self, input_shape: Shape) -> None:
@@ -46,6 +53,8 @@ class Heads(keras.layers.Layer):
         self.activity.build((None, self.activity_parts * channels))
         self.completeness.build((None, self._parts * channels))
         self.regression.build((None, self._parts * channels))
+        if self.presence:
+            self.presence.build((None, channels))
 
     def call(self, pooled: Tensor) -> dict[str, Tensor]:
         """[batch, N, parts, C] to float32 logits [batch, N, K + 1] and [.., K], and [.., K, 2]."""
@@ -70,5 +79,6 @@ class Heads(keras.layers.Layer):
         regression, regression_bias = (w * REGRESSION_UNIT for w in self.regression.get_weights())
         by_part = np.split(activity, self.activity_parts)
         by_part += np.split(np.hstack([completeness, regression]), self._parts)
+        by_part += self.presence.get_weights() if self.presence else []
         bias = np.concatenate([activity_bias, completeness_bias, regression_bias])
         return np.hstack(by_part), bias

@@ -11,6 +11,7 @@ from ssn_tf.model.heads import REGRESSION_UNIT, Heads
 _BACKGROUND_IOU = 0.05
 _COMPLETE_IOU = 0.9
 _HARDEST_ONE_IN = 6
+_LEAST_ODDS = 1e-30
 
 
 def sparse_losses(
@@ -58,34 +59,52 @@ def sparse_losses(
 
 
 def dense_losses(
-    outputs: Mapping[str, Tensor], ious: Tensor, regression_targets: Tensor, incomplete_iou: float
+    outputs: Mapping[str, Tensor],
+    ious: Tensor,
+    regression_targets: Tensor,
+    present: Tensor,
+    competing: Tensor,
+    incomplete_iou: float,
 ) -> dict[str, Tensor]:
     """The dense step's losses [batch], in which completeness is valued by IoU.
 
     Args:
-        outputs: From `Heads`.
+        outputs: From `Branch`.
         ious: [batch, N, K], each candidate's best overlap with an action of each class.
         regression_targets: [batch, N, K, 2], towards those actions.
+        present: [batch, time, K], 1 where a snippet lies in an action of that class.
+        competing: [K, K], from `Relations`.
         incomplete_iou: The overlap up to which a candidate should score 0.
     """
-    log_activity = ops.log_softmax(outputs["activity"])
-    best = ops.max(ious, axis=-1)
-    label = ops.where(best >= POSITIVE_IOU, ops.argmax(ious, axis=-1) + 1, 0)
-    clear_cut = ops.cast(ops.logical_or(best >= POSITIVE_IOU, best < _BACKGROUND_IOU), "float32")
-    activity = -clear_cut * ops.sum(ops.one_hot(label, ious.shape[-1] + 1) * log_activity, axis=-1)
+    positive, touching = (ops.cast(ious >= at, "float32") for at in (POSITIVE_IOU, _BACKGROUND_IOU))
+    clear_cut = ops.logical_or(positive @ competing > 0, touching @ competing == 0)
+    log_activity, activity = _softmaxes(outputs["activity"], positive, competing)
 
     # The loss is on the product that ranks detections, P(class) P(complete | class).
-    log_score = log_activity[..., 1:] + ops.log_sigmoid(outputs["completeness"])
+    log_score = log_activity + ops.log_sigmoid(outputs["completeness"])
     quality = ops.clip((ious - incomplete_iou) / (_COMPLETE_IOU - incomplete_iou), 0, 1)
     completeness = -quality * log_score - (1 - quality) * ops.log(1 + 1e-6 - ops.exp(log_score))
 
-    smooth_l1 = _smooth_l1(outputs["regression"], regression_targets)
-    regression = ops.cast(ious >= POSITIVE_IOU, "float32") * smooth_l1
-    return {
-        "activity": ops.mean(activity, axis=-1),
-        "completeness": ops.mean(ops.sum(completeness, axis=-1), axis=-1),
-        "regression": ops.mean(ops.sum(regression, axis=-1), axis=-1),
+    losses = {
+        "activity": ops.where(clear_cut, activity, 0.0),
+        "completeness": completeness,
+        "regression": positive * _smooth_l1(outputs["regression"], regression_targets),
     }
+    if "presence" in outputs:
+        _, losses["presence"] = _softmaxes(outputs["presence"], present, competing)
+    return {name: ops.mean(ops.sum(loss, axis=-1), axis=-1) for name, loss in losses.items()}
+
+
+def _softmaxes(logits: Tensor, positive: Tensor, competing: Tensor) -> tuple[Tensor, Tensor]:
+    """Each class's log-likelihood [..., K] among its competitors, and its share of their loss.
+
+    If all classes compete, the shares add up to the cross-entropy of one softmax.
+    """
+    highest = ops.stop_gradient(ops.max(logits, axis=-1, keepdims=True))
+    background, odds = ops.split(ops.exp(logits - highest) + _LEAST_ODDS, [1], axis=-1)
+    log_totals = ops.log(background + odds @ competing)
+    right = ops.where(positive @ competing > 0, (odds * positive) @ competing, background)
+    return ops.log(odds) - log_totals, (log_totals - ops.log(right)) / ops.sum(competing, axis=0)
 
 
 def _smooth_l1(moves: Tensor, targets: Tensor) -> Tensor:

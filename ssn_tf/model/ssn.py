@@ -2,7 +2,7 @@
 
 import collections
 from collections.abc import Iterable, Mapping, Sequence
-from typing import Any
+from typing import Any, cast
 
 import keras
 import numpy as np
@@ -13,8 +13,8 @@ from ssn_tf.core.grid import Grid
 from ssn_tf.model import Tensor
 from ssn_tf.model.heads import Heads
 from ssn_tf.model.stpp import STPP
-from ssn_tf.model.temporal import TemporalModel
-from ssn_tf.runtime.layout import Candidates, HeadLayout
+from ssn_tf.model.temporal import CentredTCN, TemporalModel
+from ssn_tf.runtime.layout import HeadLayout, OfflineHeads
 from ssn_tf.video.sampling import MODALITY_CHANNELS
 
 _ROUNDING = 1e-4  # Features that vary less, against their size, differ only by that.
@@ -23,30 +23,34 @@ _MARK_GAIN = 10.0  # One weight a channel would otherwise move too slowly to mat
 
 @keras.saving.register_keras_serializable("ssn_tf")
 class Branch(keras.layers.Layer):
-    """Takes the `feature_size` features that the encoder named `source` makes of a modality."""
+    """Takes the `feature_size` features that the encoder named `source` makes of a modality.
+
+    It may have an `offline` twin: a branch on the same features, which sees the future too.
+    """
 
     def __init__(
         self,
         modality: str,
         source: str,
         feature_size: int,
-        causal: TemporalModel | None,
+        temporal: TemporalModel | CentredTCN | None,
         stpp: STPP,
         heads: Heads,
+        offline: "Branch | None" = None,
         **kwargs: Any,
     ) -> None:
         super().__init__(**kwargs)
         self.modality, self.source, self.feature_size = modality, source, feature_size
-        # Saved weights are found by these three attributes' names.
-        self.causal, self.stpp, self.heads = causal, stpp, heads
+        # Saved weights are found by these attributes' names. So even a twin's is `causal`.
+        self.causal, self.stpp, self.heads, self.offline = temporal, stpp, heads, offline
         self.mean = self.add_weight((feature_size,), "zeros", trainable=False, name="mean")
         self.scale = self.add_weight((feature_size,), "ones", trainable=False, name="scale")
-        if causal:
-            self.mirror_mark = self.add_weight((causal.channels,), "zeros", name="mirror_mark")
-            if not causal.built:
-                causal.build((None, None, feature_size))
+        if temporal:
+            self.mirror_mark = self.add_weight((temporal.channels,), "zeros", name="mirror_mark")
+            if not temporal.built:
+                temporal.build((None, None, feature_size))
         if not heads.built:
-            channels = causal.channels if causal else feature_size
+            channels = temporal.channels if temporal else feature_size
             heads.build((None, None, len(stpp.pyramid), channels))
         self.built = True
 
@@ -56,6 +60,8 @@ class Branch(keras.layers.Layer):
         # The floor keeps a channel that is nearly dead in training from exploding later.
         is_constant = deviation.mean() <= _ROUNDING * abs(mean).mean()
         self.scale.assign(1 / (deviation + (1 if is_constant else 0.1 * deviation.mean())))
+        if self.offline:
+            self.offline.adapt(mean, deviation)
 
     def standardise(self, features: Tensor, keep: Tensor = 1.0) -> Tensor:
         return (features - self.mean) * (self.scale * keep)
@@ -75,29 +81,39 @@ class Branch(keras.layers.Layer):
         so that a temporal model learns from them and can still tell "to the left" from "to the
         right". `borders` are `STPP`'s.
         """
+        hidden = self.hidden(features, keep, mirrored)
+        outputs = self.heads(self.stpp(hidden, spans, borders))
+        if self.heads.presence:
+            # It only reads: teaching the TCN too made the candidates' scores worse.
+            logits = self.heads.presence(ops.stop_gradient(hidden))
+            outputs["presence"] = ops.cast(logits, "float32")
+        return outputs
+
+    def hidden(self, features: Tensor, keep: Tensor = 1.0, mirrored: Tensor = 0.0) -> Tensor:
+        """What it would pool."""
         hidden = self.standardise(features, keep)
-        if self.causal:
-            hidden = self.causal(hidden, mirrored * _MARK_GAIN * self.mirror_mark)
-        return self.heads(self.stpp(hidden, spans, borders))
+        if not self.causal:
+            return hidden
+        return self.causal(hidden, mirrored * _MARK_GAIN * self.mirror_mark)
 
     @property
     def state_shape(self) -> tuple[int, int]:
         return self.causal.state_shape if self.causal else (1, 0)
 
     def step(self, features: Tensor, state: Tensor) -> tuple[Tensor, Tensor]:
-        """What it would pool, going on from a state. Returns the next state too."""
+        """The same, going on from a state. Returns the next state too."""
         hidden = self.standardise(features)
         return self.causal.step(hidden, state) if self.causal else (hidden, state)
 
     def get_config(self) -> dict[str, Any]:
-        names = "source", "feature_size", "causal", "stpp", "heads"
+        names = "source", "feature_size", "causal", "stpp", "heads", "offline"
         parts = {"stream": self.modality} | {name: getattr(self, name) for name in names}
         return {**super().get_config(), **keras.saving.serialize_keras_object(parts)}
 
     @classmethod
     def from_config(cls, config: dict[str, Any]) -> "Branch":
         parts = keras.saving.deserialize_keras_object(config)
-        return cls(parts.pop("stream"), **parts)
+        return cls(parts.pop("stream"), temporal=parts.pop("causal"), **parts)
 
 
 @keras.saving.register_keras_serializable("ssn_tf")
@@ -144,6 +160,11 @@ class SSN(keras.Model):
         for branch, weight in zip(self.branches, self.fusion, strict=True):
             weights[branch.modality] += weight
         return dict(weights)
+
+    def twin(self) -> "SSN | None":
+        """The network of offline mode, without the encoders, if that has one of its own."""
+        twins = [branch.offline for branch in self.branches if branch.offline]
+        return SSN([], twins, self.fusion) if twins else None
 
     def fused(self, weights: Mapping[str, float]) -> "SSN":
         """With these weights by modality. The branches of one modality share its weight."""
@@ -194,8 +215,13 @@ class SSN(keras.Model):
         outputs = [branch(shares[branch.source], spans) for branch in self.branches]
         return {name: self._fuse([output[name] for output in outputs]) for name in outputs[0]}
 
+    def hidden(self, features: Tensor) -> Tensor:
+        """What each branch would pool, side by side."""
+        shares = self.by_source(features)
+        return ops.concatenate([each.hidden(shares[each.source]) for each in self.branches], -1)
+
     def step(self, features: Tensor, state: Tensor) -> tuple[Tensor, Tensor]:
-        """What each branch would pool, side by side, going on from a state. Returns the next."""
+        """The same, going on from a state. Returns the next state too."""
         shares = self.by_source(features)
         states = _split(state, {branch: branch.state_shape[1] for branch in self.branches})
         steps = [branch.step(shares[branch.source], states[branch]) for branch in self.branches]
@@ -204,7 +230,7 @@ class SSN(keras.Model):
         return ops.concatenate(hidden, -1), ops.concatenate(next_states, -1) if has_state else state
 
     def response_kernel(self) -> np.ndarray:
-        """Turns the output of `step` into responses, which the runtime pools (Eq. 4)."""
+        """Turns the output of `hidden` into responses, which the runtime pools (Eq. 4)."""
         pairs = zip(self.branches, self.fusion, strict=True)
         return np.vstack([weight * branch.heads.folded()[0] for branch, weight in pairs])
 
@@ -218,11 +244,22 @@ class SSN(keras.Model):
         return sum(logits) / len(logits)
 
     def layout(
-        self, classes: tuple[str, ...], grid: Grid, anchors: AnchorGrid, candidates: Candidates
+        self, classes: tuple[str, ...], grid: Grid, anchors: AnchorGrid, **rest: Any
     ) -> HeadLayout:
+        """`rest` are the later fields of `HeadLayout`, which no weights decide."""
         pyramid, parts = self.branches[0].stpp.pyramid, self.branches[0].heads.activity_parts
-        bias = self._fuse([branch.heads.folded()[1] for branch in self.branches])
-        return HeadLayout(classes, grid, anchors, pyramid, parts, bias, candidates)
+        if twin := self.twin():
+            reach = cast(CentredTCN, twin.branches[0].causal).reach
+            rest["offline"] = OfflineHeads(twin._bias().tolist(), reach)
+        return HeadLayout(classes, grid, anchors, pyramid, parts, self._bias(), **rest)
+
+    def layout_like(self, other: HeadLayout) -> HeadLayout:
+        """That of another network from the same training, such as a fold's."""
+        rest = {name: getattr(other, name) for name in ("candidates", "relations", "bouts")}
+        return self.layout(other.classes, other.grid, other.anchors, **rest)
+
+    def _bias(self) -> np.ndarray:
+        return self._fuse([branch.heads.folded()[1] for branch in self.branches])
 
     def _sources(self) -> dict[str, Branch]:
         """A branch that uses each encoder, in the order of the features."""

@@ -1,4 +1,4 @@
-"""The temporal model, which gives each snippet a memory of the ones before it."""
+"""The temporal models, which tell each snippet of those before it and, offline, after it."""
 
 import abc
 from collections.abc import Sequence
@@ -29,9 +29,8 @@ class TemporalModel(keras.layers.Layer, abc.ABC):
         """The same, going on from a state [batch, *state_shape]. Returns the next state too."""
 
 
-@keras.saving.register_keras_serializable("ssn_tf", "CausalBlock")  # As saved runs name it.
-class CausalTCN(TemporalModel):
-    """A projection, then residual kernel-3 convolutions that look only backwards.
+class TCN(keras.layers.Layer, abc.ABC):
+    """A projection, then residual kernel-3 convolutions.
 
     Each convolution is a dense layer over three shifted views. That exports as plain matrix
     products, and lets the rows that it needs from the past come in as state.
@@ -46,10 +45,6 @@ class CausalTCN(TemporalModel):
             for i in range(len(self.dilations))
         ]
 
-    @property
-    def state_shape(self) -> tuple[int, int]:
-        return 2 * sum(self.dilations), self.channels
-
     def build(self, input_shape: Shape) -> None:
         self.projection.build(input_shape)
         for convolution in self.convolutions:
@@ -58,10 +53,35 @@ class CausalTCN(TemporalModel):
     def call(self, features: Tensor, offset: Tensor = 0.0) -> Tensor:
         x = self.projection(features) + offset
         for dilation, convolution in zip(self.dilations, self.convolutions, strict=True):
-            # The gradient of a slice, as in `step`, would take a tenth of a training step.
-            delayed = (_delayed(x, snippets) for snippets in (2 * dilation, dilation))
-            x = x + convolution(ops.concatenate([*delayed, x], axis=-1))
+            x = x + convolution(ops.concatenate([*self._neighbours(x, dilation), x], axis=-1))
         return x
+
+    @abc.abstractmethod
+    def _neighbours(self, x: Tensor, dilation: int) -> tuple[Tensor, Tensor]: ...
+
+
+@keras.saving.register_keras_serializable("ssn_tf")
+class CentredTCN(TCN):
+    """For offline mode. It looks as far ahead as back."""
+
+    @property
+    def reach(self) -> int:
+        return sum(self.dilations)
+
+    def _neighbours(self, x: Tensor, dilation: int) -> tuple[Tensor, Tensor]:
+        return _delayed(x, dilation), _advanced(x, dilation)
+
+
+@keras.saving.register_keras_serializable("ssn_tf", "CausalBlock")  # As saved runs name it.
+class CausalTCN(TCN, TemporalModel):
+    """It looks only backwards."""
+
+    @property
+    def state_shape(self) -> tuple[int, int]:
+        return 2 * sum(self.dilations), self.channels
+
+    def _neighbours(self, x: Tensor, dilation: int) -> tuple[Tensor, Tensor]:
+        return _delayed(x, 2 * dilation), _delayed(x, dilation)
 
     def step(self, features: Tensor, state: Tensor) -> tuple[Tensor, Tensor]:
         x, used, next_state = self.projection(features), 0, []
@@ -77,4 +97,11 @@ class CausalTCN(TemporalModel):
 def _delayed(x: Tensor, snippets: int) -> Tensor:
     """[batch, time, C], later by so many snippets, with zeros before."""
     padded, time = ops.pad(x, [(0, 0), (snippets, 0), (0, 0)]), x.shape[1]
+    # The gradient of a slice, as in `step`, would take a tenth of a training step.
     return padded[:, :-snippets] if time is None else ops.split(padded, [time], axis=1)[0]
+
+
+def _advanced(x: Tensor, snippets: int) -> Tensor:
+    """The same, but earlier, with zeros after."""
+    padded = ops.pad(x, [(0, 0), (0, snippets), (0, 0)])
+    return padded[:, snippets:] if x.shape[1] is None else ops.split(padded, [snippets], axis=1)[1]

@@ -1,8 +1,6 @@
 """Writes detections in the format that a file's ending names."""
 
-import csv
 import html
-import io
 import itertools
 import mimetypes
 import os
@@ -12,7 +10,8 @@ from pathlib import Path
 
 from ssn_tf.core.io import atomic_write, write_text
 from ssn_tf.core.segments import Event
-from ssn_tf.outputs.files import path_for
+from ssn_tf.outputs.files import path_for, printable
+from ssn_tf.outputs.tables import write_events
 from ssn_tf.scoring.results import Results, write_results
 from ssn_tf.video.decode import first_frame_s
 
@@ -27,52 +26,19 @@ def output_paths(output: Path, videos: Collection[str]) -> list[Path]:
 
 
 def write_output(output: Path, results: Results) -> None:
-    """WebVTT and ELAN hold one video, so several go into a folder of the output's name.
-
-    A video that was not read to its end is left out of what can be trained on: its unread part
-    would be learnt as background.
-    """
+    """WebVTT and ELAN hold one video, so several go into a folder of the output's name."""
     suffix, count = output.suffix.lower(), len(results.events) + len(results.unfinished)
-    whole = {
-        name: events for name, events in results.events.items() if name not in results.failures
-    }
     if suffix == ".csv":
-        write_text(output, _csv(whole, results))
+        write_events(output, results)
     elif suffix == ".vtt":
         for name, events in results.events.items():
             write_text(path_for(name, output, suffix, count), _vtt(events, results.files.get(name)))
     elif suffix == ".eaf":
-        for name, events in whole.items():
+        for name, events in results.whole.items():
             path = path_for(name, output, suffix, count)
             write_eaf(path, events, results.files.get(name))
     else:
         write_results(output, results)
-
-
-def _csv(found: dict[str, list[Event]], results: Results) -> str:
-    text = io.StringIO("\ufeff")  # Or Excel takes it for a Windows code page.
-    text.seek(0, io.SEEK_END)
-    writer = csv.writer(text, lineterminator="\n")
-    split = results.split
-    titles = [split.grouped_by] if split and split.grouped_by else []
-    groups = split.groups if split else {}
-    writer.writerow(["video", "start", "end", "label", "score", *map(_as_text, titles)])
-    for name, events in found.items():
-        # With its ending, a name such as 0001 is not turned into a number.
-        video = _as_text(name + (results.files[name].suffix if name in results.files else ""))
-        group = [_as_text(groups.get(results.content_ids.get(name, ""), "")) for _ in titles]
-        for event in sorted(events, key=lambda event: event.start_s):
-            span_s = round(event.start_s, 3), round(event.end_s, 3)
-            writer.writerow([video, *span_s, _as_text(event.label), round(event.score, 4), *group])
-        if not events:
-            writer.writerow([video, "", "", "", "", *group])
-    return text.getvalue()
-
-
-def _as_text(cell: str) -> str:
-    """A spreadsheet would run it as a formula. The reader of labels takes the apostrophe off."""
-    cell = printable(cell).strip()
-    return f"'{cell}" if cell.startswith(tuple("=+-@")) else cell
 
 
 def _vtt(events: Sequence[Event], video: Path | None) -> str:
@@ -111,7 +77,3 @@ def write_eaf(path: Path, events: Sequence[Event], video: Path | None) -> None:
         document.add_annotation(tier, start_ms, free_from_ms[tier], label)
     with atomic_write(path) as draft:
         document.to_file(str(draft))
-
-
-def printable(text: str) -> str:
-    return "".join(character if character.isprintable() else " " for character in text)

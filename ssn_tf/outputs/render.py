@@ -14,8 +14,7 @@ from ssn_tf.core.errors import progress, require
 from ssn_tf.core.io import content_id
 from ssn_tf.core.iterators import Lookahead
 from ssn_tf.core.segments import Event
-from ssn_tf.outputs.files import safe_name
-from ssn_tf.outputs.formats import printable
+from ssn_tf.outputs.files import printable, safe_name
 from ssn_tf.video.decode import Frame, stated_fps, upright_frames
 from ssn_tf.video.discovery import read_mark
 from ssn_tf.video.encode import Write, video_writer
@@ -24,7 +23,7 @@ _SMALLEST_RENDERING = 480  # So that the text can be read.
 _MOST_LANES, _MOST_CAPTIONS = 8, 4
 _INK, _PAPER, _WHITE = (16, 16, 16), (40, 40, 44), (255, 255, 255)
 # Okabe and Ito's colours, which stay apart for the colour-blind, and then three more.
-_COLOURS = "#56b4e9 #e69f00 #009e73 #cc79a7 #f0e442 #0072b2 #d55e00 #999999 #a6d854 #b3a2f2"
+COLOURS = "#56b4e9 #e69f00 #009e73 #cc79a7 #f0e442 #0072b2 #d55e00 #999999 #a6d854 #b3a2f2"
 
 
 def render(
@@ -158,4 +157,4 @@ def _with_progress(frames: Iterator[Frame], path: Path) -> Iterator[Frame]:
 
 
 def colours(classes: Iterable[str]) -> dict[str, str]:
-    return dict(zip(sorted(set(classes)), itertools.cycle(_COLOURS.split()), strict=False))
+    return dict(zip(sorted(set(classes)), itertools.cycle(COLOURS.split()), strict=False))

@@ -1,222 +1,227 @@
-"""One HTML page that needs no network. Users' text reaches it only as JSON."""
+"""What the page is told: the videos, their labels and rankings, and the figures.
 
-import base64
-import collections
-import hashlib
-import heapq
-import importlib.resources
-import json
+The page works out the events and their errors itself, so that it can follow a threshold or a
+correction. page/types.d.ts describes each field.
+"""
+
+import dataclasses
 import os
 import tempfile
 import urllib.parse
 from collections.abc import Mapping, Sequence
 from pathlib import Path
-from typing import Any
+from typing import Annotated, Any
 
 import numpy as np
 
-from ssn_tf.core.errors import InputError, log, progress
-from ssn_tf.core.grid import Grid
-from ssn_tf.core.io import begins_with, write_text
-from ssn_tf.core.segments import Event
-from ssn_tf.labels.schema import LabelledVideo
-from ssn_tf.outputs.render import colours
-from ssn_tf.scoring.matching import KINDS, OPERATING_TIOU, Matches, Outcome, match, outcomes
+from ssn_tf.core.errors import InputError, log, progress, warnings_given
+from ssn_tf.core.io import content_id, fingerprint
+from ssn_tf.labels.groups import GROUP, UNKNOWN, traits_of
+from ssn_tf.labels.schema import LabelledVideo, Span, class_names
+from ssn_tf.outputs.files import Overwrite, check_place, check_replaceable
+from ssn_tf.outputs.previews import Original, Preview, make_previews
+from ssn_tf.outputs.render import COLOURS
+from ssn_tf.outputs.webpage import is_report, write_page
+from ssn_tf.scoring.matching import OPERATING_TIOU, match
 from ssn_tf.scoring.metrics import Scores
-from ssn_tf.scoring.ranking import tail_of
 from ssn_tf.scoring.selection import Selection
 from ssn_tf.scoring.summary import describe_basis, scores_json
-from ssn_tf.video.decode import measure_duration_s, plays_in_browsers, upright_frames
-from ssn_tf.video.encode import video_writer
+from ssn_tf.video.decode import frame_starts_s, measure_duration_s, plays_in_browsers, stated_fps
 
 USUAL_MINUTES = 60.0  # Of video that a page holds.
 
-_MOST_WEAK_EVENTS, _MOST_EVENTS = 200, 2000  # In one video's timeline.
-_WORST_OF_A_KIND = 8
-_CURVE_POINTS = 200
-
 Json = dict[str, Any]
-_SIDE, _FPS = 320, 15
-_MOST_BYTES = 100_000_000
+_DETECTION = "label", "score", "start_s", "end_s", "emitted_s", "box"
+_USUAL_FPS = 25.0
+_EVEN_ENOUGH = 0.2  # Of a frame.
+_UNREAD_S = 1.0  # At a file's end. More than this is no rounding.
+
+
+@dataclasses.dataclass(frozen=True, kw_only=True)
+class ReportOptions:
+    report: Annotated[
+        Path | None, "Writes an .html page in which to review, correct and label."
+    ] = None
+    report_minutes: Annotated[
+        float, "The page holds small copies of this much video, and links to the other files."
+    ] = USUAL_MINUTES
+    overwrite: Overwrite = False
+
+    def check_report(self) -> None:
+        if self.report:
+            check_place("report", self.report, (".html", ".htm"))
+            check_replaceable({self.report: is_report}, (), self.overwrite)
 
 
 def write_report(
-    path: Path, chosen: Selection, scores: Scores | None, minutes: float | None
+    path: Path,
+    chosen: Selection,
+    labels: Sequence[LabelledVideo],
+    scores: Scores | None = None,
+    minutes: float | None = None,
 ) -> None:
-    """Without `scores` there are no labels to judge by. `minutes` of video go into the page.
+    """Shows the chosen videos. It keeps the `labels` of others too, so that it saves them all.
 
-    With None for those, it holds only videos that a browser could not play from their files.
+    `minutes` of video go into the page. With None, only those that a browser could not play do.
     """
-    passing = chosen.events
-    judged = {
-        video.name: list(outcomes(video.actions, passing.get(video.name, ())))
-        for video in (chosen.videos if scores else ())
-    }
-    interest = {name: sum(outcome.kind != "correct" for outcome in judged[name]) for name in judged}
-    interest = interest or {name: len(events) for name, events in passing.items()}
-    files = {name: file for name, file in chosen.files.items() if file.is_file()}
-    order = sorted(files, key=lambda name: -interest.get(name, 0))
-    if minutes is None:
-        order = [name for name in order if not plays_in_browsers(files[name])]
-    most_s = 60 * (USUAL_MINUTES if minutes is None else minutes)
-    previews = make_previews({name: files[name] for name in order}, most_s)
-    if minutes is not None and (linked := len(files) - len(previews)):
-        log.info(
-            f"{linked} videos are linked to, not held in the page. --report_minutes holds more."
-        )
-
-    videos = [_video(video, chosen, judged.get(video.name, [])) for video in chosen.videos]
-    for video in (video for video in videos if video["name"] in files.keys() - previews.keys()):
-        link = Path(os.path.relpath(files[video["name"]], path.parent)).as_posix()
-        video["link"] = "./" + urllib.parse.quote(link, errors="surrogateescape")
-    labels = [row[0] for video in videos for row in (*video["actions"], *video["events"])]
-    data = {
-        "videos": videos,
-        "colours": list(colours([*chosen.thresholds, *labels]).items()),
-        "thresholds": list(chosen.thresholds.items()),
-        "accuracy": _accuracy(chosen, scores, judged) if scores else None,
-    }
-    write_text(path, _page(data, [previews.get(video.name) for video in chosen.videos]))
-
-
-def is_report(path: Path) -> bool:
-    return begins_with(path, rb"<!doctype html>.*Content-Security-Policy.*<title>ssn_tf report<")
-
-
-def _page(data: Json, previews: Sequence[str | None]) -> str:
-    folder = importlib.resources.files(__package__) / "page"
-    style, *scripts = (
-        (folder / name).read_text("utf-8")
-        for name in ("style.css", "dom.js", "videos.js", "accuracy.js", "main.js")
-    )
-    script = "\n".join(scripts)
-    digest = base64.b64encode(hashlib.sha256(script.encode()).digest()).decode()
-    policy = (
-        f"default-src 'none'; style-src 'unsafe-inline'; script-src 'sha256-{digest}'; "
-        "media-src blob: file: 'self'"
-    )
-    text = json.dumps(data, separators=(",", ":")).replace("<", "\\u003c")
-    blocks = "".join(
-        f'<script type="text/plain" id="preview-{number}">{preview}</script>\n'
-        for number, preview in enumerate(previews)
-        if preview
-    )
-    return (
-        '<!doctype html>\n<html lang="en">\n<meta charset="utf-8">\n'
-        f'<meta http-equiv="Content-Security-Policy" content="{policy}">\n'
-        '<meta name="viewport" content="width=device-width, initial-scale=1">\n'
-        f"<title>ssn_tf report</title>\n<style>{style}</style>\n<body>\n"
-        f'<script type="application/json" id="data">{text}</script>\n{blocks}'
-        f"<script>{script}</script>\n</body>\n</html>\n"
-    )
-
-
-def _video(video: LabelledVideo, chosen: Selection, judged: Sequence[Outcome]) -> Json:
-    events = chosen.events.get(video.name, ())
-    weak = tail_of(chosen.found.get(video.name, ()), events)
-    shown = [(event, True) for event in _best(events, _MOST_EVENTS)]
-    shown += [
-        (each, False) for each in _best(weak, min(_MOST_WEAK_EVENTS, _MOST_EVENTS - len(shown)))
+    originals = _originals(chosen)
+    playable = {name for name, video in originals.items() if plays_in_browsers(video.file)}
+    copied = [
+        video for name, video in originals.items() if minutes is not None or name not in playable
     ]
-    kinds = {outcome.event or outcome.action: outcome.kind for outcome in judged}
-    ends_s = [action.end_s for action in video.actions] + [event.end_s for event, _ in shown]
+    if copied:
+        worth = _worth(chosen) if scores else {name: len(e) for name, e in chosen.events.items()}
+        copied.sort(key=lambda video: (video.name in playable, -worth.get(video.name, 0)))
+    given = {video.name: video for video in labels}
+    with tempfile.TemporaryDirectory() as scratch:
+        most_s = 60 * (USUAL_MINUTES if minutes is None else minutes)
+        previews = make_previews(copied, most_s, Path(scratch))
+        whole = [preview for preview in previews.values() if not preview.excerpts]
+        if minutes is not None and (linked := len(originals) - len(whole)):
+            log.info(f"{linked} videos are not in the page whole. --report_minutes holds more.")
+        videos = []
+        for video in chosen.videos:
+            name, original = video.name, originals.get(video.name)
+            entry = _labels(given.get(name, video), chosen.files) | _detections(video, chosen)
+            entry["isListed"] = name in given
+            if original:
+                entry |= _media(original, previews.get(name), path.parent, name in playable)
+            fault = _fault(entry, chosen, is_run=bool(scores or chosen.found))
+            videos.append(entry | {"fault": fault, "key": _work_key(entry)})
+        shown = {video.name for video in chosen.videos}
+        others = [_labels(video, chosen.files) for video in labels if video.name not in shown]
+        data = _settings(chosen, labels, scores) | {"videos": videos, "others": others}
+        data["key"] = fingerprint([video["key"] for video in videos], data["thresholds"])
+        held = {n: previews[v.name].file for n, v in enumerate(chosen.videos) if v.name in previews}
+        write_page(path, data, held)
+
+
+def _originals(chosen: Selection) -> dict[str, Original]:
+    originals = {}
+    for video in progress("Opening", "video", chosen.videos):
+        if not ((file := chosen.files.get(video.name)) and file.is_file()):
+            continue
+        events = sorted(chosen.events.get(video.name, ()), key=lambda event: -event.score)
+        highlights: list[Span] = [(each.start_s, each.end_s) for each in events]
+        highlights += [(action.start_s, action.end_s) for action in video.actions]
+        try:
+            duration_s = measure_duration_s(file) or chosen.durations_s.get(video.name)
+            fps = stated_fps(file) or _USUAL_FPS
+            originals[video.name] = Original(video.name, file, duration_s, fps, highlights)
+        except InputError as error:
+            if video.name not in chosen.failures:
+                log.warning(f"The report will not play {video.name}: {error}")
+    return originals
+
+
+def _worth(chosen: Selection) -> dict[str, int]:
+    """Each video's false events and missed actions."""
+    blocks = {video.name: number for number, video in enumerate(chosen.videos)}
+    errors = np.zeros(len(blocks), int)
+    for matches in match(chosen.truth, chosen.events, [OPERATING_TIOU], blocks=blocks).values():
+        np.add.at(errors, matches.action_blocks, 1)
+        np.add.at(errors, matches.blocks, np.where(matches.hits[0], -1, 1))
+    return dict(zip(blocks, errors.tolist(), strict=True))
+
+
+def _settings(chosen: Selection, labels: Sequence[LabelledVideo], scores: Scores | None) -> Json:
+    rankings = *chosen.found.values(), *chosen.unlabelled.values()
+    detected = {*chosen.thresholds, *(each.label for found in rankings for each in found)}
+    title = next((video.grouped_by for video in (*labels, *chosen.videos) if video.grouped_by), "")
+    is_trait = bool(traits_of([(title, "someone")]))  # Any other title would need a flag.
+    return {
+        "mode": chosen.mode,
+        "classes": sorted({*detected, *class_names(labels)}),
+        "colours": COLOURS.split(),
+        "thresholds": [
+            [name, chosen.thresholds.get(name), chosen.cuts.get(name, 0)]
+            for name in sorted(detected)
+        ],
+        "relations": dataclasses.asdict(chosen.relations),
+        "protocol": scores.protocol if scores else "activitynet",
+        "groupTitle": title if is_trait else GROUP,
+        "noGroup": UNKNOWN if is_trait else (),
+        "warnings": [*filter(None, [chosen.caveat]), *warnings_given],
+        "accuracy": scores and _accuracy(scores),
+    }
+
+
+def _labels(video: LabelledVideo, files: Mapping[str, Path]) -> Json:
     return {
         "name": video.name,
-        "duration": chosen.durations_s.get(video.name) or max(ends_s, default=0) or 1,
+        "ending": files[video.name].suffix if video.name in files else "",
+        "actions": [[action.label, action.start_s, action.end_s] for action in video.actions],
         "labelled": video.labelled,
-        "hidden": len(events) + len(weak) - len(shown),
-        "mistakes": sum(outcome.kind != "correct" for outcome in judged),
-        "actions": [[*_span(action), kinds.get(action)] for action in video.actions],
-        "events": [
-            [*_span(event), kinds.get(event), round(event.score, 6), passes]
-            for event, passes in shown
-        ],
+        "subset": video.subset or "",
+        "group": video.group or "",
+        "statedFps": video.fps,
     }
 
 
-def _best(events: Sequence[Event], count: int) -> list[Event]:
-    return heapq.nlargest(count, events, key=lambda event: event.score)
+def _detections(video: LabelledVideo, chosen: Selection) -> Json:
+    ranking = chosen.found.get(video.name)
+    if video.name in chosen.unlabelled:
+        ranking = [*(ranking or ()), *chosen.unlabelled[video.name]]
+    return {
+        "ranking": ranking and [list(map(vars(each).get, _DETECTION)) for each in ranking],
+        "read": chosen.durations_s.get(video.name),
+        "duration": None if video.name in chosen.failures else chosen.durations_s.get(video.name),
+        "gaps": chosen.gaps_s.get(video.name, ()),
+        "ambiguous": video.ambiguous,
+        "fps": _USUAL_FPS,
+        "frameSteps": (),
+        "media": None,
+    }
 
 
-def _span(timed: Any) -> tuple[str, float, float]:
-    return timed.label, round(timed.start_s, 3), round(timed.end_s, 3)
+def _media(original: Original, preview: Preview | None, folder: Path, is_playable: bool) -> Json:
+    link = Path(os.path.relpath(original.file, folder)).as_posix()
+    copied_s = preview.end_s if preview and not preview.excerpts else None
+    return {
+        "duration": original.duration_s or copied_s,
+        **_frames(preview.starts_s if preview else frame_starts_s(original.file), original.fps),
+        "media": {
+            "id": content_id(original.file),
+            "link": "./" + urllib.parse.quote(link, errors="surrogateescape"),
+            "isPlayable": is_playable,
+            "isCopied": bool(preview),
+            "excerpts": preview and preview.excerpts,
+        },
+    }
 
 
-def _accuracy(chosen: Selection, scores: Scores, judged: Mapping[str, Sequence[Outcome]]) -> Json:
-    lengths_s = [action.length_s for video in chosen.videos for action in video.actions]
-    borders_s = (
-        np.unique(np.percentile(lengths_s, [33.3, 66.7]).round(2)) if lengths_s else np.zeros(0)
-    )
-    everything = [(name, outcome) for name, judgements in judged.items() for outcome in judgements]
-    counts = collections.Counter(
-        (outcome.kind, int(np.searchsorted(borders_s, outcome.length_s)))
-        for _, outcome in everything
-    )
-    worst = sorted(
-        everything, key=lambda pair: -(pair[1].event.score if pair[1].event else pair[1].length_s)
-    )
+def _frames(starts_s: Sequence[float], fps: float) -> Json:
+    """Their times are listed only where they stray from the rate, as a phone's may."""
+    strays = abs(np.multiply(starts_s, fps) - np.arange(len(starts_s))).max(initial=0)
+    if strays < _EVEN_ENOUGH:
+        return {"fps": fps}
+    steps = np.diff(np.round(np.multiply(starts_s, 1e4)).astype(int))
+    return {"fps": 1e4 / max(1, np.median(steps)), "frameSteps": steps.tolist()}
+
+
+def _fault(video: Json, chosen: Selection, is_run: bool) -> str | None:
+    """Why the lack of events may mean nothing."""
+    if is_run and video["ranking"] is None:
+        return "The detector was not run on it."
+    fault, read_s = chosen.failures.get(video["name"]), video["read"]
+    if not fault and read_s and (video["duration"] or 0) > read_s + _UNREAD_S:
+        return f"It could be read only to {read_s:.1f} s of {video['duration']:.1f} s."
+    return fault
+
+
+def _work_key(video: Json) -> str:
+    """The browser stores the user's work under it."""
+    identity = video["media"]["id"] if video["media"] else video["duration"]
+    given = [video[key] for key in ("name", "actions", "labelled", "subset", "group", "isListed")]
+    return fingerprint(identity, given)
+
+
+def _accuracy(scores: Scores) -> Json:
     figures = scores_json(scores)
-    matches = match(chosen.truth, chosen.found, [OPERATING_TIOU])
     delays = np.histogram(scores.delays_s, 20) if len(scores.delays_s) else ()
     return {
-        **figures,
-        "classes": [
-            {"name": name, **of_class, "curve": _curve(matches[name])}
-            for name, of_class in figures["classes"].items()
-        ],
-        "caveat": chosen.caveat,
+        **{name: value for name, value in figures.items() if name != "confusion"},
+        "classes": [{"name": name, **of_class} for name, of_class in figures["classes"].items()],
         "basis": describe_basis(scores.counts),
         "delays": [column.tolist() for column in delays],
-        "borders": borders_s.tolist(),
-        "kinds": [
-            {
-                "name": kind,
-                "counts": [counts[kind, number] for number in range(len(borders_s) + 1)],
-                "worst": [
-                    [name, *_span(outcome.event or outcome.action)]
-                    for name, outcome in worst
-                    if outcome.kind == kind
-                ][:_WORST_OF_A_KIND],
-            }
-            for kind in KINDS
-        ],
     }
-
-
-def _curve(matches: Matches) -> list[list[float]]:
-    """Recall and precision, just before and at each hit, and at the end."""
-    [is_hit], ranks = matches.hits, np.arange(1, len(matches.scores) + 1)
-    if not (matches.actions and len(ranks)):
-        return []
-    corners = np.flatnonzero(is_hit | np.append(is_hit[1:], True))
-    corners = corners[np.unique(np.linspace(0, len(corners) - 1, _CURVE_POINTS).astype(int))]
-    hits = is_hit.cumsum()
-    return np.stack([hits / matches.actions, hits / ranks], -1)[corners].round(4).tolist()
-
-
-def make_previews(files: Mapping[str, Path], most_s: float) -> dict[str, str]:
-    """WebM in base64, for the videos in their order, as far as `most_s` of them in all."""
-    previews, size = {}, 0
-    with tempfile.TemporaryDirectory() as scratch:
-        path = Path(scratch, "preview.webm")
-        for name in progress("Copying videos into the page", "video", files):
-            try:
-                has_room = most_s > 0 and size < _MOST_BYTES
-                if has_room and (measure_duration_s(files[name]) or 0) <= most_s:
-                    most_s -= _write_preview(files[name], path)
-                    previews[name] = base64.b64encode(path.read_bytes()).decode()
-                    size += len(previews[name])
-            except InputError as error:
-                log.warning(f"The report will not play {name}: {error}")
-    return previews
-
-
-def _write_preview(video: Path, path: Path) -> float:
-    """Returns its duration. Its times are the detector's, whatever the original's clock says."""
-    shown = -1
-    with video_writer(path, _FPS) as write:
-        for frame in upright_frames(video, most=_SIDE, grid=Grid(_FPS)):
-            if (tick := int(frame.time_s * _FPS + 1e-3)) > shown:
-                write(frame.picture(), frame.time_s)
-                shown = tick
-    return frame.end_s

@@ -15,7 +15,7 @@ from ssn_tf.core.errors import InputError, listing, require
 from ssn_tf.core.io import fingerprint, write_json, write_text
 from ssn_tf.core.remote import Place, RemotePath
 from ssn_tf.outputs.files import check_replaceable
-from ssn_tf.outputs.report import is_report
+from ssn_tf.outputs.webpage import is_report
 from ssn_tf.scoring.results import is_results_file
 
 MANIFEST = "run.json"
@@ -38,6 +38,11 @@ _LAST = ("checkpoint", MANIFEST)
 _NOT_MIRRORED = (FEATURES, SHARDS, LOCK)
 _RENEWAL_S, _LEASE_S = 20.0, 120.0
 _FLAGS_HEADING = "# The flags of an ssn_tf run, with every default resolved.\n"
+_FORMAT_1_FLAGS = {  # What it did, before there were these flags.
+    **dict.fromkeys(["folds", "feature_pooling"], "1"),
+    **dict.fromkeys(["framing", "states", "offline_model"], "False"),
+    "blend": "0.0",
+}
 _FORMAT_1_KEY = "?" * 20  # A hash of computed weights, which cannot be made again.
 
 
@@ -173,9 +178,7 @@ class RunFolder:
         has_checkpoint = any((self.path / CHECKPOINTS).glob("*/checkpoint"))
         if not (has_checkpoint and (self.path / SETTINGS).is_file()):
             return None
-        before = json.loads((self.path / SETTINGS).read_bytes())
-        before["flags"] = {"folds": "1", "framing": "False"} | before["flags"]  # As in format 1.
-        return before
+        return read_settings(self.path)
 
     def _changes(self, flags: Mapping[str, str], videos: Mapping[str, str] | None) -> list[str]:
         if not (before := self.unfinished):
@@ -232,6 +235,12 @@ class RunFolder:
         if self.mirror:
             for path in set(self.path.iterdir()) - {self.path / LOCK}:
                 shutil.rmtree(path) if path.is_dir() else path.unlink()
+
+
+def read_settings(run: Place) -> dict[str, dict[str, str]]:
+    """The `flags` and `videos` that it was begun with."""
+    settings = json.loads((run / SETTINGS).read_bytes())
+    return settings | {"flags": _FORMAT_1_FLAGS | settings["flags"]}
 
 
 @contextlib.contextmanager

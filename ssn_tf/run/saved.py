@@ -15,7 +15,7 @@ from ssn_tf.core.io import atomic_write, reading_manifest, sha256, write_json, w
 from ssn_tf.core.remote import Place, local_copy, place
 from ssn_tf.data.dataset import Dataset, VideoRecord
 from ssn_tf.data.records import Shard
-from ssn_tf.labels.schema import Action, LabelledVideo
+from ssn_tf.labels.schema import Action, LabelledVideo, stored_spans
 from ssn_tf.labels.split import SplitRecord
 from ssn_tf.run.folder import FOLDS, FOOTAGE, MANIFEST, MODEL, SNIPPETS, VALIDATION, RunFolder
 from ssn_tf.runtime.bundle import curves_from_json, sampling_from_json
@@ -113,7 +113,7 @@ class SavedRun:
             for subset, videos in subsets.items()
         }
         dataset = (
-            Dataset(sampling, layout.classes, **records, folds=names)
+            Dataset(sampling, layout.classes, records["training"], records["validation"], names)
             if records["training"]
             else None
         )
@@ -145,7 +145,7 @@ class SavedRun:
         actions = [(action.label, action.start_s, action.end_s) for action in video.labels.actions]
         labels = {
             "actions": actions,
-            "labelled": video.labels.labelled,
+            "labelled": video.labels.stored_labelled,
             "group": video.labels.group,
         }
         return {"path": path.removeprefix(f"{run}/"), **shard.to_json(), **labels}
@@ -156,7 +156,8 @@ def _record(name: str, entry: dict[str, Any], run: Place, layout: HeadLayout) ->
     is_inside = isinstance(path, Path) and not path.is_absolute()
     shard = Shard.from_json(run / entry["path"] if is_inside else path, entry)
     actions = tuple(Action(*fields) for fields in entry["actions"])
-    labels = LabelledVideo(name, actions, group=entry.get("group"), labelled=entry["labelled"])
+    labelled = stored_spans(entry["labelled"])
+    labels = LabelledVideo(name, actions, group=entry.get("group"), labelled=labelled)
     return VideoRecord.of(labels, shard, layout.grid, layout.classes)
 
 

@@ -1,4 +1,4 @@
-"""What runs a bundle's two graphs, and the two ways that need no GPU."""
+"""What runs a bundle's graphs, and the two ways that need no GPU."""
 
 import abc
 from pathlib import Path
@@ -10,7 +10,11 @@ from ssn_tf.core.errors import import_tensorflow
 from ssn_tf.runtime.bundle import SAVED_MODEL, Bundle, Graph, Precision
 
 BATCH = 32  # The most snippets, or sources, in one run of a graph.
-OUTPUTS = {"encoder": ("features",), "temporal": ("responses", "next_state")}
+OUTPUTS = {
+    "encoder": ("features",),
+    "temporal": ("responses", "next_state"),
+    "offline": ("responses",),
+}
 
 
 class Backend(abc.ABC):
@@ -30,6 +34,10 @@ class Backend(abc.ABC):
         """Features [sources, time, D] and state to responses [sources, time, R] and state."""
         responses, next_state = self._run("temporal", features=features, state=state)
         return responses, next_state
+
+    def respond_offline(self, features: np.ndarray) -> np.ndarray:
+        """One source's features [slots, time, D] to responses, for at most one of `Blocks`."""
+        return self._run("offline", features=features)[0]
 
     @abc.abstractmethod
     def close(self) -> None: ...

@@ -19,11 +19,12 @@ from ssn_tf.video.sampling import MODALITY_CHANNELS, InputKind, Sampling
 FORMAT_VERSION = 2
 MANIFEST = "bundle.json"
 TEMPORAL = "temporal.onnx"  # features [S, T, D], state -> responses [S, T, R], next_state
-SAVED_MODEL = "saved_model"  # Both graphs, as the signatures `encoder` and `temporal`.
+OFFLINE = "offline.onnx"  # features [S, T, D] -> responses [S, T, R], which see the future too
+SAVED_MODEL = "saved_model"  # Every graph, as a signature.
 SELF_CHECK = "self_check.npz"
 ENGINES = "engines"  # Built on the machine that runs them.
 
-Graph = Literal["encoder", "temporal"]
+Graph = Literal["encoder", "temporal", "offline"]
 Precision = Literal["fp32", "fp16", "int8"]
 PRECISIONS: tuple[Precision, ...] = get_args(Precision)
 
@@ -92,9 +93,11 @@ class Bundle:
     def graphs(self, precision: Precision) -> dict[Graph, str]:
         """The file of each graph."""
         self.variant(precision)
-        if self.image_shape:
-            return {"encoder": ENCODERS[precision], "temporal": TEMPORAL}
-        return {"temporal": TEMPORAL}
+        files: dict[Graph, str] = {"encoder": ENCODERS[precision]} if self.image_shape else {}
+        files["temporal"] = TEMPORAL
+        if self.layout.offline:
+            files["offline"] = OFFLINE
+        return files
 
     def new_state(self, sources: int = 1) -> np.ndarray:
         return np.zeros((sources, *self.state_shape), np.float32)

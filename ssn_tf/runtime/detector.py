@@ -1,5 +1,6 @@
 """The public way to find actions in a video."""
 
+import collections
 import contextlib
 import functools
 import numbers
@@ -11,17 +12,18 @@ from typing import Any, Literal, get_args
 import numpy as np
 
 from ssn_tf.core.errors import InputError, listing, log, require
+from ssn_tf.core.grid import Grid
 from ssn_tf.core.io import content_id
 from ssn_tf.core.segments import Event
 from ssn_tf.runtime.backends import Backend, OnnxRuntimeBackend, SavedModelBackend
 from ssn_tf.runtime.bundle import Bundle, Precision
 from ssn_tf.runtime.layout import MODES, Mode
-from ssn_tf.runtime.live.sources import AnySource, Camera, Limits
+from ssn_tf.runtime.live.sources import AnySource, Camera, Health, Limits
 from ssn_tf.runtime.live.watch import Watch
 from ssn_tf.runtime.reporter import Report, Reporter
 from ssn_tf.runtime.tensorrt.backend import open_tensorrt
 from ssn_tf.runtime.tensorrt.cuda import has_gpu
-from ssn_tf.scoring.ranking import WHOLE_CURVE_SCORE, Ranking
+from ssn_tf.scoring.ranking import Ranking
 from ssn_tf.scoring.results import Results
 from ssn_tf.scoring.thresholds import MinScore, choose_thresholds
 
@@ -98,6 +100,7 @@ class Detector:
         )
         results = Results({}, mode, calibrated, split=self.bundle.split)
         results.curve = self.bundle.curves.get(mode)
+        results.relations = self.bundle.layout.relations
         if min_score is not None or false_per_hour is not None:
             results.min_score = applied if len({*applied.values()}) > 1 else min(applied.values())
         return results
@@ -138,16 +141,15 @@ class Detector:
         A score is that of the best detection over that moment, from 0 to 1. So it reaches the
         threshold wherever `detect` would report an event.
         """
-        found = self.detect(source, mode=mode, min_score=WHOLE_CURVE_SCORE, fps=fps)
-        grid = self.bundle.layout.grid
-        stretches_s = np.reshape([0, *np.ravel(found.gaps_s), found.duration_s], (-1, 2))
-        indices = (np.arange(round(grid.snippets(a)), grid.count(b)) for a, b in stretches_s)
-        times_s = np.minimum(grid.seconds(np.concatenate(list(indices)) + 0.5), found.duration_s)
-        scores = np.zeros((len(times_s), len(self.classes)))
-        for event in sorted(found, key=lambda event: event.score):
-            first, stop = np.searchsorted(times_s, [event.start_s, event.end_s])
-            scores[first:stop, self.classes.index(event.label)] = event.score
-        return times_s, scores
+        camera, ranking = Camera.of(source, fps), Ranking(whole=True)
+        watch = self.watch(camera, mode=mode, fps=fps, rankings={camera.name: ranking})
+        collections.deque(watch, maxlen=0)
+        return self.scores_of(ranking, watch.health[camera.name])
+
+    def scores_of(self, ranking: Ranking, health: Health) -> tuple[np.ndarray, np.ndarray]:
+        """The same, from the whole ranking that a `watch` has left. Pooled rows each get one."""
+        grid = Grid(self.bundle.sampling.rate_hz)
+        return ranking.over_time(self.classes, grid, health.time_s, health.gaps_s)
 
     def stream(
         self,
@@ -165,15 +167,15 @@ class Detector:
             source: A video file, a URL that FFmpeg can open, a /dev/video device, a `Camera` or a
                 `Feed`. Or frames: uint8 RGB [time, H, W, 3], or an iterable of [H, W, 3]. Or a .npy
                 file, if the model was trained on features.
-            mode: "stream" reports an action soon after its end. "offline" waits for more evidence.
+            mode: "stream" reports an action soon after its end. "offline" sees the future too.
             min_score: In place of the calibrated thresholds: one number, or some by class.
             false_per_hour: Picks the thresholds for at most this many false events, in all classes.
             fps: The rate of frames in memory, or of the video behind features with a stride.
             proposals_s: Starts and ends to score, in place of the model's own candidates. Offline.
         """
-        chosen = self.thresholds(mode, min_score, false_per_hour)
+        thresholds: dict[str, Any] = {"min_score": min_score, "false_per_hour": false_per_hour}
         return _events(
-            self.watch(source, mode=mode, min_score=chosen, fps=fps, proposals_s=proposals_s)
+            self.watch(source, mode=mode, fps=fps, proposals_s=proposals_s, **thresholds)
         )
 
     def watch(

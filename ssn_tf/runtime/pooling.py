@@ -7,8 +7,7 @@ from typing import Protocol
 
 import numpy as np
 
-from ssn_tf.core.boxes import centres
-from ssn_tf.core.nms import LOWEST_SCORE, WEAKEST_RIVAL
+from ssn_tf.core.boxes import box_moments, mean_boxes
 from ssn_tf.core.segments import Segments, regress
 from ssn_tf.runtime.layout import HeadLayout
 
@@ -19,6 +18,9 @@ _CACHED = 32_768  # Sums looked up at once, so that they stay in the processor's
 
 
 class Pooling(Protocol):
+    @property
+    def layout(self) -> HeadLayout: ...
+
     def activity_logits(self, spans: np.ndarray) -> np.ndarray:
         """Spans [N, 2] to [N, K + 1]."""
 
@@ -33,20 +35,20 @@ class ReorderedPooling:
     """
 
     def __init__(self, layout: HeadLayout, history: int) -> None:
-        self._layout, self._classes = layout, len(layout.classes)
+        self.layout, self._classes = layout, len(layout.classes)
         self._activity_bias, self._structure_bias = np.split(layout.bias, [self._classes + 1])
         self._activity = PrefixSum(layout.activity_parts, self._classes + 1, history)
         self._structure = PrefixSum(len(layout.pyramid), 3 * self._classes, history)
         self.snippets = 0
 
     def extend(self, responses: np.ndarray) -> None:
-        activity, structure, _ = self._layout.split(responses)
+        activity, structure, _ = self.layout.split(responses)
         self._activity.extend(activity)
         self._structure.extend(structure)
         self.snippets += len(responses)
 
     def activity_logits(self, spans: np.ndarray) -> np.ndarray:
-        course = self._parts(spans)[:, : self._layout.activity_parts]
+        course = self._parts(spans)[:, : self.layout.activity_parts]
         return self._activity.pooled(course) + self._activity_bias
 
     def structure(self, spans: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
@@ -55,7 +57,7 @@ class ReorderedPooling:
         return pooled[:, :classes], pooled[:, classes:].reshape(len(spans), classes, 2)
 
     def _parts(self, spans: np.ndarray) -> np.ndarray:
-        return self._layout.pyramid.parts(spans, self._layout.anchors.look_ahead)
+        return self.layout.pyramid.parts(spans, self.layout.anchors.look_ahead)
 
 
 class SubjectPooling:
@@ -76,71 +78,59 @@ class SubjectPooling:
             if not self._boxes:
                 self.slots = [self._new_slot() for _ in subjects[0]]
                 self._boxes = [PrefixSum(1, 8, self._history) for _ in subjects[0]]
-            boxes, motion = np.split(subjects.astype(float), [4], axis=-1)
-            moments = np.concatenate([boxes, centres(boxes) ** 2], axis=-1)
-            rows = np.concatenate([moments * motion, motion, motion > 0], axis=-1)
+            rows = box_moments(subjects)
             for slot, sums in enumerate(self._boxes):
                 sums.extend(rows[:, slot, None])
         responses = responses.reshape(len(responses), len(self.slots), -1)
         for slot, pooling in enumerate(self.slots):
             pooling.extend(responses[:, slot])
 
-    def present(self, slot: int, spans: np.ndarray) -> tuple[np.ndarray, np.ndarray | None]:
-        """Which spans the slot has a subject in, and for those its box.
+    def has_subject_since(self, slot: int, position: float) -> bool:
+        return not self._boxes or self._boxes[slot].grew_since(position)
 
-        That is its mean box, weighted by motion, and widened by how far it travelled.
-        """
+    def present(self, slot: int, spans: np.ndarray) -> tuple[np.ndarray, np.ndarray | None]:
+        """Which spans the slot has a subject in, and for those its box."""
         if not self._boxes:
             return np.arange(len(spans)), None
-        if not (len(spans) and self._boxes[slot].grew_since(spans.min())):
+        if not (len(spans) and self.has_subject_since(slot, spans.min())):
             return np.zeros(0, int), np.zeros((0, 4))
         means = self._boxes[slot].pooled(spans[:, None])
         index = np.flatnonzero(means[:, 7] >= _LEAST_PRESENCE)
-        boxes, squares = np.split(means[index, :6] / means[index, 6:7], [4], axis=-1)
-        # A steady walk reaches the root of 3 deviations to each side.
-        reach = np.sqrt(3 * np.maximum(squares - centres(boxes) ** 2, 0))
-        return index, np.clip(boxes + np.hstack([-reach, reach]), 0, 1)
+        return index, mean_boxes(means[index])
 
     def score(
-        self, spans: np.ndarray, limits: np.ndarray, lowest: float
+        self, slot: int, spans: np.ndarray, limits: np.ndarray, floors: np.ndarray
     ) -> tuple[Segments, np.ndarray]:
-        """As `score_spans`, for every subject, in the order of the spans."""
-        found, indices = [Segments.empty()], [np.zeros(0, int)]
-        for slot, pooling in enumerate(self.slots):
-            there, boxes = self.present(slot, spans)
-            if len(there):
-                scored, index = score_spans(pooling, spans[there], limits[there], lowest)
-                boxes = None if boxes is None else boxes[index]
-                found.append(dataclasses.replace(scored, boxes=boxes))
-                indices.append(there[index])
-        order = np.argsort(index := np.concatenate(indices), kind="stable")
-        return Segments.concatenate(found)[order], index[order]
+        """As `score_spans`, where the slot has a subject, and with its boxes."""
+        there, boxes = self.present(slot, spans)
+        if not len(there):
+            return Segments.empty(), there
+        scored, index = score_spans(self.slots[slot], spans[there], limits[there], floors[there])
+        boxes = None if boxes is None else boxes[index]
+        return dataclasses.replace(scored, boxes=boxes), there[index]
 
 
 def activity(pooling: Pooling, spans: np.ndarray) -> np.ndarray:
     """P(class), [N, K]."""
-    logits = pooling.activity_logits(spans)
-    odds = np.exp(logits - logits.max(axis=1, keepdims=True))
-    return odds[:, 1:] / odds.sum(axis=1, keepdims=True)
+    return pooling.layout.likelihoods(pooling.activity_logits(spans))
 
 
 def score_spans(
-    pooling: Pooling, spans: np.ndarray, limits: np.ndarray, lowest: float
+    pooling: Pooling, spans: np.ndarray, limits: np.ndarray, floors: np.ndarray
 ) -> tuple[Segments, np.ndarray]:
     """Gives each class P(class) P(complete | class), and moves the span, not past its limit [N].
 
-    Returns those that could bear on an event of score `lowest`, and which span each came from.
+    Returns those that score at least their span's floor [N], and which span each came from.
     """
-    floor = max(lowest * WEAKEST_RIVAL, LOWEST_SCORE)
     likelihoods = activity(pooling, spans)
     # A score is at most the activity, so most of a quiet video needs no further look-ups.
-    active = np.flatnonzero(likelihoods.max(axis=1) >= floor)
+    active = np.flatnonzero(likelihoods.max(axis=1) >= floors)
     if not len(active):
         return Segments.empty(), active
     completeness, regression = pooling.structure(spans[active])
     scores = likelihoods[active] * np.exp(-np.logaddexp(0, -completeness))
 
-    rows, classes = np.nonzero(scores >= floor)
+    rows, classes = np.nonzero(scores >= floors[active, None])
     if not len(rows):
         return Segments.empty(), rows
     index, most = active[rows], np.array([LARGEST_STRETCH / 4, np.log(LARGEST_STRETCH)])

@@ -1,73 +1,23 @@
 """From the network's per-snippet responses to events in seconds."""
 
+import functools
 import itertools
 import math
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from typing import NamedTuple
 
 import numpy as np
 
-from ssn_tf.core.nms import StreamingSoftNMS
+from ssn_tf.core.nms import LOWEST_SCORE, WEAK_SCORE, WEAKEST_RIVAL, StreamingSoftNMS
 from ssn_tf.core.segments import Event, Segments
 from ssn_tf.core.tag import sliding_windows, tag_proposals
 from ssn_tf.runtime.layout import HeadLayout, Mode
 from ssn_tf.runtime.pooling import LARGEST_STRETCH, SubjectPooling
-from ssn_tf.video.sampling import Snippet
+from ssn_tf.runtime.responses import Chunk, joined
+from ssn_tf.runtime.states import LONGEST_WAIT, StateTracker
+
+Scorer = Callable[[np.ndarray, np.ndarray, np.ndarray], tuple[Segments, np.ndarray]]
 
 _SPANS_AT_ONCE = 2048
-
-
-class Encoded(NamedTuple):
-    """Consecutive snippets' features."""
-
-    rows: np.ndarray  # [time, slots, D]. A model that follows no subjects has one slot.
-    subjects: np.ndarray | None = None  # [time, slots, 5], as in `Snippet`.
-
-    def take(self, index: slice | np.ndarray) -> "Encoded":
-        return Encoded(self.rows[index], None if self.subjects is None else self.subjects[index])
-
-
-class Chunk(NamedTuple):
-    """Consecutive snippets' features or responses."""
-
-    rows: np.ndarray  # [time, slots, ...]
-    known_s: np.ndarray  # [time]: when each one's last frame was seen.
-    subjects: np.ndarray | None = None
-    origin_s: float = 0.0  # Where their stretch began: at 0, or after a gap.
-
-
-class SnippetEncoder:
-    """Runs an encoder on the rows of some snippets, and deals its features out to their slots."""
-
-    def __init__(self, encode: Callable[[np.ndarray], np.ndarray]) -> None:
-        self._encode = encode
-        self._idle: np.ndarray | None = None
-
-    def __call__(self, snippets: Sequence[Snippet]) -> Encoded:
-        features = self._encode(np.concatenate([snippet.pixels for snippet in snippets]))
-        if snippets[0].subjects is None:
-            return Encoded(features[:, None])
-        if self._idle is None:
-            self._idle = self._encode(snippets[0].idle)
-        subjects = np.array([snippet.subjects for snippet in snippets])
-        rows = np.tile(self._idle, (*subjects.shape[:2], 1))
-        rows[subjects[..., 4] > 0] = features
-        return Encoded(rows, subjects)
-
-
-def respond(
-    features: Iterable[Chunk],
-    step: Callable[[np.ndarray, np.ndarray], tuple[np.ndarray, np.ndarray]],
-    state_shape: Sequence[int],
-) -> Iterator[Chunk]:
-    """Runs a temporal graph over one video's features, afresh after each gap."""
-    for _, stretch in itertools.groupby(features, lambda chunk: chunk.origin_s):
-        state = None
-        for chunk in stretch:
-            if state is None:
-                state = np.zeros((chunk.rows.shape[1], *state_shape), np.float32)
-            responses, state = step(chunk.rows.swapaxes(0, 1), state)
-            yield chunk._replace(rows=responses.swapaxes(0, 1))
 
 
 def find_events(
@@ -89,6 +39,7 @@ def new_finder(
     layout: HeadLayout, mode: Mode, lowest: float, origin_s: float, proposals: np.ndarray | None
 ) -> "EventFinder | ProposalFinder":
     """For one stretch. `proposals` [N, 2], in snippets, replace the candidates of offline mode."""
+    layout = layout.in_mode(mode)
     if mode == "stream" or (proposals is None and layout.candidates == "grid"):
         return EventFinder(layout, mode, lowest, origin_s)
     return ProposalFinder(layout, lowest, origin_s, proposals)
@@ -96,8 +47,6 @@ def new_finder(
 
 class ProposalFinder:
     """Waits for the end, and then scores proposals: the given ones, TAG's, or sliding windows."""
-
-    reach_s = math.inf
 
     def __init__(
         self, layout: HeadLayout, lowest: float, origin_s: float, proposals: np.ndarray | None
@@ -112,6 +61,9 @@ class ProposalFinder:
         self._chunks.append(Chunk(responses, known_s, subjects))
         return []
 
+    def settled_s(self, label: str) -> float:
+        return -math.inf
+
     def finish(self) -> list[Event]:
         layout = self._layout
         whole, known_s, subjects, _ = joined(self._chunks)
@@ -123,31 +75,26 @@ class ProposalFinder:
             spans = sliding_windows(len(whole), layout.anchors.longest, layout.grid)
         pooling = SubjectPooling(layout, history=0)
         pooling.extend(whole, subjects)
-        return score_proposals(pooling.score, spans, layout, known_s, self._lowest, self._origin_s)
-
-
-def joined(chunks: Iterable[Chunk]) -> Chunk:
-    """Of one stretch."""
-    rows, known_s, subjects, origins_s = zip(*chunks, strict=True)
-    table = None if subjects[0] is None else np.concatenate(subjects)
-    return Chunk(np.concatenate(rows), np.concatenate(known_s), table, origins_s[0])
+        slots = [functools.partial(pooling.score, slot) for slot in range(len(pooling.slots))]
+        return score_proposals(slots, spans, layout, known_s, self._lowest, self._origin_s)
 
 
 def score_proposals(
-    score: Callable[[np.ndarray, np.ndarray, float], tuple[Segments, np.ndarray]],
+    slots: Sequence[Scorer],
     proposals: np.ndarray,
     layout: HeadLayout,
     known_s: np.ndarray,
     lowest: float,
     origin_s: float,
 ) -> list[Event]:
-    """The events among the proposals of a stretch that has ended. `score` is as `score_spans`."""
+    """The events among the proposals of a stretch that has ended. A slot is as `score_spans`."""
     snippets, scored = len(known_s), [Segments.empty()]
     proposals = np.clip(proposals, 0, snippets)
     proposals = proposals[proposals[:, 1] > proposals[:, 0]]
     for start in range(0, len(proposals), _SPANS_AT_ONCE):
         spans = proposals[start : start + _SPANS_AT_ONCE]
-        scored.append(score(spans, np.full(len(spans), snippets), lowest)[0])
+        limits, floors = np.full(len(spans), snippets), np.full(len(spans), _floor(lowest))
+        scored += [score(spans, limits, floors)[0] for score in slots]
     candidates = Segments.concatenate(scored)
     kept, _ = StreamingSoftNMS(0, snippets).push(
         candidates, np.full(len(candidates), snippets), math.inf
@@ -155,11 +102,17 @@ def score_proposals(
     return _in_seconds(kept, np.full(len(kept), known_s[-1]), layout, lowest, origin_s)
 
 
-class EventFinder:
-    """Follows one video with the grid's candidates, in constant memory.
+def _floor(lowest: float) -> float:
+    """The least score of a candidate that could bear on an event of score `lowest`."""
+    return max(lowest * WEAKEST_RIVAL, LOWEST_SCORE)
 
-    The events do not depend on how the video is cut into pushes. The modes differ only in how long
-    a candidate waits for a better one: offline, until all that could beat it have been seen.
+
+class EventFinder:
+    """Follows one video with the grid's candidates and the states, in constant memory.
+
+    The events do not depend on how the video is cut into pushes. Offline, a candidate waits until
+    all that could beat it have been seen. A weak one counts only if it lies on the coarse grid:
+    the ranking's tail needs no more, and would otherwise take most of the time.
     """
 
     def __init__(
@@ -168,11 +121,13 @@ class EventFinder:
         anchors = layout.anchors
         longest = anchors.longest * LARGEST_STRETCH
         hold = anchors.hold if mode == "stream" else math.ceil(longest)
+        wait = math.ceil(LONGEST_WAIT * anchors.longest) + anchors.hold + 1 if layout.bouts else 0
         self._layout, self._lowest, self._origin_s = layout, lowest, origin_s
-        self.pooling = SubjectPooling(layout, anchors.reach)
-        self._nms = StreamingSoftNMS(anchors.look_ahead + hold, longest + anchors.look_ahead)
-        # The longest from an event's start to its emission. Voting may move the start back too.
-        self.reach_s = layout.grid.seconds(2 * longest + anchors.look_ahead + hold + 2)
+        self.pooling = SubjectPooling(layout, anchors.reach + wait)
+        self.trackers: list[StateTracker] = []  # By slot, if the model has learnt bouts.
+        self._nms = StreamingSoftNMS(anchors.look_ahead + hold, longest + anchors.look_ahead + wait)
+        # The longest from a candidate's start to its emission. Voting may move the start back too.
+        self._reach = 2 * longest + anchors.look_ahead + hold + wait + 2
         self._scored_to = 0
         self._known_s = np.zeros(1)
 
@@ -180,27 +135,62 @@ class EventFinder:
         self, responses: np.ndarray, known_s: np.ndarray, subjects: np.ndarray | None = None
     ) -> list[Event]:
         """Scores each candidate whose look-ahead has now arrived."""
-        self._known_s = known_s
+        layout, self._known_s = self._layout, known_s
         self.pooling.extend(responses, subjects)
+        if layout.bouts:
+            by_slot = responses.reshape(len(responses), len(self.pooling.slots), -1).swapaxes(0, 1)
+            self.trackers = self.trackers or [StateTracker(layout, layout.bouts) for _ in by_slot]
+            for slot, tracker in enumerate(self.trackers):
+                subject = None if subjects is None else subjects[:, slot]
+                tracker.extend(layout.split(by_slot[slot])[2], subject)
         now = self.pooling.snippets
-        return self._decide(now - self._layout.anchors.look_ahead, now)
+        return self._decide(now - layout.anchors.look_ahead, now)
 
     def finish(self) -> list[Event]:
         """The events that were still waiting when the video ended."""
         return self._decide(self.pooling.snippets, math.inf)
 
+    def settled_s(self, label: str) -> float:
+        """No detection to come that is a rival of this class starts earlier."""
+        index = self._layout.classes.index(label)
+        starts = (tracker.unsettled(index) for tracker in self.trackers)
+        settled = min([self.pooling.snippets - self._reach, *starts])
+        return self._origin_s + self._layout.grid.seconds(settled)
+
     def _decide(self, last_end: int, now: float) -> list[Event]:
-        anchors, snippets = self._layout.anchors, self.pooling.snippets
+        found = [self._nms.push(*self._candidates(last_end, now), now)]
+        events, due = _in_order(found + [tracker.states(now) for tracker in self.trackers])
+        if not len(events):
+            return []
+        snippets_ago = np.maximum(self.pooling.snippets - due, 0).astype(int)
+        emitted_s = self._known_s[-1 - snippets_ago]
+        return _in_seconds(events, emitted_s, self._layout, self._lowest, self._origin_s)
+
+    def _candidates(self, last_end: int, now: float) -> tuple[Segments, np.ndarray]:
+        """Every subject's that are new or wait no more, and when each was seen."""
+        anchors, floor, found = self._layout.anchors, _floor(self._lowest), []
         spans = anchors.candidates(self._scored_to + 1, last_end)
         self._scored_to = max(self._scored_to, last_end)
         seen = spans[:, 1] + anchors.look_ahead
-        candidates, index = self.pooling.score(spans, np.minimum(seen, snippets), self._lowest)
-        events, due = self._nms.push(candidates, seen[index], now)
-        if not len(events):
-            return []
-        snippets_ago = np.maximum(snippets - due, 0).astype(int)
-        emitted_s = self._known_s[-1 - snippets_ago]
-        return _in_seconds(events, emitted_s, self._layout, self._lowest, self._origin_s)
+        limits = np.minimum(seen, self.pooling.snippets)
+        floors = np.where(anchors.are_coarse(spans), floor, max(floor, WEAK_SCORE))
+        for slot in range(len(self.pooling.slots)):
+            scored, index = self.pooling.score(slot, spans, limits, floors)
+            if self.trackers:
+                found.append(self.trackers[slot].admit(scored, seen[index], now))
+            else:
+                found.append((scored, seen[index]))
+        return _in_order(found)
+
+
+def _in_order(parts: list[tuple[Segments, np.ndarray]]) -> tuple[Segments, np.ndarray]:
+    """Joins segments that come with times, in order of those."""
+    parts = [part for part in parts if len(part[1])]
+    if not parts:
+        return Segments.empty(), np.zeros(0)
+    segments, times = zip(*parts, strict=True)
+    order = np.argsort(joint := np.concatenate(times), kind="stable")
+    return Segments.concatenate(segments)[order], joint[order]
 
 
 def _in_seconds(

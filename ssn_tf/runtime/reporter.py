@@ -2,17 +2,17 @@
 
 import dataclasses
 import datetime
-import math
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from typing import Any, Literal, cast
 
 import numpy as np
 
+from ssn_tf.core.bouts import Bout
 from ssn_tf.core.boxes import is_same_subject
 from ssn_tf.core.io import fingerprint
 from ssn_tf.core.segments import Event
 from ssn_tf.runtime.layout import HeadLayout, Mode
-from ssn_tf.runtime.pooling import LARGEST_STRETCH, SubjectPooling, activity
+from ssn_tf.runtime.pooling import SubjectPooling, activity
 from ssn_tf.runtime.postprocess import EventFinder, new_finder
 from ssn_tf.scoring.ranking import WHOLE_CURVE_SCORE, EventFilter, Ranking
 from ssn_tf.video.subjects import MOST_SUBJECTS
@@ -114,12 +114,12 @@ class Reporter:
 
         If the video has one of the `rankings`, its weaker detections are found too, and go there.
         """
-        self._video, self._layout = video, layout
+        self._video, self._layout, self._thresholds = video, layout, thresholds
         self._ranking = (rankings or {}).get(video)
         lowest = min(*thresholds.values(), WHOLE_CURVE_SCORE if self._ranking else 1)
         self._start_threshold, self._origin_s = start_threshold, origin_s
         self._finder = new_finder(layout, mode, lowest, origin_s, proposals)
-        self._filter = EventFilter(thresholds, mode, self._finder.reach_s)
+        self._filter = EventFilter(thresholds, mode, layout.relations)
         self._warnings: dict[tuple[int, int], _Warning] = {}  # By slot and class.
         self._settled = np.zeros((MOST_SUBJECTS, len(layout.classes)))  # No action starts earlier.
         self._known_s = origin_s
@@ -128,31 +128,47 @@ class Reporter:
     def push(
         self, responses: np.ndarray, known_s: np.ndarray, subjects: np.ndarray | None = None
     ) -> list[Report]:
-        events = self._events(self._finder.push(responses, known_s, subjects), float(known_s[-1]))
+        events = self._events(
+            self._finder.push(responses, known_s, subjects), self._finder.settled_s
+        )
         reports = []
         if self._start_threshold is not None and isinstance(self._finder, EventFinder):
             pooling = self._finder.pooling
             ends = pooling.snippets + 1 + np.arange(-len(responses), 0)
             starts = ends[:, None] - self._layout.anchors.lengths
             spans = np.stack(np.broadcast_arrays(starts, ends[:, None]), -1)
-            slots = [self._activity(pooling, slot, spans) for slot in range(len(pooling.slots))]
+            warned = {slot for slot, _ in self._warnings}
+            slots = {
+                slot: self._activity(pooling, slot, spans)
+                for slot in range(len(pooling.slots))
+                if slot in warned or pooling.has_subject_since(slot, starts.min())
+            }
             for row, self._known_s in enumerate(known_s.tolist()):
                 while events and (events[0].emitted_s or 0) <= self._known_s + 1e-6:
                     reports.append(self._end(events.pop(0)))
-                for slot, (scores, boxes) in enumerate(slots):
+                for slot, (scores, boxes) in slots.items():
                     reports += self._warn(
                         slot, int(ends[row]), starts[row], scores[row], boxes[row]
                     )
         return reports + [self._end(event) for event in events]
 
     def finish(self) -> list[Report]:
-        reports = [self._end(event) for event in self._events(self._finder.finish(), math.inf)]
-        return reports + [self._cancel(key) for key in list(self._warnings)]
+        """An action that was still going on has `ended` here, since no more of it is known."""
+        reports = [self._end(event) for event in self._events(self._finder.finish(), None)]
+        for slot, label in list(self._warnings):
+            bout = self._bouts(slot, cast(EventFinder, self._finder).pooling.snippets).get(label)
+            report = self._cancel((slot, label))
+            if bout and bout.likelihood >= self._thresholds[report.label]:
+                report = dataclasses.replace(report, state="ended", score=bout.likelihood)
+            reports.append(report)
+        return reports
 
-    def _events(self, detections: list[Event], now_s: float) -> list[Event]:
+    def _events(
+        self, detections: list[Event], settled_s: Callable[[str], float] | None
+    ) -> list[Event]:
         if self._ranking:
             self._ranking.extend(detections)
-        return self._filter.push(detections, now_s)
+        return self._filter.push(detections, settled_s)
 
     def _activity(
         self, pooling: SubjectPooling, slot: int, spans: np.ndarray
@@ -174,30 +190,47 @@ class Reporter:
         """Takes one slot's scores [lengths, K] and boxes of the spans that end now."""
         anchors, threshold, reports = self._layout.anchors, self._start_threshold or 0, []
         scores = scores * (starts[:, None] >= self._settled[slot])
-        best = scores.max(axis=0)
+        best, bouts, classes = scores.max(axis=0), self._bouts(slot, now), self._layout.classes
         wait = 2 * (anchors.look_ahead + anchors.hold)  # Twice what an `ended` takes.
         for label in [label for of_slot, label in self._warnings if of_slot == slot]:
             warning = self._warnings[slot, label]
-            if best[label] >= _STILL_GOING * threshold:
+            if best[label] >= _STILL_GOING * threshold or label in bouts:
                 warning.last = now
-            if now - wait > min(warning.last, warning.first + LARGEST_STRETCH * anchors.longest):
+            if now - wait > warning.last:
                 self._settled[slot, label] = warning.last
                 best[label] = 0
                 reports.append(self._cancel((slot, label)))
-        for label in np.flatnonzero((best >= threshold) & (best > 0)).tolist():
+        states = {  # One that is on its way to being an event is announced in any case.
+            label: bout
+            for label, bout in bouts.items()
+            if bout.outgrown <= now and bout.early_score >= self._thresholds[classes[label]]
+        }
+        for label in sorted({*np.flatnonzero((best >= threshold) & (best > 0)).tolist(), *states}):
             if (slot, label) in self._warnings:
                 continue
             length = scores[:, label].argmax()
             others = [each.report for key, each in self._warnings.items() if key[1] == label]
             if not any(is_same_subject(np.array(each.box), boxes[length]) for each in others):
-                start_s = self._origin_s + self._layout.grid.seconds(float(starts[length]))
-                name, score, box = self._layout.classes[label], best[label], boxes[length].tolist()
+                start, score = starts[length], best[label]
+                if state := states.get(label):
+                    start, score = state.start, state.early_score
+                start_s = self._origin_s + self._layout.grid.seconds(float(start))
+                name, box = classes[label], boxes[length].tolist()
                 event = Event(
                     name, float(score), start_s, self._known_s, self._known_s, box or None
                 )
                 self._warnings[slot, label] = _Warning(self._report(event, "started"), now, now)
                 reports.append(self._warnings[slot, label].report)
         return reports
+
+    def _bouts(self, slot: int, now: int) -> dict[int, Bout]:
+        """By class, those that were under way at that snippet."""
+        return {
+            bout.label: bout
+            for tracker in cast(EventFinder, self._finder).trackers[slot : slot + 1]
+            for bout in tracker.bouts
+            if bout.start < now < bout.closed
+        }
 
     def _end(self, event: Event) -> Report:
         label, report = self._layout.classes.index(event.label), self._report(event, "ended")
@@ -208,6 +241,8 @@ class Reporter:
             for time_s in (event.start_s, event.end_s)
         )
         slots = self._slots_of(event, start, end)
+        if not any((slot, label) in self._warnings for slot in slots):
+            slots += self._slots_of_state(label, end)
         self._settled[slots, label] = np.maximum(self._settled[slots, label], end)
         for key in ((slot, label) for slot in slots):
             warning = self._warnings.get(key)
@@ -223,6 +258,15 @@ class Reporter:
         span = np.array([[max(start, end - self._layout.anchors.longest / 2), end]])
         boxes = (cast(np.ndarray, pooling.present(slot, span)[1]) for slot in range(MOST_SUBJECTS))
         return [n for n, box in enumerate(boxes) if is_same_subject(box, np.array(event.box)).any()]
+
+    def _slots_of_state(self, label: int, end: float) -> list[int]:
+        """Its subject may have left the box in which it spent most of that time."""
+        return [
+            slot
+            for slot, tracker in enumerate(cast(EventFinder, self._finder).trackers)
+            for bout in tracker.bouts
+            if bout.is_state and bout.label == label and abs(bout.end - end) < 1
+        ]
 
     def _cancel(self, key: tuple[int, int]) -> Report:
         started, now_s = self._warnings.pop(key).report, self._known_s

@@ -20,6 +20,7 @@ class Reference:
     snippets: np.ndarray  # [N, H, W, C], or the features again where there is no encoder.
     features: np.ndarray  # [N, D]
     responses: np.ndarray  # [2, N, R]: to the features in order, and in reverse.
+    offline: np.ndarray  # [1, N, R]: the offline graph's, to them in order. Empty without one.
 
     def save(self, path: Path) -> None:
         np.savez_compressed(path, **vars(self))
@@ -28,7 +29,12 @@ class Reference:
     def load(cls, bundle: Bundle) -> "Reference":
         with np.load(bundle.checked(SELF_CHECK)) as arrays:
             snippets = arrays["snippets" if len(arrays["snippets"]) else "features"]  # Format 1.
-            return cls(snippets, arrays["features"], arrays["responses"])
+            return cls(
+                snippets,
+                arrays["features"],
+                arrays["responses"],
+                arrays.get("offline", np.zeros(0)),
+            )
 
 
 def self_check(backend: Backend, bundle: Bundle) -> str:
@@ -38,6 +44,10 @@ def self_check(backend: Backend, bundle: Bundle) -> str:
     checks = [(name, error, tolerance) for name, error in errors.items()]
     error = _temporal_error(backend, bundle, reference)
     checks.append(("temporal graph", error, bundle.variant("fp32").tolerance))
+    if bundle.layout.offline:
+        [responses] = backend.respond_offline(reference.features[None])
+        error = _error(responses, reference.offline[0], np.arange(len(responses)))
+        checks.append(("offline graph", error, bundle.variant("fp32").tolerance))
     figures = listing("{} {:.2g} (at most {:.2g})".format(*check) for check in checks)
     require(
         all(error <= most for _, error, most in checks),

@@ -83,13 +83,13 @@ class Bootstrap:
         """For the share that `part` is of `whole`. Both are counts by block."""
         if not (count := whole.sum()):
             return None
-        return self.share(float(part.sum() / count), self._ratios(part, whole), float(count))
+        return self.share(float(part.sum() / count), self.ratios(part, whole), float(count))
 
     def rate(self, counts: np.ndarray) -> Interval | None:
         """For events an hour, from their counts by block."""
         if self.hours is None or not (hours := self.total_hours):
             return None
-        count, margin = float(counts.sum()), self.margin(self._ratios(counts, self.hours)) * hours
+        count, margin = float(counts.sum()), self.margin(self.ratios(counts, self.hours)) * hours
         spread = max(_Z**2, margin**2 / count if count else 0.0)
         centre, half = count + spread / 2, math.sqrt(spread * (count + spread / 4))
         return max(0.0, centre - half) / hours, (centre + half) / hours
@@ -102,10 +102,11 @@ class Bootstrap:
         below = values <= np.percentile(values, rank)
         counts = (np.bincount(blocks, each, self.size) for each in (below, np.ones(len(values))))
         # Woodruff (1952): the interval for the share below it, read back as values.
-        low, high = np.quantile(values, self.share(share, self._ratios(*counts), len(values)))
+        low, high = np.quantile(values, self.share(share, self.ratios(*counts), len(values)))
         return float(low), float(high)
 
-    def _ratios(self, part: np.ndarray, whole: np.ndarray) -> np.ndarray:
+    def ratios(self, part: np.ndarray, whole: np.ndarray) -> np.ndarray:
+        """In each resample, from sums by block."""
         with np.errstate(invalid="ignore", divide="ignore"):
             ratios = (self.weights @ part) / (self.weights @ whole)
         return np.where(np.isfinite(ratios), ratios, np.nan)

@@ -1,14 +1,14 @@
-"""Pairs detections with labelled actions, as ActivityNet or THUMOS14 does, and names errors."""
+"""Pairs detections with labelled actions, as ActivityNet or THUMOS14 does."""
 
 import collections
 import dataclasses
-from collections.abc import Iterator, Mapping, Sequence
-from typing import Literal, get_args
+from collections.abc import Mapping, Sequence
+from typing import Literal
 
 import numpy as np
 
 from ssn_tf.core.errors import progress
-from ssn_tf.core.segments import Event, iou, overlap, spans_of
+from ssn_tf.core.segments import Event, iou, nearest, overlap, spans_of
 from ssn_tf.labels.schema import Action
 
 Protocol = Literal["activitynet", "thumos14"]
@@ -20,9 +20,6 @@ NOTHING = -1
 OPERATING_TIOU = 0.5  # At which precision, recall, false events and delay are counted.
 
 _VIDEOS_AT_ONCE = 32
-Kind = Literal["correct", "wrong class", "poor boundaries", "duplicate", "background", "missed"]
-KINDS: tuple[Kind, ...] = get_args(Kind)
-_TOUCHING_IOU = 0.1  # As in DETAD (Alwassel et al., 2018), whose kinds these follow.
 
 
 @dataclasses.dataclass(frozen=True)
@@ -86,10 +83,9 @@ def _ranked(videos: Sequence[Matches]) -> Matches:
 
 def detections_choose(spans: np.ndarray, truths: np.ndarray, tious: np.ndarray) -> np.ndarray:
     """Each detection, by falling score, takes the free action that it overlaps most. [T, N]"""
-    overlaps = iou(spans[:, None], truths)
     taken, free = np.full((len(tious), len(spans)), NOTHING), np.ones((len(tious), len(truths)))
-    for index in np.flatnonzero(overlaps.max(axis=1, initial=0) >= tious.min()):
-        offered = free * overlaps[index]
+    for index in np.flatnonzero(nearest(spans, truths)[1] >= tious.min()):
+        offered = free * iou(spans[index], truths)
         best = len(truths) - 1 - offered[:, ::-1].argmax(1)  # Of equal overlaps, the last.
         hit = offered.max(1) >= tious
         taken[hit, index], free[hit, best[hit]] = best[hit], 0
@@ -107,50 +103,3 @@ def _actions_choose(spans: np.ndarray, truths: np.ndarray, tious: np.ndarray) ->
         hit = offered.max(1) > tious
         taken[hit, offered.argmax(1)[hit]] = index
     return taken
-
-
-@dataclasses.dataclass(frozen=True)
-class Outcome:
-    kind: Kind
-    event: Event | None  # None where an action was missed.
-    action: Action | None  # What the event is nearest to. None for background.
-
-    @property
-    def length_s(self) -> float:
-        subject = self.action or self.event
-        return subject.end_s - subject.start_s if subject else 0.0
-
-
-def outcomes(actions: Sequence[Action], events: Sequence[Event]) -> Iterator[Outcome]:
-    """One video's: an outcome for each event, and for each action that none was correct about."""
-    truths, found = spans_of(actions), set()
-    for label in sorted({event.label for event in events}):
-        ranked = sorted(
-            (event for event in events if event.label == label), key=lambda event: -event.score
-        )
-        same = np.array([action.label == label for action in actions], bool)
-        [taken] = detections_choose(spans_of(ranked), truths[same], np.array([OPERATING_TIOU]))
-        for event, index in zip(ranked, taken, strict=True):
-            if index != NOTHING:
-                found.add(index := int(np.flatnonzero(same)[index]))
-                yield Outcome("correct", event, actions[index])
-            else:
-                yield _mistake(event, actions, iou(spans_of([event]), truths), same)
-    yield from (
-        Outcome("missed", None, action) for n, action in enumerate(actions) if n not in found
-    )
-
-
-def _mistake(
-    event: Event, actions: Sequence[Action], overlaps: np.ndarray, same: np.ndarray
-) -> Outcome:
-    tests: list[tuple[Kind, np.ndarray, float]] = [
-        ("duplicate", same, OPERATING_TIOU),
-        ("wrong class", ~same, OPERATING_TIOU),
-        ("poor boundaries", same, _TOUCHING_IOU),
-        ("wrong class", ~same, _TOUCHING_IOU),
-    ]
-    for kind, among, least in tests:
-        if (overlaps * among).max(initial=0) >= least:
-            return Outcome(kind, event, actions[(overlaps * among).argmax()])
-    return Outcome("background", event, None)

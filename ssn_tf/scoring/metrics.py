@@ -13,6 +13,7 @@ from ssn_tf.scoring.matching import (
     Protocol,
     Truth,
 )
+from ssn_tf.scoring.segmentation import Segmentation
 
 DEFAULT_TIOUS = (0.3, 0.4, 0.5, 0.6, 0.7)
 PROTOCOL_TIOUS: dict[Protocol | None, tuple[float, ...]] = {
@@ -147,6 +148,8 @@ class Scores:
     counts: Counts
     delays_s: np.ndarray  # Of every true positive, whatever its score.
     delay_blocks: np.ndarray
+    segmentation: Segmentation
+    protocol: Protocol
 
     @classmethod
     def of(
@@ -157,6 +160,7 @@ class Scores:
         thresholds: Mapping[str, float],
         protocol: Protocol,
         bootstrap: Bootstrap,
+        segmentation: Segmentation,
     ) -> "Scores":
         """From the ranking's matches at `tious` and OPERATING_TIOU, and the events' at that."""
         classes = {
@@ -174,7 +178,8 @@ class Scores:
         blocks = np.concatenate([[], *(matched.blocks for matched in ranked.values())]).astype(int)
         known = ~np.isnan(delays_s)
         mean = Precisions.mean(aps) if aps else None
-        return cls(tuple(tious), classes, mean, total, delays_s[known], blocks[known])
+        delays = delays_s[known], blocks[known]
+        return cls(tuple(tious), classes, mean, total, *delays, segmentation, protocol)
 
     @property
     def average_map(self) -> float | None:

@@ -13,6 +13,7 @@ import numpy as np
 
 from ssn_tf.core.errors import InputError, listing, require
 from ssn_tf.core.io import atomic_write, begins_with, read_text, write_json, write_text
+from ssn_tf.core.relations import ONE_SOFTMAX, Relations
 from ssn_tf.core.segments import Event, spans_of
 from ssn_tf.labels.schema import Span
 from ssn_tf.labels.split import SplitRecord
@@ -71,6 +72,7 @@ class Results:
     curve: Curve | None = None  # The model's, in this mode.
     tail: dict[str, list[Event]] | None = None  # The rest of each video's ranking.
     tail_cut: float = WHOLE_CURVE_SCORE  # Below this, a tail may not be whole.
+    relations: Relations = ONE_SOFTMAX  # The model's.
 
     def add(
         self, video: str, duration_s: float, gaps_s: list[Span], content_id: str | None
@@ -90,6 +92,11 @@ class Results:
         self.tail[video] = tail_of(best, self.events[video])
         if len(best) == count:
             self.tail_cut = max(self.tail_cut, min(detection.score for detection in best))
+
+    @property
+    def whole(self) -> dict[str, list[Event]]:
+        """Of the videos that were read to their end. An unread part would pass for background."""
+        return {name: events for name, events in self.events.items() if name not in self.failures}
 
     @property
     def rankings(self) -> Found:
@@ -127,6 +134,7 @@ def write_results(path: Path, results: Results) -> None:
         record[name] = None if record[name] is None else _entries(record[name])
     record["curve"] = results.curve and vars(results.curve)
     record["split"] = results.split and vars(results.split)
+    record["relations"] = dataclasses.asdict(results.relations)
     record["files"] = {
         name: os.path.relpath(file, path.parent) for name, file in results.files.items()
     }
@@ -176,6 +184,7 @@ def read_results(path: Path) -> Results:
             name: path.parent / file for name, file in record.get("files", {}).items()
         }
         record["split"] = SplitRecord.from_json(record.get("split"))
+        record["relations"] = Relations.from_json(record.get("relations"))
         return Results(events, **record)
     except (ValueError, LookupError, TypeError, AttributeError, RecursionError) as error:
         raise InputError(

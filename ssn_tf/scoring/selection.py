@@ -6,11 +6,13 @@ import math
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 
+from ssn_tf.core.relations import ONE_SOFTMAX, Relations
 from ssn_tf.labels.schema import LabelledVideo, Span
 from ssn_tf.scoring.intervals import Bootstrap
 from ssn_tf.scoring.matching import OPERATING_TIOU, Found, Protocol, Truth, match
 from ssn_tf.scoring.metrics import DEFAULT_TIOUS, Precisions, Scores
 from ssn_tf.scoring.ranking import events_of
+from ssn_tf.scoring.segmentation import Segmentation
 
 
 @dataclasses.dataclass(frozen=True)
@@ -25,6 +27,11 @@ class Selection:
     started: Found | None = None  # Early warnings, if they were asked for.
     caveat: str | None = None  # Why the figures may flatter. It goes wherever they do.
     is_for_ensemble: bool = False  # As in `Bootstrap`.
+    relations: Relations = ONE_SOFTMAX  # The model's.
+    failures: Mapping[str, str] = dataclasses.field(default_factory=dict)  # Not read to the end.
+    cuts: Mapping[str, float] = dataclasses.field(default_factory=dict)  # As in `Results`.
+    # The rest of the rankings, where a video is labelled in part. It is shown, but not scored.
+    unlabelled: Found = dataclasses.field(default_factory=dict)
 
     @property
     def truth(self) -> Truth:
@@ -34,9 +41,8 @@ class Selection:
     def events(self) -> Found:
         """What `detect` would report at the thresholds."""
         if self.mode:
-            return {
-                n: events_of(each, self.thresholds, self.mode) for n, each in self.found.items()
-            }
+            rule = self.thresholds, self.mode, self.relations
+            return {name: events_of(ranking, *rule) for name, ranking in self.found.items()}
         return {
             name: [
                 each for each in ranking if each.score >= self.thresholds.get(each.label, -math.inf)
@@ -71,4 +77,8 @@ class Selection:
         how = protocol, ambiguous, self.bootstrap.blocks
         ranked = match(self.truth, self.found, [*tious, OPERATING_TIOU], *how)
         counted = match(self.truth, self.events, [OPERATING_TIOU], *how)
-        return Scores.of(ranked, counted, tious, self.thresholds, protocol, self.bootstrap)
+        seen = self.durations_s, self.gaps_s
+        segmentation = Segmentation.of(self.videos, self.events, *seen, self.bootstrap)
+        return Scores.of(
+            ranked, counted, tious, self.thresholds, protocol, self.bootstrap, segmentation
+        )

@@ -8,7 +8,9 @@ from ssn_tf.core.io import begins_with
 from ssn_tf.scoring.intervals import Interval
 from ssn_tf.scoring.matching import OPERATING_TIOU
 from ssn_tf.scoring.metrics import Counts, Precisions, Recall, Scores, StartScores
+from ssn_tf.scoring.segmentation import Mean, Segmentation
 
+_MOST_CLASSES_TO_PRINT = 25
 _HOLDING_UP = 0.8  # Of the mAP as filmed.
 
 
@@ -47,6 +49,8 @@ def format_scores(scores: Scores) -> str:
     lines.append(
         f"Average mAP: {_figure(scores.average_map, mean.interval if mean else None, '%')}"
     )
+    if mean:
+        lines.append(_format_segmentation(scores.segmentation))
     if len(scores.delays_s):
         median, late = (
             _figure(scores.delay_s(n), scores.delay_interval_s(n), "s") for n in (50, 90)
@@ -54,6 +58,32 @@ def format_scores(scores: Scores) -> str:
         lines.append(f"Delay after an action's end: median {median}, 90th percentile {late}")
     lines.append(f"Precision, recall, false events and delay are at tIoU {OPERATING_TIOU}.")
     return "\n".join([*lines, describe_basis(scores.counts)])
+
+
+def _format_segmentation(scores: Segmentation) -> str:
+    def figure(mean: Mean | None) -> str:
+        return format_share(mean.value, mean.interval) if mean else "-"
+
+    f1s = ", ".join(f"F1@{percent}: {figure(mean)}" for percent, mean in scores.f1.items())
+    return (
+        f"{f1s}\nEdit score: {figure(scores.edit)}, frame accuracy: {figure(scores.frame_accuracy)}"
+    )
+
+
+def format_confusion(scores: Segmentation) -> str:
+    """Classes are numbered, so that it stays narrow."""
+    if len(scores.classes) > _MOST_CLASSES_TO_PRINT:
+        return "The confusion matrix is too wide to print. --output has it."
+    numbers = range(1, len(scores.classes) + 1)
+    titles = [
+        *(f"{n} {name}" for n, name in zip(numbers, scores.classes, strict=True)),
+        "no action",
+    ]
+    rows = zip(titles, scores.confusion.tolist(), strict=True)
+    heading = ["labelled \\ reported", *numbers, "missed"]
+    return format_table(
+        [heading, *([title, *(n or "." for n in counts)] for title, counts in rows)]
+    )
 
 
 def format_other_cameras(maps: Mapping[str, Precisions]) -> str:
@@ -108,8 +138,13 @@ def scores_json(scores: Scores) -> dict[str, Any]:
 
     ranks, bootstrap = {"median_delay_s": 50, "p90_delay_s": 90}, scores.counts.bootstrap
     delays = {name: scores.delay_interval_s(rank) for name, rank in ranks.items()}
+    segmentation = scores.segmentation
+    means = {f"f1_at_{percent}": mean for percent, mean in segmentation.f1.items()}
+    means |= {"edit_score": segmentation.edit, "frame_accuracy": segmentation.frame_accuracy}
+    intervals = {name: mean and mean.interval for name, mean in means.items()}
     return {
-        **figures(scores.map, "map", scores.counts, **delays),
+        **figures(scores.map, "map", scores.counts, **delays, **intervals),
+        **{name: mean and mean.value for name, mean in means.items()},
         **{name: scores.delay_s(rank) for name, rank in ranks.items()},
         "minutes": bootstrap.total_hours and 60 * bootstrap.total_hours,
         "videos": len(bootstrap.blocks),
@@ -118,6 +153,7 @@ def scores_json(scores: Scores) -> dict[str, Any]:
             name: {**figures(each.ap, "ap", each.counts), "threshold": each.threshold}
             for name, each in scores.classes.items()
         },
+        "confusion": {"classes": segmentation.classes, "counts": segmentation.confusion.tolist()},
     }
 
 

@@ -2,10 +2,12 @@
 
 import collections
 import dataclasses
+import functools
 import math
 import numbers
+import operator
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from typing import Annotated, Any
 
 import numpy as np
@@ -21,9 +23,12 @@ MinScore = float | Mapping[str, float] | str  # As text, like "0.3,fall=0.6".
 
 UNCALIBRATED_THRESHOLD = 0.4
 
+_NUMBER = r"[\d.]+(?:e-?\d+)?"
+_SCORE = operator.attrgetter("score")
 _THRESHOLDS = (*(step / 100 for step in range(5, 100)), 0.995, 0.999)
 _FEWEST_ACTIONS_TO_CALIBRATE = 10
 _LOWEST_THRESHOLD = 0.25  # Below it, a stream's first glimpse of an action takes the event's place.
+_LOWEST_OFFLINE, _NEARLY = 0.2, 0.02  # Of generous thresholds, and of their F1.
 _SMOOTHING = np.array([1, 2, 3, 4, 5, 4, 3, 2, 1]) / 25  # Over neighbouring thresholds.
 _FALSE_EVENTS_FOR_SLOPE = 8
 _SLOPES = (0.25, 1.0)  # The rise in a threshold's logit that divides the false events by e.
@@ -60,30 +65,14 @@ class Curve:
 
     @classmethod
     def measure(cls, held_out: Selection, classes: Sequence[str]) -> "Curve":
-        truth, found, mode, bootstrap = (
-            held_out.truth,
-            held_out.found,
-            held_out.mode or "",
-            held_out.bootstrap,
-        )
+        """All classes take each threshold together, since one's events may keep out another's."""
+        truth, bootstrap = held_out.truth, held_out.bootstrap
         counts = {name: np.zeros((2, len(_THRESHOLDS)), int) for name in classes}
         false_by_block = np.zeros((len(_THRESHOLDS), bootstrap.size))
-        for video, actions in truth.items():
-            by_class = collections.defaultdict(list)
-            for detection in found.get(video, ()):
-                by_class[detection.label].append(detection)
-            for label, ranking in by_class.items():
-                true_spans = spans_of(action for action in actions if action.label == label)
-                # Thresholds between the same two scores give the same events.
-                refused = np.searchsorted(sorted(each.score for each in ranking), _THRESHOLDS)
-                for count in np.unique(refused[refused < len(ranking)]):
-                    alike = np.flatnonzero(refused == count)
-                    events = events_of(ranking, {label: _THRESHOLDS[alike[0]]}, mode)
-                    spans = spans_of(sorted(events, key=lambda event: -event.score))
-                    taken = detections_choose(spans, true_spans, np.array([OPERATING_TIOU]))
-                    false_events = int((taken == NOTHING).sum())
-                    counts[label][:, alike] += [[len(events) - false_events], [false_events]]
-                    false_by_block[alike, bootstrap.blocks[video]] += false_events
+        for video in truth:
+            for alike, label, true_events, false_events in _counts(held_out, video, classes):
+                counts[label][:, alike] += [[true_events], [false_events]]
+                false_by_block[alike, bootstrap.blocks[video]] += false_events
         labelled = collections.Counter(a.label for actions in truth.values() for a in actions)
         return cls(
             bootstrap.total_hours or 0.0,
@@ -101,6 +90,17 @@ class Curve:
             name: self._best([name], shared) if count >= _FEWEST_ACTIONS_TO_CALIBRATE else shared
             for name, count in self.actions.items()
         }
+
+    def generous_thresholds(self, mode: str) -> dict[str, float]:
+        """For actions that follow each other closely: the lowest one whose F1 is nearly the best.
+
+        Their events keep each other out, so a low one costs little. It finds more on new people,
+        whose scores are lower.
+        """
+        f1 = self._f1(list(self.actions))
+        threshold = self.thresholds[np.argmax(f1 >= f1.max() - _NEARLY)]
+        lowest = _LOWEST_THRESHOLD if mode == "stream" else _LOWEST_OFFLINE
+        return dict.fromkeys(self.actions, max(threshold, lowest))
 
     def within(self, false_per_hour: float, usual: Mapping[str, float]) -> dict[str, float]:
         """Thresholds that keep a budget, and says what they cost against the `usual` ones.
@@ -136,16 +136,18 @@ class Curve:
         return chosen
 
     def _best(self, classes: Sequence[str], if_no_hits: float) -> float:
+        if not (f1 := self._f1(classes)).any():
+            return if_no_hits
+        return max(self.thresholds[_middle_of_best(np.arange(len(f1)), f1)], _LOWEST_THRESHOLD)
+
+    def _f1(self, classes: Sequence[str]) -> np.ndarray:
+        """At each threshold, smoothed."""
         true, false = (
             self._totals({name: counts[name] for name in classes})
             for counts in (self.true_events, self.false_events)
         )
-        if not true.any():
-            return if_no_hits
-        f1 = 2 * true / (sum(self.actions[name] for name in classes) + true + false)
-        smoothed = np.convolve(np.pad(f1, len(_SMOOTHING) // 2, "edge"), _SMOOTHING, "valid")
-        index = _middle_of_best(np.arange(len(f1)), smoothed)
-        return max(self.thresholds[index], _LOWEST_THRESHOLD)
+        f1 = 2 * true / np.maximum(sum(self.actions[name] for name in classes) + true + false, 1)
+        return np.convolve(np.pad(f1, len(_SMOOTHING) // 2, "edge"), _SMOOTHING, "valid")
 
     def _extrapolated(self, false_per_hour: float) -> float:
         """Above every false event, by as much as their numbers would need to go on falling."""
@@ -179,6 +181,30 @@ class Curve:
     @staticmethod
     def _totals(by_class: Mapping[str, list[int]]) -> np.ndarray:
         return np.sum(list(by_class.values()), axis=0)
+
+
+def _counts(
+    held_out: Selection, video: str, classes: Sequence[str]
+) -> Iterator[tuple[np.ndarray, str, int, int]]:
+    """Thresholds that give the same events, by index, and a class's true and false ones there."""
+    ranking, actions = sorted(held_out.found.get(video, ()), key=_SCORE), held_out.truth[video]
+
+    @functools.cache
+    def false_events(label: str, spans: tuple[tuple[float, float], ...]) -> int:
+        true_spans = spans_of(action for action in actions if action.label == label)
+        taken = detections_choose(np.array(spans), true_spans, np.array([OPERATING_TIOU]))
+        return int((taken == NOTHING).sum())
+
+    refused = np.searchsorted(list(map(_SCORE, ranking)), _THRESHOLDS)
+    for count in np.unique(refused[refused < len(ranking)]):
+        alike, by_class = np.flatnonzero(refused == count), collections.defaultdict(list)
+        thresholds = dict.fromkeys(classes, _THRESHOLDS[alike[0]])
+        events = events_of(ranking[count:], thresholds, held_out.mode or "", held_out.relations)
+        for event in sorted(events, key=_SCORE, reverse=True):
+            by_class[event.label].append((event.start_s, event.end_s))
+        for label, spans in by_class.items():
+            false = false_events(label, tuple(spans))
+            yield alike, label, len(spans) - false, false
 
 
 def _middle_of_best(indices: np.ndarray, values: np.ndarray) -> int:
@@ -235,5 +261,6 @@ def _check(min_score: object, false_per_hour: object) -> tuple[float | None, dic
 
 def _pairs(text: str) -> list[tuple[str, Any]]:
     """Names and scores, with no name for every class. A class's name may hold a comma."""
-    items = (item.rpartition("=") for item in re.split(r"(?<=[\d.])\s*[,;]", text.strip(" ,;")))
-    return [(name.strip(), score) for name, _, score in items]
+    items = re.findall(rf"\s*({_NUMBER}|.*?=\s*{_NUMBER}|.+)\s*(?:[,;]|$)", text.strip(" ,;"))
+    parts = (item.rpartition("=") for item in items or [text])
+    return [(name.strip(), score) for name, _, score in parts]

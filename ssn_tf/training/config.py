@@ -43,7 +43,9 @@ class ModelSettings:
         float | None, "Model: the shortest candidate. By default, a little under the short actions."
     ] = None
     longest_s: Annotated[
-        float | None, "Model: the longest candidate. By default, a little over the longest action."
+        float | None,
+        "Model: the longest candidate. By default, a little over the longest action "
+        "that is not left to --states.",
     ] = None
     pyramid: Annotated[tuple[int, ...], "Model: the parts in each level of the course."] = (1, 2)
     context: Annotated[bool, "Model: pools a starting and an ending stage too."] = True
@@ -67,16 +69,29 @@ class ModelSettings:
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
 class DenseSettings:
-    channels: Annotated[int, "Dense: the width of the causal TCN."] = 64
+    channels: Annotated[int, "Dense: the width of the TCN."] = 64
     dilations: Annotated[
         tuple[int, ...] | None,
-        "Dense: one for each layer of that TCN. By default 1,2,4, and 8 too with --framing.",
+        "Dense: one for each layer of that TCN. By default 1,2,4 and so on, until it reaches "
+        "over the long actions.",
     ] = None
-    steps: Annotated[int | None, "Dense: updates. By default 4 an action, at least 600."] = None
+    offline_model: Annotated[
+        bool,
+        "Dense: trains a second TCN, which sees the future too, for offline mode. Without it, that "
+        "mode uses the stream's, and training is quicker.",
+    ] = True
+    states: Annotated[
+        bool,
+        "Dense: makes one event of a bout that outlasts the candidates, and holds an event back "
+        "while its bout goes on. Without it, a stream's delay is fixed.",
+    ] = True
+    steps: Annotated[
+        int | None, "Dense: updates. By default 4 an action, or 2 for --features, and at least 600."
+    ] = None
     batch_size: Annotated[int, "Dense: windows an update, over all devices together."] = 8
     learning_rate: Annotated[float, "Dense: the peak of AdamW's one-cycle schedule."] = 3e-3
     weight_decay: Annotated[
-        float | None, "Dense: AdamW's weight decay. By default 1 with --framing, or else 0.05."
+        float | None, "Dense: AdamW's weight decay. By default 1, or 0.05 with --noframing."
     ] = None
     incomplete_iou: Annotated[
         float,
@@ -85,8 +100,14 @@ class DenseSettings:
     ] = 0.3
     dropout: Annotated[
         float | None,
-        "Dense: the share of features hidden in each window. By default 0.6 with --framing, or "
-        "else 0.5, or 0 if there are under 64.",
+        "Dense: the share of features hidden in each window. By default 0.6, or 0.5 with "
+        "--noframing, or 0 if there are under 64.",
+    ] = None
+    blend: Annotated[
+        float | None,
+        "Dense: the largest share of another window that is mixed into one, so that the model "
+        "learns to doubt single snippets. By default 0.6, or 0.7 for --features, or 0 with "
+        "--noframing.",
     ] = None
 
 
@@ -198,7 +219,7 @@ class TrainConfig(SparseSettings, DenseSettings, ModelSettings):
             require(
                 all(0 < number < 1e9 for number in values), f"--{name} must be a number above 0."
             )
-        for name in ("dropout", "sparse_dropout"):
+        for name in ("dropout", "blend", "sparse_dropout"):
             require(0 <= (getattr(self, name) or 0) < 1, f"--{name} must be at least 0, below 1.")
         for name in ("weight_decay", "sparse_weight_decay", "edge_s"):
             require(0 <= (getattr(self, name) or 0) < 1e9, f"--{name} must be a number from 0 up.")

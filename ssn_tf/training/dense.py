@@ -6,6 +6,7 @@ import math
 from collections.abc import Sequence
 
 import keras
+import numpy as np
 
 from ssn_tf.data.cache import EMPTY, View
 from ssn_tf.data.dense import WindowSampler
@@ -13,7 +14,7 @@ from ssn_tf.model.heads import Heads
 from ssn_tf.model.losses import dense_losses
 from ssn_tf.model.ssn import SSN, Branch
 from ssn_tf.model.stpp import STPP
-from ssn_tf.model.temporal import CausalTCN
+from ssn_tf.model.temporal import CausalTCN, CentredTCN
 from ssn_tf.training.loop import Task, Tensors
 from ssn_tf.training.plan import Plan
 from ssn_tf.training.trainer import Input, Trainer, encoders_of
@@ -51,7 +52,7 @@ def _fit(trainer: Trainer, inputs: Sequence[Input], fold: int, title: str) -> SS
         model = SSN(encoders_of(inputs), [_branch(plan, source) for source in inputs])
     views = [*plan.near_views, *[EMPTY] * bool(model.encoders)]
     store = trainer.training_store(model, views + plan.wide_views)
-    drawing = plan.anchors, plan.candidates_per_window, plan.dropout, plan.config.seed
+    drawing = plan.anchors, plan.candidates_per_window, plan.distortion, plan.config.seed
 
     def windows(views: Sequence[View], columns: slice) -> WindowSampler:
         videos, classes = plan.dataset.training, len(plan.dataset.classes)
@@ -78,11 +79,12 @@ def _teach(
     title: str,
 ) -> None:
     plan, config = trainer.plan, trainer.plan.config
+    competing = plan.relations.competing(plan.dataset.classes)
     task = Task(
         title,
         [variable for branch in model.branches for variable in branch.trainable_variables],
         sampler.example,
-        functools.partial(dense_batch_losses, model, config.incomplete_iou),
+        functools.partial(dense_batch_losses, model, competing, config.incomplete_iou),
         functools.partial(_optimizer, plan),
         plan.steps,
         config.batch_size,
@@ -96,28 +98,39 @@ def _teach(
     sources += [(SUBJECT, None)] * (
         SUBJECT in plan.modalities
     )  # Which changes every branch's rows.
-    trainer.fit(name, task, schedule, plan.dropout, candidates, shape, sources)
+    heads = config.offline_model, config.states, plan.relations.coinciding
+    trainer.fit(name, task, schedule, tuple(plan.distortion), candidates, shape, sources, heads)
 
 
-def dense_batch_losses(model: SSN, incomplete_iou: float, batch: Tensors) -> Tensors:
+def dense_batch_losses(
+    model: SSN, competing: np.ndarray, incomplete_iou: float, batch: Tensors
+) -> Tensors:
     features, keep, losses = model.by_source(batch["features"]), model.by_source(batch["keep"]), {}
+    truth = batch["ious"], batch["targets"], batch["present"], competing, incomplete_iou
     for branch in model.branches:
-        outputs = branch(
-            features[branch.source], batch["spans"], keep[branch.source], batch["mirrored"]
-        )
-        of_branch = dense_losses(outputs, batch["ious"], batch["targets"], incomplete_iou)
-        for name, value in of_branch.items():
-            losses[f"{branch.modality}/{name}"] = value
+        inputs = features[branch.source], batch["spans"], keep[branch.source], batch["mirrored"]
+        for each in filter(None, (branch, branch.offline)):
+            for name, value in dense_losses(each(*inputs), *truth).items():
+                losses[f"{each.name}/{name}"] = value
     return losses
 
 
 def _branch(plan: Plan, source: Input) -> Branch:
-    causal = CausalTCN(plan.config.channels, plan.dilations, name="causal")
-    stpp = STPP(plan.pyramid, plan.anchors.look_ahead, name="stpp")
-    heads = Heads(len(plan.dataset.classes), plan.pyramid.course_parts, name="heads")
-    return Branch(
-        source.modality, source.source, source.size, causal, stpp, heads, name=source.modality
-    )
+    config, classes = plan.config, len(plan.dataset.classes)
+
+    def branch(name: str, temporal: CausalTCN | CentredTCN, twin: Branch | None = None) -> Branch:
+        stpp = STPP(plan.pyramid, plan.anchors.look_ahead, name="stpp")
+        heads = Heads(
+            classes, plan.pyramid.course_parts, judges_presence=config.states, name="heads"
+        )
+        inputs = source.modality, source.source, source.size
+        return Branch(*inputs, temporal, stpp, heads, twin, name=name)
+
+    twin = None
+    if config.offline_model:
+        centred = CentredTCN(config.channels, plan.dilations, name="centred")
+        twin = branch(f"{source.modality}_offline", centred)
+    return branch(source.modality, CausalTCN(config.channels, plan.dilations, name="causal"), twin)
 
 
 def _optimizer(plan: Plan) -> keras.optimizers.Optimizer:

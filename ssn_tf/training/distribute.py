@@ -66,6 +66,13 @@ class Cluster:
             value = tf.convert_to_tensor(variable)
             variable.assign(self._total(value if self.is_chief else tf.zeros_like(value)))
 
+    def chiefs_text(self, text: str) -> str:
+        """Gives every worker the chief's, since they may share no disk."""
+        codes = tf.constant(list(text.encode()) * self.is_chief, tf.float32)
+        count = int(self._total(tf.constant(float(len(codes)))))
+        codes = self._total(codes if self.is_chief else tf.zeros(count))
+        return bytes(map(int, codes.numpy())).decode()
+
     def _total(self, value: tf.Tensor) -> tf.Tensor:
         """The sum of one value from each worker."""
         if self.size == 1:

@@ -4,15 +4,16 @@ import collections
 import contextlib
 import dataclasses
 import itertools
+import json
 import os
 import shutil
-from collections.abc import Sequence
+from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
 import numpy as np
 
-from ssn_tf.core.errors import import_tensorflow, log
+from ssn_tf.core.errors import import_tensorflow, log, warnings_given
 from ssn_tf.core.flags import flag_file, spell
 from ssn_tf.core.io import fingerprint
 from ssn_tf.core.remote import Place
@@ -24,7 +25,7 @@ from ssn_tf.labels.schema import LabelledVideo
 from ssn_tf.labels.split import Split, split_videos
 from ssn_tf.model.backbones import find_weights
 from ssn_tf.outputs.report import write_report
-from ssn_tf.run.folder import HELD_OUT, REPORT, SHARDS, RunFolder, working_folder
+from ssn_tf.run.folder import HELD_OUT, REPORT, SHARDS, RunFolder, read_settings, working_folder
 from ssn_tf.run.saved import SavedRun
 from ssn_tf.runtime.layout import Mode
 from ssn_tf.scoring.results import write_results
@@ -39,7 +40,12 @@ if TYPE_CHECKING:  # TensorFlow takes seconds to import, so a mistake in the fla
     from ssn_tf.training.validate import Calibration, TrainedModel
 
 _EXAMPLE_SNIPPETS = 64
-_SHARDING = {"snippet_rate", "image_size", "crop", "framing", "streams"}
+_SHARDING = {"snippet_rate", "image_size", "crop", "framing", "streams", "feature_pooling"}
+_CHOSEN_FOR_DENSE: dict[str, Callable[[str], object]] = {
+    "steps": int,
+    "dilations": lambda text: tuple(map(int, text.split(","))),
+    **dict.fromkeys(["weight_decay", "dropout", "blend"], float),
+}
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
@@ -54,7 +60,7 @@ class Experiment(TrainConfig, DataConfig):
                 log.warning(f"--{name} is for videos, and has no effect on --features.")
 
     @property
-    def frames_by_default(self) -> bool:
+    def is_dense_alone(self) -> bool:
         return "sparse" not in self.training
 
     def split(self, labels: Sequence[LabelledVideo]) -> Split:
@@ -70,7 +76,8 @@ class Experiment(TrainConfig, DataConfig):
         labels, split = self.read_labels()
         if not self.features:
             find_weights(self.encoder, self.encoder_weights)  # Before minutes of decoding.
-        return self.load(labels, split, folder.shards, self.needs_flow)
+        dataset = self.load(labels, split, folder.shards, self.needs_flow)
+        return dataclasses.replace(dataset, labels=labels)
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
@@ -81,10 +88,11 @@ class FitConfig(Experiment):
 
 def train_run(config: FitConfig) -> "Calibration | None":
     """Writes the run, or goes on with it. Of several workers, all but the chief return None."""
+    warnings_given.clear()
     if "cluster" in os.environ.get("TF_CONFIG", ""):
         return _train_in_cluster(config)
     with RunFolder.claim(config.run, config.overwrite) as folder:
-        plan = _begin(_as_begun(config, folder), folder)
+        plan = _begin(config, folder)
         return _finish(config, train_model(plan, folder), folder)
 
 
@@ -122,10 +130,13 @@ def _train_in_cluster(config: FitConfig) -> "Calibration | None":
     try:
         with contextlib.ExitStack() as stack:
             cluster = Cluster.join()
-            if begun := cluster.led(begin):
+            begun = cluster.led(begin)
+            settings = cluster.chiefs_text(json.dumps(begun and read_settings(config.run)))
+            if begun:
                 plan, folder = begun
             else:
                 folder = RunFolder(working_folder(str(config.run), cluster.rank))
+                config = _as_begun(config, json.loads(settings)["flags"])
                 shards, flow = config.run / SHARDS, config.needs_flow
                 dataset = config.load(
                     *config.read_labels(prepares=False), shards, flow, prepares=False
@@ -140,17 +151,22 @@ def _train_in_cluster(config: FitConfig) -> "Calibration | None":
     return calibration
 
 
-def _as_begun(config: FitConfig, folder: RunFolder) -> FitConfig:
-    """An unfinished run of format 1 keeps its ways: one part held out, no groups, no framing."""
-    if folder.overwrite or not (before := folder.unfinished):
-        return config
-    flags, begun = before["flags"], dict[str, Any]()
+def _as_begun(config: FitConfig, flags: Mapping[str, str]) -> FitConfig:
+    """An unfinished run of format 1 keeps its ways, where today's defaults are others."""
+    begun = dict[str, Any]()
     if not config.folds and flags["folds"] == "1":
         begun["folds"] = 1
     if not config.group_column and flags.get("group_column", GROUP) == GROUP:
         begun["group_column"] = GROUP
     if config.framing is None and flags["framing"] == "False" and not config.features:
         begun["framing"] = False
+    if config.features and not config.feature_pooling and flags["feature_pooling"] == "1":
+        begun["feature_pooling"] = 1
+    if "dense" in config.training and flags["states"] == flags["offline_model"] == "False":
+        begun |= {"states": False, "offline_model": False}
+        for name, parse in _CHOSEN_FOR_DENSE.items():
+            if getattr(config, name) is None and name in flags:
+                begun[name] = parse(flags[name])
     return dataclasses.replace(config, **begun) if begun else config
 
 
@@ -163,9 +179,11 @@ def _begin(config: FitConfig, folder: RunFolder) -> Plan:
             _SHARDING | {"group_column"} | {field.name for field in dataclasses.fields(TrainConfig)}
         )
         names -= {"checkpoint_steps", *config.unused}
-        names -= {"framing", "streams"} if config.features else set()
+        names -= {"framing", "streams"} if config.features else {"feature_pooling"}
         return {name: spell(value) for name, value in flags.items() if name in names}
 
+    if not folder.overwrite and (before := folder.unfinished):
+        config = _as_begun(config, before["flags"])
     given = {name: value for name in _SHARDING if (value := getattr(config, name)) is not None}
     folder.check_same(deciding(given))  # Before the shards would be made anew.
     dataset = config.dataset(folder)
@@ -219,7 +237,8 @@ def _write_held_out(
         held_out = dataclasses.replace(held_out, files=files_by_name(videos, held_out.truth))
     results = Validation(dataset.held_out).results(held_out, chosen.curves[mode])
     write_results(folder.path / HELD_OUT, results)
-    write_report(folder.path / REPORT, held_out, chosen.scores[mode], minutes=None)
+    shown = dataclasses.replace(held_out, cuts=results.cuts)
+    write_report(folder.path / REPORT, shown, dataset.labels, chosen.scores[mode])
 
 
 def _example_inputs(dataset: Dataset, modalities: tuple[str, ...]) -> np.ndarray:

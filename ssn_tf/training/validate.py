@@ -4,7 +4,7 @@ import dataclasses
 import functools
 import itertools
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 import tensorflow as tf
@@ -13,14 +13,15 @@ from ssn_tf.core.errors import progress
 from ssn_tf.core.grid import with_gaps
 from ssn_tf.core.segments import Event
 from ssn_tf.data.cache import PLAIN, FeatureStore, View
-from ssn_tf.data.dataset import Dataset, VideoRecord
+from ssn_tf.data.dataset import VideoRecord
 from ssn_tf.data.staging import conditions_for
 from ssn_tf.data.validation import FindEvents, Validation
 from ssn_tf.labels.split import split_caveat
 from ssn_tf.model.ssn import SSN
 from ssn_tf.runtime.layout import MODES, HeadLayout, Mode
 from ssn_tf.runtime.pooling import score_spans
-from ssn_tf.runtime.postprocess import find_events, joined, respond, score_proposals
+from ssn_tf.runtime.postprocess import find_events, score_proposals
+from ssn_tf.runtime.responses import Chunk, joined, respond, respond_offline
 from ssn_tf.scoring.metrics import Precisions, Scores
 from ssn_tf.scoring.ranking import WHOLE_CURVE_SCORE
 from ssn_tf.scoring.selection import Selection
@@ -52,12 +53,12 @@ class Calibration:
 def calibrate(
     find: Callable[[Fusion, Mode, View], FindEvents],
     fill: Callable[[Sequence[tuple[VideoRecord, View]]], None],
-    dataset: Dataset,
-    modalities: Sequence[str],
+    plan: Plan,
     modes: Sequence[Mode],
     is_ensemble: bool,
 ) -> Calibration:
     """Chooses the fusion by its mAP in the first mode, and then thresholds by F1."""
+    dataset, modalities = plan.dataset, plan.modalities
     validation, classes = Validation(dataset.held_out), dataset.classes
 
     with_actions = [video for video in validation.videos if len(video.actions)]
@@ -66,9 +67,13 @@ def calibrate(
     altered = Validation(with_actions).within(_SNIPPETS_TO_ALTER)
     conditions = conditions_for(altered.videos) if can_alter else []
 
+    def ranking(fusion: Fusion, mode: Mode) -> Selection:
+        ranked = validation.select(find(fusion, mode, PLAIN), mode)
+        return dataclasses.replace(ranked, relations=plan.relations)
+
     @functools.cache
     def mean_ap(fusion: Fusion) -> Precisions:
-        return validation.select(find(fusion, modes[0], PLAIN), modes[0]).mean_ap()
+        return ranking(fusion, modes[0]).mean_ap()
 
     @functools.cache
     def altered_ap(fusion: Fusion, view: View) -> Precisions:
@@ -90,9 +95,11 @@ def calibrate(
     chosen = Calibration(dict(zip(modalities, weights, strict=True)), {})
     chosen.other_cameras.update({name: altered_ap(weights, view) for name, view in views.items()})
     for mode in progress("Choosing thresholds", "mode", modes):
-        ranked = validation.select(find(weights, mode, PLAIN), mode)
+        ranked = ranking(weights, mode)
         curve = chosen.curves[mode] = Curve.measure(ranked, classes)
-        thresholds = chosen.thresholds[mode] = curve.best_thresholds()
+        thresholds = chosen.thresholds[mode] = (
+            curve.generous_thresholds(mode) if plan.is_back_to_back else curve.best_thresholds()
+        )
         caveat = split_caveat(dataset.split)
         chosen.held_out[mode] = dataclasses.replace(
             ranked, thresholds=thresholds, caveat=caveat, is_for_ensemble=is_ensemble
@@ -121,14 +128,7 @@ class TrainedModel:
     def calibrate(self, modes: Sequence[Mode] = ()) -> Calibration:
         plan, is_ensemble = self.plan, len(self.model.branches) > len(self.plan.modalities)
         self.store.fill([(video, PLAIN) for video in plan.dataset.validation])
-        return calibrate(
-            self.finder,
-            self.store.fill,
-            plan.dataset,
-            plan.modalities,
-            modes or self.modes,
-            is_ensemble,
-        )
+        return calibrate(self.finder, self.store.fill, plan, modes or self.modes, is_ensemble)
 
     def fused(self, fusion: Mapping[str, float]) -> tuple[SSN, HeadLayout]:
         """The finished network, with the actionness classifier that its proposals need."""
@@ -139,7 +139,8 @@ class TrainedModel:
 
     def _layout(self, model: SSN) -> HeadLayout:
         plan, dataset = self.plan, self.plan.dataset
-        return model.layout(dataset.classes, dataset.sampling.grid, plan.anchors, plan.candidates)
+        rest = {"candidates": plan.candidates, "relations": plan.relations, "bouts": plan.bouts}
+        return model.layout(dataset.classes, dataset.sampling.grid, plan.anchors, **rest)
 
     def finder(self, fusion: Fusion, mode: Mode, view: View) -> FindEvents:
         """The ranking of a held-out video, with these fusion weights."""
@@ -148,13 +149,19 @@ class TrainedModel:
             index = self.plan.dataset.fold_indices
             return lambda video: finders[index[video.name]](video)
         model = self.model.fused(dict(zip(self.plan.modalities, fusion, strict=True)))
-        layout = self._layout(model)
-        kernel = model.response_kernel()
-        pool = functools.cache(lambda: self._traced(model, (None, 2)))
+        layout, twin = self._layout(model), model.twin() if mode == "offline" else None
+        kernel = (twin or model).response_kernel()
+        pool = functools.cache(lambda: self._traced(model, (None, None, 2)))
 
         def step(features: np.ndarray, state: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
             hidden, state = self._step(features, state)
             return hidden.numpy() @ kernel, state
+
+        def responses_to(chunks: Iterator[Chunk]) -> Iterator[Chunk]:
+            if not (twin and layout.offline):
+                return respond(chunks, step, model.state_shape)
+            reach = layout.offline.reach
+            return respond_offline(chunks, lambda rows: self._twin(rows).numpy() @ kernel, reach)
 
         def find(video: VideoRecord) -> Iterator[Event]:
             chunks = video.chunks(self.store.read(video, view))
@@ -162,18 +169,17 @@ class TrainedModel:
                 with_gaps(self.proposals.of(video), video.source.gaps) if self.proposals else None
             )
             if spans is None or self.plan.config.pooling != "max":
-                responses = respond(chunks, step, model.state_shape)
-                yield from find_events(responses, layout, mode, WHOLE_CURVE_SCORE, spans)
+                yield from find_events(responses_to(chunks), layout, mode, WHOLE_CURVE_SCORE, spans)
                 return
             for origin_s, stretch in itertools.groupby(chunks, lambda chunk: chunk.origin_s):
                 features, known_s, *_ = joined(stretch)
-                pooling = _PoolThenProject(pool(), features[:, 0], len(layout.pyramid))
+                pooling = _PoolThenProject(pool(), features[:, 0], layout)
                 score, shifted = (
                     functools.partial(score_spans, pooling),
                     spans - layout.grid.snippets(origin_s),
                 )
                 yield from score_proposals(
-                    score, shifted, layout, known_s, WHOLE_CURVE_SCORE, origin_s
+                    [score], shifted, layout, known_s, WHOLE_CURVE_SCORE, origin_s
                 )
 
         return find
@@ -184,10 +190,14 @@ class TrainedModel:
 
     @functools.cached_property
     def _step(self) -> Any:
-        return self._traced(self.model.step, self.model.state_shape)
+        return self._traced(self.model.step, (None, *self.model.state_shape))
 
-    def _traced(self, function: Callable[..., Any], second_shape: Sequence[int | None]) -> Any:
-        shapes = (None, None, self.model.feature_size), (None, *second_shape)
+    @functools.cached_property
+    def _twin(self) -> Any:
+        return self._traced(cast(SSN, self.model.twin()).hidden)
+
+    def _traced(self, function: Callable[..., Any], *later_shapes: Sequence[int | None]) -> Any:
+        shapes = (None, None, self.model.feature_size), *later_shapes
         graph = tf.function(function, list(map(tf.TensorSpec, shapes)), autograph=False)
         return graph.get_concrete_function()  # Or TensorFlow takes each fold's for a retracing.
 
@@ -198,7 +208,7 @@ class _PoolThenProject:
 
     model: Callable[[np.ndarray, np.ndarray], dict[str, tf.Tensor]]
     features: np.ndarray
-    parts: int
+    layout: HeadLayout
 
     def activity_logits(self, spans: np.ndarray) -> np.ndarray:
         return self._outputs(spans)["activity"]
@@ -208,7 +218,7 @@ class _PoolThenProject:
         return outputs["completeness"], outputs["regression"]
 
     def _outputs(self, spans: np.ndarray) -> dict[str, np.ndarray]:
-        size = max(1, _VALUES_AT_ONCE // (self.features.size * self.parts))
+        size = max(1, _VALUES_AT_ONCE // (self.features.size * len(self.layout.pyramid)))
         pieces = [
             self.model(self.features[None], spans[None, start : start + size].astype(np.float32))
             for start in range(0, max(1, len(spans)), size)

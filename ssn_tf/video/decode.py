@@ -7,7 +7,7 @@ import functools
 import math
 import os
 import warnings
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Generator, Iterator
 from pathlib import Path
 from typing import Any, cast
 
@@ -69,8 +69,8 @@ def read_frames(
 
 
 def upright_frames(
-    path: Path, least: float = 0, most: float = math.inf, grid: Grid | None = None
-) -> Iterator[Frame]:
+    path: Path, least: float = 0, most: float = math.inf
+) -> Generator[Frame, None, None]:
     """As a player shows them, all of one even size, whose longer side is `least` to `most`."""
     reformatter, size = VideoReformatter(), list[int]()
 
@@ -83,7 +83,7 @@ def upright_frames(
 
     with open_recording(path) as stream:
         aspect = float(stream.sample_aspect_ratio or 1)
-        yield from frames_of(stream, str(path), scale, grid)
+        yield from frames_of(stream, str(path), scale, None)
 
 
 def frames_of(
@@ -163,6 +163,16 @@ def plays_in_browsers(video: Path) -> bool:
             )
     except InputError:
         return False
+
+
+def frame_starts_s(video: Path) -> list[float]:
+    """By the file's own timestamps, as a player takes them. Empty if it states an even rate."""
+    with contextlib.suppress(InputError), open_recording(video) as stream:
+        if stream.average_rate != stream.guessed_rate and not _can_jump(stream):
+            packets = (p for p in container_of(stream).demux(stream) if not p.is_discard)
+            stamps_s = sorted(at for p in packets if (at := stamp_s(stream, p)) is not None)
+            return [at_s - stamps_s[0] for at_s in stamps_s]
+    return []
 
 
 def first_frame_s(source: Source) -> float:

@@ -1,34 +1,43 @@
-"""Writes pictures as a video: VP9 in a .webm, and otherwise H.264."""
+"""Writes pictures as a video, in H.264."""
 
 import contextlib
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from fractions import Fraction
 from pathlib import Path
 
 import av
 import numpy as np
 
+from ssn_tf.core.errors import InputError
 from ssn_tf.core.io import atomic_write
 from ssn_tf.video.discovery import add_mark
 
 Write = Callable[[np.ndarray, float], None]
 
-_H264 = "libx264", {"preset": "veryfast", "crf": "20"}
-# For a page: small, quick to make and to seek in, and played by browsers that lack H.264.
-_VP9 = "libvpx-vp9", {"deadline": "realtime", "cpu-used": "8", "crf": "44", "b": "0", "g": "45"}
+_TICK_S = Fraction(1, 10_000)  # MP4 counts a frame's length in 31 bits, so a gap can last 59 hours.
+_GOOD = {"preset": "veryfast", "crf": "20"}
 
 
 @contextlib.contextmanager
 def video_writer(
-    path: Path, fps: int | Fraction, tick_s: Fraction = Fraction(1, 90_000), mark: str = ""
+    path: Path,
+    fps: int | Fraction,
+    tick_s: Fraction = _TICK_S,
+    mark: str = "",
+    options: Mapping[str, str] = _GOOD,
 ) -> Iterator[Write]:
     """Yields a function that takes an RGB picture with even sides, and its time."""
-    codec, options = _VP9 if path.suffix == ".webm" else _H264
     with atomic_write(path) as draft, contextlib.ExitStack() as stack:
         container = stack.enter_context(av.open(str(draft), "w"))
-        stream = container.add_stream(codec, fps, options)
+        stream = container.add_stream("libx264", fps, dict(options))
         assert isinstance(stream, av.VideoStream)
         stream.codec_context.time_base, last = tick_s, -1
+
+        def encode(frame: av.VideoFrame | None) -> None:
+            try:
+                container.mux(stream.encode(frame))
+            except av.error.PatchWelcomeError:
+                raise InputError(f"{path.name} cannot hold a gap of days between frames.") from None
 
         def write(picture: np.ndarray, time_s: float) -> None:
             nonlocal last
@@ -37,10 +46,10 @@ def video_writer(
             frame = av.VideoFrame.from_ndarray(picture, "rgb24")
             frame.pts = last = max(last + 1, round(time_s / tick_s))
             frame.time_base = tick_s
-            container.mux(stream.encode(frame))
+            encode(frame)
 
         yield write
-        container.mux(stream.encode())
+        encode(None)
         if mark:
             stack.close()
             add_mark(draft, mark)

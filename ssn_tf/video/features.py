@@ -27,18 +27,23 @@ _ROWS_AT_ONCE = 256
 
 @dataclasses.dataclass(frozen=True)
 class FeatureTiming(InputKind):
-    """When each row of a file was seen. Without a stride, row i is snippet i.
+    """When each row of a file was seen. Without a stride, they come at `rate_hz`.
 
     With one, it is made from the frames [i * stride, i * stride + window), and the rows are
-    interpolated onto the grid.
+    interpolated to `rate_hz`. Either way, the model's snippets may be means of several.
     """
 
     stride: int | None = None
     window: int | None = None
+    pooled: int = 1
+
+    @property
+    def grid(self) -> Grid:
+        return Grid(self.rate_hz / self.pooled)
 
     @property
     def key(self) -> Named:
-        return Named("FeatureTiming", rate_hz=self.rate_hz, stride=self.stride, window=self.window)
+        return Named("FeatureTiming", **vars(self))
 
     def find(self, folder: Path) -> dict[str, Path]:
         return find_feature_files(folder)
@@ -73,11 +78,12 @@ class FeatureFile:
     size: int  # D
     step_s: float
     window_s: float
+    pooled: int = 1
     gaps: Gaps = ()
 
     @classmethod
     def open(cls, path: Path, timing: FeatureTiming, fps: float | None) -> "FeatureFile":
-        step_s = window_s = timing.grid.seconds(1.0)
+        step_s = window_s = 1 / timing.rate_hz
         if timing.stride:
             if not (fps and 0 < fps < 1e4):
                 raise InputError(
@@ -87,7 +93,7 @@ class FeatureFile:
             step_s, window_s = timing.stride / fps, (timing.window or timing.stride) / fps
         modified_ns = path.stat().st_mtime_ns
         rows, size = _rows(path, modified_ns).shape
-        return cls(path, modified_ns, timing.grid, rows, size, step_s, window_s)
+        return cls(path, modified_ns, timing.grid, rows, size, step_s, window_s, timing.pooled)
 
     @property
     def duration_s(self) -> float:
@@ -107,12 +113,14 @@ class FeatureFile:
     def __getitem__(self, snippets: np.ndarray | slice) -> np.ndarray:
         """float32 [N, D]."""
         positions, rows = self._positions(snippets), _rows(self.path, self.modified_ns)
-        below, above = (rows[way(positions).astype(int)] for way in (np.floor, np.ceil))
-        share = (positions % 1).astype(np.float32)[:, None]
-        features = (below * (1 - share) + above * share).astype(np.float32)
+        features = rows[positions.astype(int)].astype(np.float32)
+        if (share := (positions % 1).astype(np.float32)[..., None]).any():
+            features = features * (1 - share) + rows[np.ceil(positions).astype(int)] * share
+        features = features.mean(axis=1, dtype=np.float32)
         if not np.isfinite(features).all():
-            row = positions[np.isfinite(features).all(axis=1).argmin()]
-            raise InputError(f"{self.path} has NaN or infinity near row {row:.0f}. Make it again.")
+            first = int(positions[np.isfinite(features).all(axis=1).argmin(), 0])
+            row = first + np.isfinite(rows[first : first + _ROWS_AT_ONCE]).all(axis=1).argmin()
+            raise InputError(f"{self.path} has NaN or infinity near row {row}. Make it again.")
         return features
 
     def key(self, name: str) -> object:
@@ -126,13 +134,15 @@ class FeatureFile:
 
     def known_s(self, ends_s: np.ndarray) -> np.ndarray:
         snippets = np.arange(self.snippets)
-        rows_end_s = np.ceil(self._positions(snippets)) * self.step_s + self.window_s
+        rows_end_s = np.ceil(self._positions(snippets)[:, -1]) * self.step_s + self.window_s
         return np.minimum(np.maximum(ends_s, rows_end_s), self.duration_s)
 
     def _positions(self, snippets: np.ndarray | slice) -> np.ndarray:
+        """Among the rows, [N, pooled]."""
         if isinstance(snippets, slice):
             snippets = np.arange(*snippets.indices(self.snippets))
-        positions = (self.grid.seconds(snippets + 0.5) - self.window_s / 2) / self.step_s
+        middles = snippets[:, None] + (np.arange(self.pooled) + 0.5) / self.pooled
+        positions = (self.grid.seconds(middles) - self.window_s / 2) / self.step_s
         return np.clip(positions.round(6), 0, self.rows - 1)
 
 

@@ -6,7 +6,7 @@ from typing import Any
 
 from ssn_tf.core.errors import InputError, require
 from ssn_tf.labels.groups import traits_of
-from ssn_tf.labels.schema import Entry, LabelledVideo
+from ssn_tf.labels.schema import Entry, LabelledVideo, stored_spans
 from ssn_tf.video.discovery import video_id
 
 _ENTRY = '{"annotations": [{"label": "fall", "segment": [1.5, 4.0]}]}'
@@ -47,8 +47,7 @@ def _entries(video: str, fields: dict[str, Any], place: str, group_key: str) -> 
             entry.label, f"{place}: the action at {entry.start_s:g} s has no label. Give it one."
         )
     yield from (spanning("", span, is_ambiguous=True) for span in fields.get("ambiguous", ()))
-    if fields.get("labelled"):
-        yield spanning("labelled", fields["labelled"])
+    yield from (spanning("labelled", span) for span in stored_spans(fields.get("labelled")))
 
 
 def to_activitynet(videos: Iterable[LabelledVideo]) -> dict[str, Any]:
@@ -60,7 +59,7 @@ def to_activitynet(videos: Iterable[LabelledVideo]) -> dict[str, Any]:
             "duration": video.duration_s,
             "fps": video.fps,
             "ambiguous": video.ambiguous or None,
-            "labelled": video.labelled,
+            "labelled": video.stored_labelled,
         }
         database[video.name] = {
             **{key: value for key, value in stated.items() if value is not None},

@@ -1,119 +1,171 @@
-// What labels add: the figures, the curves and the errors.
+// How good the detector is: the command's figures with their intervals, and the errors as they are now.
 
+import { report, videos } from "./data.js";
+import { button, element, fill, table } from "./dom.js";
+import { confusion } from "./figures.js";
+import { findingsOf } from "./findings.js";
+import { className, fixed, percent, rate } from "./format.js";
+import { findingRow } from "./lists.js";
+import { ERRORS } from "./matching.js";
+import { histogram } from "./plots.js";
+import { bisect, lengthOf, sum } from "./spans.js";
+import { onChange, state } from "./state.js";
+import { goTo } from "./view.js";
+
+const WORST_OF_A_KIND = 4;
+
+/** @param {string} title @param {string} note @param {Child[]} content */
 const panel = (title, note, ...content) =>
-  element("section", {}, element("h2", {}, `${title} `, element("small", {}, note)), ...content);
+  element(
+    "section",
+    { "aria-label": title },
+    element("h2", {}, `${title} `, element("small", {}, note)),
+    content,
+  );
 
-const range = (interval, show) => (interval ? `${show(interval[0])} to ${show(interval[1])}` : "");
-const rate = (value) => fixed(value, value >= 10 ? 0 : 2);
+/** @typedef {(value: number | null) => string} Show */
+/** @type {Show} */
 const seconds = (value) => fixed(value, 2, " s");
-const wholePercent = (share) => fixed(100 * share, 0, "%");
 
-// A share from some figures, and its interval.
-const shareCell = (figures, key) =>
-  element("span", {}, percent(figures[key]), " ", element("small", {}, range(figures.intervals[key], wholePercent)));
-
-function headline(accuracy) {
-  const { intervals } = accuracy;
-  const tile = (name, value, interval) =>
-    element("section", {}, element("b", {}, value), element("small", {}, name), element("div", { class: "note" }, interval));
-  const share = (name, key) => tile(name, percent(accuracy[key]), range(intervals[key], wholePercent));
+/** A figure and its interval. @param {Figures} figures @param {string} name @param {Show} show */
+function withInterval(figures, name, show = percent) {
+  const interval = figures.intervals[name];
   // Where none was seen, the rate is only known to be under a bound.
-  const bounds = intervals.false_events_per_hour;
-  const [falseRate, falseNote] =
-    bounds && !accuracy.false_events
-      ? [`under ${rate(bounds[1])}`, "none was seen"]
-      : [rate(accuracy.false_events_per_hour), range(bounds, rate)];
-  return element(
-    "div",
-    { class: "row headline" },
-    share("average mAP", "average_map"),
-    share("precision", "precision"),
-    share("recall", "recall"),
-    tile("false events an hour", falseRate, falseNote),
-    tile("median delay", seconds(accuracy.median_delay_s), range(intervals.median_delay_s, seconds)),
+  if (interval && name === "false_events_per_hour" && !figures.false_events)
+    return [
+      element("b", {}, `under ${show(interval[1])}`),
+      " ",
+      element("small", {}, "none was seen"),
+    ];
+  const ends = interval?.map((end) => (show === percent ? percent(end, 0) : show(end)));
+  return [element("b", {}, show(figures[name])), " ", element("small", {}, ends?.join(" to "))];
+}
+
+/** @param {Accuracy} accuracy */
+function headline(accuracy) {
+  /** @type {[string, string, Show?][]} */
+  const tiles = [
+    ["average mAP", "average_map"],
+    ["precision", "precision"],
+    ["recall", "recall"],
+    ["false events an hour", "false_events_per_hour", rate],
+    ["median delay", "median_delay_s", seconds],
+    ["F1@50", "f1_at_50"],
+    ["edit score", "edit_score"],
+    ["frame accuracy", "frame_accuracy"],
+  ];
+  return panel(
+    "Figures",
+    "with the labels and thresholds that the page was made with",
+    element(
+      "div",
+      { class: "headline" },
+      tiles.map(([title, name, show]) =>
+        element("div", {}, title, withInterval(accuracy, name, show)),
+      ),
+    ),
+    element("p", { class: "note" }, accuracy.basis),
   );
 }
 
+/** @param {Accuracy} accuracy */
 function classTable(accuracy) {
-  const tious = Object.keys(accuracy.map ?? {}).sort((a, b) => a - b);
+  const tious = Object.keys(accuracy.map ?? {}).sort();
   const rows = accuracy.classes.map((scored) => [
-    element("span", {}, swatch(scored.name), scored.name),
+    className(scored.name),
     `${scored.actions}`,
-    ...tious.map((tiou) => percent(scored.ap?.[tiou] ?? null)),
-    shareCell(scored, "average_ap"),
+    ...tious.map((tiou) => percent(scored.ap?.[tiou])),
+    withInterval(scored, "average_ap"),
     fixed(scored.threshold, 2),
-    shareCell(scored, "precision"),
-    shareCell(scored, "recall"),
+    withInterval(scored, "precision"),
+    withInterval(scored, "recall"),
+    withInterval(scored, "false_events_per_hour", rate),
   ]);
-  const titles = ["class", "actions", ...tious.map((tiou) => `AP@${tiou}`), "average", "threshold", "precision", "recall"];
-  return panel("Classes", "precision and recall are at tIoU 0.5", table(titles, rows));
+  const aps = tious.map((tiou) => `AP@${tiou}`);
+  const titles = [
+    "class",
+    "actions",
+    ...aps,
+    "average AP",
+    "threshold",
+    "precision",
+    "recall",
+    "false an hour",
+  ];
+  return panel("Classes", "precision and recall are at tIoU 0.5", table(titles, rows, "stacked"));
 }
 
-// A plot 140 by 100, with its origin at the lower left.
-function plot(labels, ...marks) {
-  const text = (x, y, anchor, content) => shape("text", { x, y, "text-anchor": anchor }, content);
-  return shape(
-    "svg",
-    { width: 170, height: 122, viewBox: "-24 -6 170 122", role: "img" },
-    shape("rect", { width: 140, height: 100, fill: "none", stroke: "var(--line)" }),
-    text(0, 112, "start", labels.left),
-    text(70, 112, "middle", labels.x),
-    text(140, 112, "end", labels.right),
-    text(-4, 7, "end", labels.top),
-    shape("text", { transform: "translate(-6 56) rotate(-90)", "text-anchor": "middle" }, labels.y),
-    ...marks,
-  );
+/** @param {Accuracy} accuracy */
+function delays({ delays: [counts, borders], p90_delay_s: late }) {
+  if (!counts || !borders) return null;
+  const chart = histogram("seconds after an action's end", counts, borders);
+  return panel("Delay", `90% within ${seconds(late)}`, chart);
 }
 
-function curves(accuracy) {
-  const figure = (scored) => {
-    const points = scored.curve.map(([recall, precision]) => `${140 * recall},${100 - 100 * precision}`);
-    if (points.length) points.unshift(`0,${100 - 100 * scored.curve[0][1]}`);
-    const line = shape("polyline", { points: points.join(" "), fill: "none", stroke: colours.get(scored.name), "stroke-width": 2 });
-    const dot = scored.precision === null ? null : shape("circle", { cx: 140 * scored.recall, cy: 100 - 100 * scored.precision, r: 4, fill: "var(--ink)" });
-    const caption = element("figcaption", {}, swatch(scored.name), scored.name, element("small", {}, ` at ${fixed(scored.threshold, 2)}`));
-    return element("figure", {}, caption, plot({ left: "0", right: "1", top: "1", x: "recall", y: "precision" }, line, dot));
-  };
-  const figures = accuracy.classes.filter((scored) => scored.actions).map(figure);
-  return panel("Precision and recall", "the dot is the chosen threshold", element("div", { class: "curves" }, figures));
-}
-
-function delays(accuracy) {
-  if (!accuracy.delays.length) return null;
-  const [counts, borders] = accuracy.delays;
-  const most = Math.max(...counts);
-  const bars = counts.map((count, index) =>
-    shape("rect", { x: 7 * index, y: 100 - (100 * count) / most, width: 6, height: (100 * count) / most, fill: "var(--faint)" }),
-  );
-  const labels = { left: fixed(borders[0], 1), right: fixed(borders.at(-1), 1), top: `${most}`, x: "seconds", y: "events" };
-  const caption = element("div", { class: "note" }, `90% within ${fixed(accuracy.p90_delay_s, 2, " s")}`);
-  return panel("Delay", "after an action's end", caption, plot(labels, bars));
-}
-
-function errors(accuracy) {
-  const byName = new Map(cards.map((card) => [card.video.name, card]));
-  const link = ([name, label, start, end]) => {
-    const onclick = () => {
-      const card = byName.get(name);
-      card.node.hidden = false;
-      card.node.scrollIntoView({ block: "center" });
-      card.play(start, end);
-    };
-    return element("button", { class: "case", title: label, onclick }, swatch(label), `${name} ${clock(start)}`);
-  };
-  const { borders } = accuracy;
-  const lengths = [...borders.map((border) => `up to ${border} s`), borders.length ? "longer" : "any length"];
-  const rows = accuracy.kinds.map(({ name, counts, worst }) => [
-    name,
-    ...counts.map(String),
-    element("span", {}, name === "correct" ? [] : worst.map(link)),
+function errors() {
+  const all = videos.map(findingsOf);
+  const lengths = all.flatMap(({ labels }) => labels.map(lengthOf)).sort((a, b) => a - b);
+  const thirds = lengths.length
+    ? [1, 2].map((n) => lengths[Math.floor((n * lengths.length) / 3)])
+    : [];
+  const borders = [...new Set(thirds.map((length) => Number(length.toFixed(2))))];
+  const findings = all.flatMap(({ labels, detections }) => [
+    ...detections,
+    ...labels.filter(({ kind }) => kind === "missed"),
   ]);
-  return panel("Errors", "by the action's length", table(["", ...lengths, "the worst cases"], rows, { class: "errors" }));
+  const kinds = ["correct", ...ERRORS, ...(report.protocol === "thumos14" ? ["ambiguous"] : [])];
+  const byKind = kinds.map((kind) => findings.filter((finding) => finding.kind === kind));
+  const rows = byKind.map((ofKind, n) => {
+    const counts = [...borders, Infinity].map(() => 0);
+    for (const finding of ofKind)
+      counts[bisect(borders, (border) => border < lengthOf(finding.action ?? finding))] += 1;
+    return [kinds[n], element("b", {}, `${sum(counts)}`), ...counts.map(String)];
+  });
+  const titles = [
+    "",
+    "all",
+    ...borders.map((border) => `up to ${border} s`),
+    borders.length ? "longer" : "any length",
+  ];
+  const badness = (/** @type {Finding} */ finding) => finding.detection?.score ?? lengthOf(finding);
+  const worst = byKind
+    .slice(1, ERRORS.length + 1)
+    .flatMap((ofKind) => ofKind.sort((a, b) => badness(b) - badness(a)).slice(0, WORST_OF_A_KIND))
+    .map((finding) => button(findingRow(finding), () => goTo(finding)));
+  return [
+    panel("Errors", "now, by the action's length", table(titles, rows, "errors")),
+    worst.length > 0 &&
+      panel("Worst cases", "press one to play it", element("div", { class: "cases" }, worst)),
+  ];
 }
 
-function accuracyPanels(accuracy) {
-  const plots = element("div", { class: "row" }, curves(accuracy), delays(accuracy));
-  const caveat = accuracy.caveat ? [element("section", { class: "caveat" }, element("b", {}, accuracy.caveat))] : [];
-  const basis = element("p", { class: "note" }, accuracy.basis);
-  return [headline(accuracy), basis, ...caveat, classTable(accuracy), plots, errors(accuracy)];
+function confusionMatrix() {
+  const { names, counts } = confusion();
+  const rows = counts.map((row, n) => {
+    const cells = row.map((count, column) => {
+      const colour = column === n ? "--good" : "--bad";
+      const share = Math.round((45 * count) / (sum(row) || 1));
+      const style = `background: color-mix(in srgb, var(${colour}) ${share}%, transparent)`;
+      return element("span", { style }, count ? `${count}` : "·");
+    });
+    return [n < names.length ? [`${n + 1} `, className(names[n])] : "no action", ...cells];
+  });
+  const titles = ["labelled \\ reported", ...names.map((_, n) => `${n + 1}`), "missed"];
+  return panel("Confusion", "now, at tIoU 0.5", table(titles, rows, "confusion"));
 }
+
+const { accuracy } = report;
+const present = element("div", { class: "panels" });
+export const accuracyView = element(
+  "div",
+  { class: "accuracy" },
+  accuracy && [headline(accuracy), classTable(accuracy)],
+  present,
+);
+
+onChange(() => {
+  accuracyView.hidden = state.view !== "Accuracy";
+  if (accuracyView.hidden) return;
+  const [byLength, worst] = errors();
+  fill(present, byLength, confusionMatrix(), accuracy && delays(accuracy), worst);
+});

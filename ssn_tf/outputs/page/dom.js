@@ -1,35 +1,80 @@
-"use strict";
-// Text goes into the page only as text nodes and attribute values, never as markup.
+// Makes the page's elements. Text is only ever set as text.
 
-const data = JSON.parse(document.getElementById("data").textContent);
-const colours = new Map(data.colours);
-const thresholds = new Map(data.thresholds);
+/** @param {Child[]} children @returns {(Node | string)[]} */
+const flat = (children) =>
+  children.flatMap((child) => (Array.isArray(child) ? flat(child) : child || []));
 
-function fill(node, attributes, children) {
+/**
+ * @template {Element} E
+ * @param {E} node @param {Attributes} attributes @param {Child[]} children
+ */
+function filled(node, attributes, children) {
   for (const [name, value] of Object.entries(attributes)) {
-    if (name.startsWith("on")) node.addEventListener(name.slice(2), value);
-    else node.setAttribute(name, value);
+    if (typeof value === "function")
+      node.addEventListener(name.slice(2), /** @type {EventListener} */ (value));
+    else if (value !== false) node.setAttribute(name, value === true ? "" : String(value));
   }
-  node.append(...children.flat().filter((child) => child !== null));
+  node.append(...flat(children));
   return node;
 }
 
-const element = (tag, attributes = {}, ...children) =>
-  fill(document.createElement(tag), attributes, children);
-const shape = (tag, attributes = {}, ...children) =>
-  fill(document.createElementNS("http://www.w3.org/2000/svg", tag), attributes, children);
+/**
+ * @template {keyof HTMLElementTagNameMap} Tag
+ * @param {Tag} tag @param {Attributes} attributes @param {Child[]} children
+ */
+export const element = (tag, attributes = {}, ...children) =>
+  filled(document.createElement(tag), attributes, children);
 
-const swatch = (label) => element("span", { class: "swatch", style: `background:${colours.get(label)}` });
-const fixed = (value, digits, unit = "") => (value === null ? "–" : value.toFixed(digits) + unit);
-const percent = (share) => fixed(share === null ? null : 100 * share, 1, "%");
-const plural = (count, noun) => `${count} ${noun}${count === 1 ? "" : "s"}`;
+/** @param {string} tag @param {Attributes} attributes @param {Child[]} children */
+export const shape = (tag, attributes = {}, ...children) =>
+  filled(document.createElementNS("http://www.w3.org/2000/svg", tag), attributes, children);
 
-function clock(seconds) {
-  const tenths = Math.round(Math.max(seconds, 0) * 10);
-  return `${Math.floor(tenths / 600)}:${((tenths % 600) / 10).toFixed(1).padStart(4, "0")}`;
+/** @param {Element} node @param {Child[]} children */
+export const fill = (node, ...children) => node.replaceChildren(...flat(children));
+
+/** @param {Child} content @param {() => void} press @param {Attributes} attributes */
+export const button = (content, press, attributes = {}) =>
+  element("button", { type: "button", onclick: () => press(), ...attributes }, content);
+
+/** @param {string} title @param {Child} control */
+export const field = (title, control) =>
+  element("label", {}, element("small", {}, title), " ", control);
+
+/** @param {HTMLSelectElement} select @param {[value: string, text: string][]} options @param {string} chosen */
+export function offer(select, options, chosen) {
+  if (select.options.length !== options.length)
+    fill(select, ...options.map(([value, text]) => element("option", { value }, text)));
+  select.value = chosen;
 }
 
-function table(titles, rows, attributes = {}) {
-  const line = (tag, cells) => element("tr", {}, cells.map((cell) => element(tag, {}, cell)));
-  return element("table", attributes, line("th", titles), rows.map((cells) => line("td", cells)));
+/** On a narrow screen, a `stacked` one shows each row as a card. @param {Child[]} titles @param {Child[][]} rows @param {string} kind */
+export function table(titles, rows, kind) {
+  const cell = (/** @type {Child} */ content, /** @type {number} */ n) =>
+    element(n ? "td" : "th", { "data-title": typeof titles[n] === "string" && titles[n] }, content);
+  const head = element(
+    "tr",
+    {},
+    titles.map((title) => element("th", {}, title)),
+  );
+  const body = rows.map((row) => element("tr", {}, row.map(cell)));
+  const parts = [element("thead", {}, head), element("tbody", {}, body)];
+  return element("div", { class: "scroller" }, element("table", { class: kind }, parts));
+}
+
+/**
+ * Resolves to the chosen answer, or to "" if there was none.
+ * @param {Child} question @param {string[]} answers @returns {Promise<string>}
+ */
+export function ask(question, answers) {
+  const buttons = answers.map((answer) => button(answer, () => dialog.close(answer)));
+  /** @type {HTMLDialogElement} */
+  const dialog = element("dialog", {}, question, element("div", { class: "row" }, buttons));
+  document.body.append(dialog);
+  dialog.showModal();
+  return new Promise((resolve) => {
+    dialog.onclose = () => {
+      dialog.remove();
+      resolve(dialog.returnValue);
+    };
+  });
 }

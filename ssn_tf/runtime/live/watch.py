@@ -4,6 +4,7 @@ source -> Reader -> Inbox -> encoder -> Track -> temporal graph -> Reporter -> t
 """
 
 import collections
+import functools
 import itertools
 import math
 import queue
@@ -20,13 +21,14 @@ from ssn_tf.runtime.bundle import Bundle
 from ssn_tf.runtime.layout import Mode
 from ssn_tf.runtime.live.reader import Reader
 from ssn_tf.runtime.live.sources import Camera, Limits
-from ssn_tf.runtime.postprocess import Encoded, SnippetEncoder
 from ssn_tf.runtime.reporter import Message, Report, Reporter, Status
+from ssn_tf.runtime.responses import Blocks, Chunk, Encoded, SnippetEncoder
 from ssn_tf.video.clock import shortest_gap_s
 from ssn_tf.video.sampling import Snippet
 
 NewReporter = Callable[[str, float], Reporter]  # For a source's name, and a stretch's start.
 
+_FEATURE_BATCH = 128  # Rows. Without an encoder, the fixed cost of a round is most of the work.
 _POLL_S = 0.1
 _LAST_WAIT_S = 2.0  # For the sources to hand over what they hold, after `stop`.
 _OVERLOAD_NOTICE_S = 60.0
@@ -55,12 +57,17 @@ class Watch:
         self._backend, self._limits, self._encode = backend, limits, SnippetEncoder(backend.encode)
         self._wake, self._stop_readers = threading.Event(), threading.Event()
         self._stopping = self._abandoned = False
-        settings = backend.batch, fps, self._wake, self._stop_readers
+        self._batch = backend.batch if bundle.image_shape else _FEATURE_BATCH
+        self._offline = bundle.layout.offline if mode == "offline" else None
+        settings = self._batch, fps, self._wake, self._stop_readers
         self._readers = [
             Reader(camera, bundle, limits, camera.is_live and mode == "stream", *settings)
             for camera in cameras
         ]
-        self._tracks = [_Track(reader, new_reporter) for reader in self._readers]
+        new_blocks = None
+        if self._offline:
+            new_blocks = functools.partial(Blocks, backend.respond_offline, self._offline.reach)
+        self._tracks = [_Track(reader, new_reporter, new_blocks) for reader in self._readers]
         self._unread: queue.Queue[Message | Exception | None] = queue.Queue(_MOST_UNREAD)
         self._snippet_s = 0.0  # What one has lately cost.
         self.health = {reader.camera.name: reader.health for reader in self._readers}
@@ -142,7 +149,7 @@ class Watch:
     def _score(self, tracks: Sequence["_Track"]) -> None:
         """One round, which gives each source an equal share and takes half the lag allowed."""
         began_s, patience_s = time.monotonic(), self._limits.max_lag_s / 2
-        capacity = self._backend.batch
+        capacity = self._batch
         if any(reader.is_live for reader in self._readers):
             capacity = min(capacity, int(patience_s / max(self._snippet_s, 1e-9)))
         share = max(1, capacity // len(tracks))
@@ -156,7 +163,9 @@ class Watch:
                 by_length[len(track.pending[0].snippets)].append(track)
             for group in by_length.values():
                 inputs = zip(*(track.next_input() for track in group), strict=True)
-                outputs = self._backend.respond(*map(np.concatenate, inputs))
+                outputs = tuple(map(np.concatenate, inputs))
+                if not self._offline:  # Whose graph each track runs for itself, in blocks.
+                    outputs = self._backend.respond(*outputs)
                 shares = (np.split(output, len(group)) for output in outputs)
                 for track, responses, state in zip(group, *shares, strict=True):
                     track.advance(responses, state)
@@ -174,8 +183,11 @@ class _Rows(NamedTuple):
 class _Track:
     """One source's side of the scoring: its state, and its messages so far."""
 
-    def __init__(self, reader: Reader, new_reporter: NewReporter) -> None:
-        self.reader, self._new_reporter = reader, new_reporter
+    def __init__(
+        self, reader: Reader, new_reporter: NewReporter, new_blocks: Callable[[], Blocks] | None
+    ) -> None:
+        self.reader, self._new_reporter, self._new_blocks = reader, new_reporter, new_blocks
+        self._blocks: Blocks | None = None
         self.pending = collections.deque[_Rows]()
         self._grid, self._state = reader.bundle.layout.grid, np.zeros(0)
         self._reporter: Reporter | None = None
@@ -213,16 +225,20 @@ class _Track:
                 detail = f"{start_s - last.known_s:.1f} s of video were not scored in time."
                 self._messages.append(self.reader.status("gap", detail, last.known_s, start_s))
             self._reporter = self._new_reporter(self.reader.camera.name, start_s)
+            self._blocks = self._new_blocks() if self._new_blocks else None
             self._state = self.reader.bundle.new_state(rows.features.rows.shape[1])
         return rows.features.rows.swapaxes(0, 1), self._state
 
-    def advance(self, responses: np.ndarray, state: np.ndarray) -> None:
+    def advance(self, rows: np.ndarray, state: np.ndarray) -> None:
+        """Takes the responses to `next_input` or, if it has blocks, the same features."""
         assert self._reporter
         (snippets, features, _), health = self.pending.popleft(), self.reader.health
         self._state, self._last = state, snippets[-1]
         self._reporter.utc_offset_s = self._last.utc_offset_s
         known_s = np.array([snippet.known_s for snippet in snippets])
-        self._add(self._reporter.push(responses.swapaxes(0, 1), known_s, features.subjects))
+        chunk = Chunk(rows.swapaxes(0, 1), known_s, features.subjects)
+        for responses in self._blocks.push(chunk) if self._blocks else [chunk]:
+            self._add(self._reporter.push(*responses[:3]))
         arrivals_s = {snippet.index: snippet.arrived_s for snippet in snippets}.values()
         health.snippets += len(arrivals_s)
         health.lags_s.extend([time.monotonic() - at_s for at_s in arrivals_s if at_s is not None])
@@ -244,7 +260,10 @@ class _Track:
 
     def _finish(self) -> None:
         reporter, self._reporter = self._reporter, None
-        self._add(reporter.finish() if reporter else [])
+        if reporter:
+            for responses in self._blocks.finish() if self._blocks else ():
+                self._add(reporter.push(*responses[:3]))
+            self._add(reporter.finish())
 
     def _add(self, reports: list[Report]) -> None:
         self.reader.health.reports.update((report.label, report.state) for report in reports)

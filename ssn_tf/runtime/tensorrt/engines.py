@@ -14,7 +14,10 @@ from ssn_tf.core.errors import InputError, listing, log, require
 from ssn_tf.core.io import atomic_write, fingerprint
 from ssn_tf.runtime.backends import BATCH, OUTPUTS
 from ssn_tf.runtime.bundle import ENGINES, Bundle, Graph, Precision
+from ssn_tf.runtime.responses import BLOCK
 from ssn_tf.runtime.tensorrt.cuda import Gpu, TensorRT
+from ssn_tf.video.sampling import SUBJECT
+from ssn_tf.video.subjects import MOST_SUBJECTS
 
 Shapes = Mapping[str, tuple[int, ...]]
 
@@ -35,6 +38,13 @@ class Signature:
         if graph == "encoder" and (shape := bundle.image_shape):
             snippet, batch = ({"snippets": (n, *shape)} for n in (1, BATCH))
             return cls(np.uint8, snippet, batch, batch, OUTPUTS[graph])
+        if graph == "offline" and (offline := bundle.layout.offline):
+            slots = MOST_SUBJECTS if SUBJECT in bundle.modalities else 1
+            row, block = (
+                {"features": (*size, bundle.feature_size)}
+                for size in ((1, 1), (slots, BLOCK + 2 * offline.reach))
+            )
+            return cls(np.float32, row, block, block, OUTPUTS[graph])
         one, usual, most = (
             {
                 "features": (sources, time, bundle.feature_size),

@@ -1,0 +1,167 @@
+// All times are seconds from the original video's first frame.
+
+interface Span {
+  start: number;
+  end: number;
+}
+
+type Pair = [number, number];
+type Box = [left: number, top: number, right: number, bottom: number]; // In shares of the picture.
+
+// What outputs/report.py writes.
+
+interface StoredLabels {
+  name: string;
+  ending: string;
+  actions: [label: string, start: number, end: number][];
+  labelled: Pair[]; // Empty if all of it is.
+  subset: string;
+  group: string;
+  statedFps: number | null;
+}
+
+interface Media {
+  link: string;
+  isPlayable: boolean; // Every browser plays the linked file, with its first frame at 0.
+  isCopied: boolean;
+  excerpts: Pair[] | null; // What the copy has, unless it is whole.
+}
+
+interface StoredVideo extends StoredLabels {
+  key: string; // Of the video and its labels. Work is stored under it.
+  isListed: boolean; // In the labels.
+  ranking: [string, number, number, number, number | null, Box | null][] | null; // As in Detection.
+  read: number | null; // The length that `evaluate` counts.
+  duration: number | null;
+  gaps: Pair[];
+  ambiguous: Pair[];
+  fps: number;
+  frameSteps: number[]; // If they are uneven: from each frame to the next, in 0.1 ms.
+  fault: string | null;
+  media: Media | null;
+}
+
+// docs/formats.md has the names, under `evaluate --output`.
+type Figures = Record<string, number | null> & { intervals: Record<string, Pair | null> };
+
+type Accuracy = Figures & {
+  classes: (Figures & { name: string; ap: Record<string, number> | null })[];
+  map: Record<string, number> | null;
+  basis: string;
+  delays: [counts: number[], borders: number[]] | [];
+};
+
+interface Report {
+  key: string; // Of its videos and thresholds.
+  mode: "stream" | "offline" | null; // Null for another tool's detections.
+  classes: string[];
+  colours: string[];
+  thresholds: [label: string, threshold: number | null, lowest: number][];
+  relations: { coinciding: [string, string][]; exclusive: boolean };
+  protocol: "activitynet" | "thumos14";
+  groupTitle: string;
+  noGroup: string[]; // Under that title, these words are read as an empty cell.
+  warnings: string[];
+  accuracy: Accuracy | null;
+  videos: StoredVideo[];
+  others: StoredLabels[]; // Not shown, but saved.
+}
+
+// The page's own.
+
+interface Detection extends Span {
+  id: string;
+  label: string;
+  score: number;
+  emitted: number | null;
+  box: Box | null;
+  middle: number; // Before it was cut back.
+}
+
+interface Action extends Span {
+  id: string;
+  label: string;
+  isTouched?: boolean; // The user has made, changed or confirmed it.
+  from?: string; // The detection that it was added for.
+}
+
+interface Video
+  extends Omit<StoredVideo, "ranking" | "actions" | "labelled" | "gaps" | "ambiguous"> {
+  number: number;
+  frameStarts: number[]; // After the last of these, they follow evenly.
+  extent: number; // Of its timeline: the duration or, if that is unknown, the last end.
+  seen: number; // How far the detector came, if there is a fault.
+  ranking: Detection[];
+  actions: Action[]; // As given.
+  labelled: Span[]; // As given.
+  gaps: Span[];
+  ambiguous: Span[];
+}
+
+interface Verdict extends Span {
+  isConfirmed: boolean;
+  replaced?: Action; // The label as it was before.
+}
+
+// A video's labels as the user has left them. It is replaced, never changed.
+interface Work {
+  actions: Action[];
+  marked: Span[]; // As reviewed.
+  verdicts: Record<string, Verdict>; // By detection.
+  subset: string;
+  group: string;
+}
+
+type Thresholds = Map<string, number>;
+
+type Kind =
+  | "correct"
+  | "wrong class"
+  | "poor boundaries"
+  | "duplicate"
+  | "background"
+  | "missed"
+  | "ambiguous"
+  | "not labelled"
+  | "below threshold"
+  | "label";
+
+interface Outcome {
+  kind: Kind;
+  action?: Action; // The nearest.
+}
+
+// A bar of the timeline and a row of a list: a label, or else a detection.
+interface Finding extends Span, Outcome {
+  id: string;
+  video: Video;
+  label: string;
+  detection?: Detection;
+  replaces?: Action; // The label that the detection is another reading of.
+  verdict?: Verdict;
+  isSettled: boolean;
+}
+
+interface Counts {
+  actions: number;
+  hits: number;
+  false: number;
+}
+
+interface Bar {
+  finding: Finding;
+  top: number;
+  height: number;
+}
+
+interface Lane {
+  top: number;
+  height: number;
+  bars: Bar[];
+}
+
+type Lanes = Record<"overview" | "axis" | "labels" | "events" | "scores", Lane>;
+
+type Child = Node | string | null | false | undefined | Child[];
+
+type Attributes = Record<string, string | number | boolean | ((event: never) => void)>;
