@@ -16,8 +16,8 @@ import numpy as np
 
 import ssn_tf
 from ssn_tf.cli.command import run_command
-from ssn_tf.labels.formats import read_labels
 from ssn_tf.labels.options import Annotations
+from ssn_tf.labels.read import read_labels
 from ssn_tf.labels.review import locate
 from ssn_tf.labels.schema import VALIDATION, Action, LabelledVideo
 from ssn_tf.labels.split import select_subset

@@ -16,9 +16,9 @@ from ssn_tf.cli.command import run_command
 from ssn_tf.core.errors import progress
 from ssn_tf.core.grid import Grid
 from ssn_tf.core.io import write_json
-from ssn_tf.labels.formats import read_labels
 from ssn_tf.labels.formats.activitynet import to_activitynet
 from ssn_tf.labels.options import Annotations
+from ssn_tf.labels.read import read_labels
 from ssn_tf.labels.schema import TRAINING, VALIDATION, LabelledVideo, class_names
 
 _GRID, _FEATURES = Grid(1.0), 256

@@ -3,7 +3,7 @@
 import copy
 import dataclasses
 import os
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import Annotated, Any, cast
 
@@ -18,6 +18,7 @@ from ssn_tf.scoring.results import Results, read_results
 from ssn_tf.training.fit import FitConfig, train_run
 
 PathLike = str | os.PathLike[str]
+Paths = PathLike | Sequence[PathLike]
 
 
 class Run(SavedRun):
@@ -54,7 +55,7 @@ class ExportConfig:
         require(most is None or most > 0, "--validation_snippets must be above 0.")
 
 
-def fit(annotations: PathLike | None = None, **flags: Any) -> Run:
+def fit(annotations: Paths | None = None, **flags: Any) -> Run:
     """Trains a detector, as `ssn_tf train` does. Of several workers, only the chief gets a run.
 
     run = ssn_tf.fit("labels.csv", videos="videos", run="runs/first", seed=1)
@@ -64,7 +65,7 @@ def fit(annotations: PathLike | None = None, **flags: Any) -> Run:
 
 
 def score(
-    annotations: PathLike, detections: Mapping[str, Iterable[Event]] | PathLike, **flags: Any
+    annotations: Paths, detections: Mapping[str, Iterable[Event]] | PathLike, **flags: Any
 ) -> Evaluation:
     """Scores each video's events, or a file of them, as `ssn_tf evaluate` does.
 

@@ -16,9 +16,11 @@ from ssn_tf.cli.command import run_command
 from ssn_tf.core.errors import InputError, listing, log, progress, require
 from ssn_tf.core.grid import choose_rate_hz
 from ssn_tf.core.io import write_json
-from ssn_tf.labels.formats import read_labels
+from ssn_tf.labels.context import Context
+from ssn_tf.labels.extent import check_videos_extent
 from ssn_tf.labels.formats.activitynet import to_activitynet
-from ssn_tf.labels.options import Context, LabelOptions, SkipMissing
+from ssn_tf.labels.options import Annotations, LabelOptions, SkipMissing
+from ssn_tf.labels.read import read_labels
 from ssn_tf.labels.review import copies_across_subsets, locate, name_unlabelled, oddities
 from ssn_tf.labels.schema import TRAINING, LabelledVideo, action_lengths_s, class_names
 from ssn_tf.labels.split import describe_split, split_videos
@@ -27,15 +29,13 @@ from ssn_tf.outputs.report import ReportOptions, write_report
 from ssn_tf.scoring.selection import Selection
 from ssn_tf.scoring.summary import format_table
 from ssn_tf.video.decode import measure_duration_s
-from ssn_tf.video.discovery import find_videos
+from ssn_tf.video.discovery import find_all_videos
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
 class Options(ReportOptions, LabelOptions):
-    annotations: Annotated[
-        Path | None, "The labels: a table, a tool's export, ActivityNet JSON, or a folder of them."
-    ] = None
-    videos: Annotated[Path | None, "The folder of videos, to check that each one opens."] = None
+    annotations: Annotations = ()
+    videos: Annotated[tuple[Path, ...], "The folder of videos, to check that each one opens."] = ()
     skip_missing: SkipMissing = False
     snippet_rate: Annotated[float | None, "The one that you will give `train`, if any."] = None
     output: Annotated[Path | None, "Writes the labels here, as ActivityNet JSON."] = None
@@ -52,16 +52,14 @@ class Options(ReportOptions, LabelOptions):
 def main(options: Options) -> None:
     if options.output:  # Labels are there to be edited, so none are ours to replace.
         check_place("output", options.output, [".json"])
-        check_replaceable(
-            {options.output: lambda _: False}, [options.annotations], options.overwrite
-        )
+        check_replaceable({options.output: lambda _: False}, options.annotations, options.overwrite)
     options.check_report()
     context = Context(options, options.videos, counts_only=not (options.output or options.report))
     labels = read_labels(options.annotations, context) if options.annotations else []
     found, ids = {}, {}
     if options.videos:
-        found = find_videos(options.videos, [video.name for video in labels])
-        ids = locate(labels, found, options.videos, options.skip_missing)
+        found = find_all_videos(options.videos, [video.name for video in labels])
+        ids = locate(labels, found, listing(options.videos), options.skip_missing)
         if not options.report:
             name_unlabelled(labels, found)
     files = {name: found[known] for name, known in ids.items()}
@@ -76,6 +74,7 @@ def main(options: Options) -> None:
 
 
 def _check(videos: list[LabelledVideo], files: dict[str, Path], options: Options) -> None:
+    check_videos_extent(videos, {video.name: video.duration_s for video in videos})
     print(_summary(videos))
     subsets, training, rate_hz = {video.subset for video in videos}, videos, options.snippet_rate
     if subsets == {None} or (

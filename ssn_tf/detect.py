@@ -21,8 +21,8 @@ from ssn_tf.core.boxes import Box
 from ssn_tf.core.errors import InputError, log, progress, require
 from ssn_tf.core.io import content_id, fingerprint, sha256
 from ssn_tf.core.segments import Event
-from ssn_tf.labels.formats import read_labels
-from ssn_tf.labels.options import Context
+from ssn_tf.labels.context import Context
+from ssn_tf.labels.read import read_labels
 from ssn_tf.labels.schema import LabelledVideo
 from ssn_tf.outputs.files import Journal, check_place, check_replaceable
 from ssn_tf.outputs.formats import SUFFIXES, output_paths, write_output
@@ -47,7 +47,7 @@ def main(options: Options) -> None:
         check_place("output", options.output, SUFFIXES)
     if options.jsonl:
         check_place("jsonl", options.jsonl, (".jsonl", ".ndjson", ".log"))
-        read = options.proposal_file, options.annotations, options.cameras
+        read = options.proposal_file, *options.annotations, options.cameras
         check_replaceable({options.jsonl: lambda _: True}, read, False)  # It is only appended to.
     options.check_report()
     options.check_summary()
@@ -88,7 +88,9 @@ class Detection:
         self._options, self._detector, self._delivery = options, detector, delivery
         self._mode, self._count = mode, 0
         self._labels = (
-            read_labels(options.annotations, Context(options)) if options.annotations else []
+            read_labels(options.annotations, Context(options, options.videos))
+            if options.annotations
+            else []
         )
         self._journal = options.first_output and Journal(options.first_output)
         self._results = detector.new_results(mode, options.min_score, options.false_per_hour)
@@ -102,7 +104,7 @@ class Detection:
         files = {each.name: each.source for each in cameras if isinstance(each.source, Path)}
         results.files.update(files if self._detector.bundle.image_shape else {})
         if journal:
-            read = options.proposal_file, options.annotations, options.cameras
+            read = options.proposal_file, *options.annotations, options.cameras
             inputs = *read, *self._detector.bundle.files
             options.check_outputs(
                 names, results.files, self._detector.classes, inputs, journal.has_written

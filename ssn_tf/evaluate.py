@@ -27,7 +27,7 @@ class Options(ReportOptions, EvaluationConfig):
 def main(options: Options) -> None:
     if options.output:
         check_place("output", options.output, [".json"])
-        inputs = options.annotations, options.detections, options.video_scores
+        inputs = *options.annotations, options.detections, options.video_scores
         check_replaceable({options.output: is_scores_file}, inputs, options.overwrite)
     options.check_report()
     result = evaluate(options, read_results(options.detections))

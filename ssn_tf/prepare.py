@@ -17,7 +17,7 @@ from ssn_tf.data.shards import run_here, run_on_beam
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
 class Options(ShardConfig):
-    videos: Annotated[Place, "The folder of videos."] = dataclasses.field()
+    videos: Annotated[tuple[Place, ...], "The folder of videos."] = dataclasses.field()
     shards: Annotated[Place, "The folder to write the shards to."] = dataclasses.field()
     flow: Annotated[bool, "Also stores optical flow, which --streams=flow needs."] = False
     runner: Annotated[

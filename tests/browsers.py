@@ -11,7 +11,7 @@ from helpers import ssn
 from playwright.sync_api import expect
 from servers import installed, wait_until
 
-from ssn_tf.labels.formats import read_labels
+from ssn_tf.labels.read import read_labels
 from ssn_tf.video.encode import write_video
 
 DESKTOP = {"viewport": {"width": 1280, "height": 800}}

@@ -8,7 +8,7 @@ import pytest
 from helpers import ssn
 
 import ssn_tf
-from ssn_tf.labels.formats import read_labels
+from ssn_tf.labels.read import read_labels
 
 pytestmark = pytest.mark.slow
 

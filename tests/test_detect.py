@@ -13,7 +13,7 @@ from helpers import assert_same_events, ssn
 
 import ssn_tf
 from ssn_tf.core.boxes import is_same_subject
-from ssn_tf.labels.formats import read_labels
+from ssn_tf.labels.read import read_labels
 from ssn_tf.runtime.postprocess import find_events
 from ssn_tf.runtime.responses import Chunk, SnippetEncoder, respond
 from ssn_tf.scoring.ranking import events_of

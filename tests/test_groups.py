@@ -7,8 +7,9 @@ import pytest
 from helpers import ssn
 
 from ssn_tf import InputError
-from ssn_tf.labels.formats import read_labels
-from ssn_tf.labels.options import Context, LabelOptions
+from ssn_tf.labels.context import Context
+from ssn_tf.labels.options import LabelOptions
+from ssn_tf.labels.read import read_labels
 from ssn_tf.labels.schema import Action, LabelledVideo
 from ssn_tf.labels.split import deal_folds, describe_split, select_subset, split_videos
 

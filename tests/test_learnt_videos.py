@@ -8,7 +8,7 @@ import pytest
 from helpers import ssn
 
 from ssn_tf import Event
-from ssn_tf.labels.formats import read_labels
+from ssn_tf.labels.read import read_labels
 from ssn_tf.labels.split import SplitRecord
 from ssn_tf.scoring.results import Results, read_results, write_results
 from ssn_tf.video.encode import write_video

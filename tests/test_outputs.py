@@ -3,6 +3,7 @@
 import csv
 import json
 import shutil
+from xml.etree import ElementTree
 
 import av
 import numpy as np
@@ -10,7 +11,7 @@ import pytest
 from helpers import ssn
 
 from ssn_tf import Event
-from ssn_tf.labels.formats import read_labels
+from ssn_tf.labels.read import read_labels
 from ssn_tf.labels.schema import Action
 from ssn_tf.outputs.files import safe_name
 from ssn_tf.outputs.formats import write_output
@@ -34,6 +35,14 @@ def test_detections_read_back_as_labels(tmp_path, output, written):
         Action(event.label, event.start_s, event.end_s) for event in EVENTS
     }
     assert (busy.name, quiet.name, quiet.actions) == ("@cam 1/0001", "cam2/0001", ())
+
+
+def test_elan_is_given_the_videos_path_as_it_is(tmp_path):
+    video = tmp_path / "my videos" / "café 1.mp4"
+    write_output(tmp_path / "a.eaf", Results({"café 1": EVENTS}, files={"café 1": video}))
+    medium = ElementTree.parse(tmp_path / "a.eaf").find(".//MEDIA_DESCRIPTOR")
+    assert medium.get("MEDIA_URL") == f"file://{video}"
+    assert medium.get("RELATIVE_MEDIA_URL") == "./my videos/café 1.mp4"
 
 
 def test_text_stays_text_in_a_spreadsheet_and_in_subtitles(tmp_path):

@@ -13,7 +13,7 @@ from browsers import NASTY, PHONE, Review, evaluate, numbered_pictures, spans, w
 from helpers import ssn
 from playwright.sync_api import expect
 
-from ssn_tf.labels.formats import read_labels
+from ssn_tf.labels.read import read_labels
 from ssn_tf.labels.schema import Action
 from ssn_tf.video.encode import video_writer
 

@@ -7,7 +7,7 @@ from helpers import ssn
 from playwright.sync_api import expect
 
 from ssn_tf.core.segments import Event
-from ssn_tf.labels.formats import read_labels
+from ssn_tf.labels.read import read_labels
 from ssn_tf.labels.schema import Action, LabelledVideo
 from ssn_tf.outputs.report import write_report
 from ssn_tf.scoring.lineup import select_all
@@ -28,8 +28,9 @@ def blank(tmp_path):
 def test_drawing_by_mouse_and_keys_survives_a_reload(each_review, blank, tmp_path):
     review, formula = each_review, f"=1+1; {NASTY}"
     review.open(blank)
-    review.name_class("Labelled")
-    expect(review.message).to_contain_text("cannot be named")
+    for reserved in ("Labelled", "No_action"):
+        review.name_class(reserved)
+        expect(review.message).to_contain_text(f'cannot be named "{reserved}"')
     review.name_class(formula)
     review.drag(0.1, 0.3, "labels")
     review.wait_for_picture(29)

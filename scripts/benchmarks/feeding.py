@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from benchmarks.measure import Row, race, share
-from ssn_tf.labels.formats import read_labels
+from ssn_tf.labels.read import read_labels
 from ssn_tf.labels.split import Split
 from ssn_tf.run.folder import RunFolder
 from ssn_tf.training.fit import Experiment
@@ -32,8 +32,8 @@ def feeding(annotations: Path, videos: Path, work: Path, rounds: int) -> Iterato
             return name
 
     options = Experiment(
-        annotations=annotations,
-        videos=videos,
+        annotations=(annotations,),
+        videos=(videos,),
         training=("sparse",),
         streams=("rgb", "difference", "flow"),
         proposals="sliding",

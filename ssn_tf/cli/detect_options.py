@@ -194,10 +194,14 @@ class DetectOptions(WritingOptions, ThresholdOptions, DeliveryOptions, Limits, L
     ] = None
     fps: Fps = None
     annotations: Annotated[
-        Path | None,
+        tuple[Path, ...],
         "Your labels so far, for the --report to show and to save with the new ones. "
         "For features, they also give each video's fps.",
-    ] = None
+    ] = ()
+    videos: Annotated[
+        tuple[Path, ...],
+        "Labels: the folder of the videos that are labelled so far, if their labels count frames.",
+    ] = ()
 
     def __post_init__(self) -> None:
         DeliveryOptions.__post_init__(self)

@@ -35,6 +35,10 @@ def listing(names: Iterable[object], most: int = 8) -> str:
     return ", ".join(texts[:most]) + rest
 
 
+def counted(count: int, noun: str) -> str:
+    return f"{count} {noun}{'s' * (count != 1)}"
+
+
 def require(condition: object, message: str) -> None:
     if not condition:
         raise InputError(message)

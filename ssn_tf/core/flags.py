@@ -1,7 +1,8 @@
 """absl flags, defined by a frozen dataclass and parsed into one.
 
 A field's name, type and default are its flag's, and its `Annotated` text is the help. A field
-without a default is required. Nothing is registered in absl's global `FLAGS`.
+without a default is required. A tuple's items are parted by commas, except for paths, where the
+flag is given once for each. Nothing is registered in absl's global `FLAGS`.
 """
 
 import collections
@@ -11,16 +12,16 @@ import re
 import textwrap
 import types
 import typing
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from pathlib import Path
-from typing import Any, Literal, TypeVar
+from typing import Any, Literal, TypeVar, cast
 
 import numpy as np
 from absl import flags
 
 from ssn_tf.core.errors import InputError, listing, require
 from ssn_tf.core.io import read_text
-from ssn_tf.core.remote import RemotePath, place
+from ssn_tf.core.remote import Place, RemotePath, place
 from ssn_tf.core.secrets import is_address, remember
 
 Options = TypeVar("Options")
@@ -36,15 +37,20 @@ def parse_flags(options: type[Options], arguments: Sequence[str]) -> Options:
     for name, (_, kind, text) in fields.items():
         if kind is bool:
             flags.DEFINE_boolean(name, None, text, flag_values=values)
+        elif _is_repeated(kind):
+            parser = _Parser(_without_none(typing.get_args(kind)[0]))
+            flags.DEFINE_multi(parser, flags.ArgumentSerializer(), name, None, text, values)
         elif name != POSITIONAL:
             flags.DEFINE(_Parser(kind), name, None, text, flag_values=values)
-    arguments = list(_with_flag_files(arguments))
+    repeated = {name for name, (_, kind, _) in fields.items() if _is_repeated(kind)}
+    arguments = _without_replaced(list(_with_flag_files(arguments, repeated)), repeated)
     _remember_addresses(arguments)
     try:
         _, *rest = values(["ssn_tf", *arguments])
     except (flags.Error, ValueError) as error:  # The second is for --noname=value.
         raise InputError(f"{str(error).rstrip('.?')}. See --help.") from error
     given = {name: value for name, value in values.flag_values_dict().items() if value is not None}
+    given |= {name: tuple(given[name]) for name in repeated & given.keys()}
     if rest and POSITIONAL not in fields:
         raise InputError(f"Unexpected argument '{rest[0]}'. Flags are written --name=value.")
     if POSITIONAL in fields:
@@ -55,22 +61,42 @@ def parse_flags(options: type[Options], arguments: Sequence[str]) -> Options:
     return options(**given)
 
 
-def _with_flag_files(arguments: Sequence[str], within: tuple[Path, ...] = ()) -> Iterator[str]:
-    """As absl would expand them, but in whatever encoding an editor has saved them."""
+def _with_flag_files(
+    arguments: Sequence[str], repeated: Collection[str], within: tuple[Path, ...] = ()
+) -> Iterator[tuple[str, tuple[Path, ...]]]:
+    """As absl would expand them, but in any editor's encoding, and each with its flag files."""
     remaining = iter(arguments)
     for argument in remaining:
-        flag, has_value, value = argument.partition("=")
+        name, has_value, value = _flag_name(argument), *argument.partition("=")[1:]
+        if name in ("flagfile", *repeated) and not has_value:
+            value = next(remaining, "")
         if argument == "--":
-            yield from (argument, *remaining)
-        elif flag not in ("--flagfile", "-flagfile"):
-            yield argument
+            yield from ((rest, within) for rest in (argument, *remaining))
+        elif name != "flagfile":
+            yield f"--{name}={value}" if name in repeated else argument, within
         else:
-            path = Path(value if has_value else next(remaining, "")).expanduser()
+            path = Path(value).expanduser()
             require(path.exists() and not path.is_dir(), f"--flagfile={path} is not a file.")
             require(path.resolve() not in within, f"--flagfile={path} includes itself.")
             lines = [line.strip() for line in read_text(path).split("\n")]
             lines = [line for line in lines if line and not line.startswith(("#", "//"))]
-            yield from _with_flag_files(lines, (*within, path.resolve()))
+            yield from _with_flag_files(lines, repeated, (*within, path.resolve()))
+
+
+def _without_replaced(
+    arguments: Sequence[tuple[str, tuple[Path, ...]]], repeated: Collection[str]
+) -> list[str]:
+    """A repeated flag adds up within one file or command line. A later one's replace them all."""
+    last = {_flag_name(argument): within for argument, within in arguments}
+    return [
+        argument
+        for argument, within in arguments
+        if (name := _flag_name(argument)) not in repeated or last[name] == within
+    ]
+
+
+def _flag_name(argument: str) -> str | None:
+    return argument.partition("=")[0].lstrip("-") if argument.startswith("-") else None
 
 
 def _remember_addresses(arguments: Sequence[str]) -> None:
@@ -91,7 +117,14 @@ def _remember_addresses(arguments: Sequence[str]) -> None:
 def from_keywords(options: type[Options], /, **keywords: object) -> Options:
     """The same from Python values, which are checked as flags are. They win over a `flagfile`."""
     given = sorted(keywords.items(), key=lambda item: item[0] != "flagfile")
-    return parse_flags(options, [f"--{k}={spell(v, False)}" for k, v in given if v is not None])
+    repeated = {name for name, (_, kind, _) in _fields(options).items() if _is_repeated(kind)}
+    arguments = [
+        f"--{name}={spell(item, False)}"
+        for name, value in given
+        for item in (value if name in repeated and isinstance(value, list | tuple) else [value])
+        if item is not None
+    ]
+    return parse_flags(options, arguments)
 
 
 def describe_flags(options: type) -> str:
@@ -113,6 +146,7 @@ def describe_flags(options: type) -> str:
             title += f"  (on by default; --no{name} switches it off)"
         elif default not in (None, ()) and kind is not bool:
             title += f"  (default: {spell(default)})"
+        text += " It can be given several times." * _is_repeated(kind)
         group, text = re.fullmatch(r"(?:([A-Z]\w+): )?(.*)", text).groups("Flags")  # type: ignore[union-attr]
         lines = textwrap.indent(textwrap.fill(text[0].upper() + text[1:], 74), " " * 6)
         groups[group].append(f"  {title}\n{lines}")
@@ -121,8 +155,12 @@ def describe_flags(options: type) -> str:
 
 def flag_file(values: Mapping[str, object]) -> str:
     """Text for --flagfile that gives these values."""
-    stated = sorted((name, value) for name, value in values.items() if value is not None)
-    return "".join(f"--{name}={spell(value)}\n" for name, value in stated)
+    lines = []
+    for name, value in sorted(values.items()):
+        is_paths = isinstance(value, tuple) and all(isinstance(item, Place) for item in value)
+        items = cast(tuple[Place, ...], value) if is_paths else [value]
+        lines += [f"--{name}={spell(item)}\n" for item in items if item is not None]
+    return "".join(lines)
 
 
 def _fields(options: type) -> dict[str, tuple[Any, Any, str]]:
@@ -130,10 +168,18 @@ def _fields(options: type) -> dict[str, tuple[Any, Any, str]]:
     hints, fields = typing.get_type_hints(options, include_extras=True), {}
     for field in dataclasses.fields(options):
         kind, text = typing.get_args(hints[field.name])
-        if typing.get_origin(kind) in (types.UnionType, typing.Union):
-            kind = place if RemotePath in typing.get_args(kind) else typing.get_args(kind)[0]
-        fields[field.name] = field.default, kind, text
+        fields[field.name] = field.default, _without_none(kind), text
     return fields
+
+
+def _without_none(kind: Any) -> Any:
+    if typing.get_origin(kind) in (types.UnionType, typing.Union):
+        return place if RemotePath in typing.get_args(kind) else typing.get_args(kind)[0]
+    return kind
+
+
+def _is_repeated(kind: Any) -> bool:
+    return typing.get_origin(kind) is tuple and typing.get_args(kind)[0] in (Path, Place)
 
 
 class _Parser(flags.ArgumentParser[Any]):

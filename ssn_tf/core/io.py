@@ -20,8 +20,8 @@ from ssn_tf.core.remote import Place, RemotePath
 
 _PART_BYTES = 2**16
 LARGEST_MB = 200  # ActivityNet's labels are 5 MB.
-# A few labels are too little text to tell other code pages apart.
-_ENCODINGS = ("utf-8", "utf-8-sig", "utf-16", "cp1252")
+# With more to choose from, such as Cyrillic, a few French or Spanish labels are taken for those.
+_ENCODINGS = ("utf-8", "utf-8-sig", "utf-16", "cp1252", "gb18030", "big5", "cp932", "cp949")
 
 
 @contextlib.contextmanager
@@ -139,11 +139,22 @@ def check_size(path: Path) -> None:
 
 
 def read_text(path: Path) -> str:
+    return decode_text(path)[0]
+
+
+def decode_text(path: Path, encoding: str | None = None) -> tuple[str, str]:
+    """A user's file, and what it was read as. `encoding` is for one that is not Unicode."""
     import chardet  # Here, so that `import ssn_tf` stays quick.
 
     check_size(path)
     data = path.read_bytes()
-    guess = chardet.detect(data, max_bytes=len(data) + 1, include_encodings=_ENCODINGS)
-    if guess["encoding"] is None:
+    # Each word once, or a table's digits and repeats outweigh them. UTF-16 cannot be cut so.
+    words = dict.fromkeys(re.findall(rb"[\x80-\xff][^\s,;]*", data))
+    sample = data if b"\0" in data else b" ".join(words)
+    guess = chardet.detect(
+        sample, max_bytes=len(sample) + 1, include_encodings=_ENCODINGS, compat_names=False
+    )["encoding"]
+    if guess is None:
         raise InputError(f"{path} is not text that can be read. Save it as text or CSV in UTF-8.")
-    return data.decode(guess["encoding"], errors="replace")
+    chosen = guess if guess.startswith("utf") else encoding or guess
+    return data.decode(chosen, errors="replace"), chosen

@@ -12,6 +12,7 @@ import numpy as np
 from ssn_tf.core.errors import listing, log, require
 from ssn_tf.core.grid import Gaps, Grid, with_gaps, without_gaps
 from ssn_tf.core.segments import Segments, spans_of
+from ssn_tf.labels.extent import check_videos_extent
 from ssn_tf.labels.review import scarce_background, short_actions
 from ssn_tf.labels.schema import Action, LabelledVideo, Span, class_names
 from ssn_tf.labels.split import Split, SplitRecord, deal_folds
@@ -122,13 +123,15 @@ class Dataset:
         """Takes the videos that have a source. Names the labels that do not fit theirs."""
         grid, subsets = sampling.grid, (split.training, split.validation)
         training, validation = ([v for v in videos if v.name in sources] for videos in subsets)
+        lengths_s = {name: source.duration_s for name, source in sources.items()}
+        check_videos_extent(training + validation, lengths_s)
         fitted = _fit_and_report(training + validation, sources, grid)
         classes = tuple(class_names(fitted[: len(training)]))
         require(classes, NOTHING_TO_LEARN)
         if unlearnt := sorted(set(class_names(validation)) - set(classes)):
             log.warning(f"No training video has {listing(unlearnt)}, so it cannot be learnt.")
         learnt = fitted[: len(training)]
-        timed = [dataclasses.replace(v, duration_s=sources[v.name].duration_s) for v in learnt]
+        timed = [dataclasses.replace(v, duration_s=lengths_s[v.name]) for v in learnt]
         if scarce := scarce_background(timed):
             log.warning(scarce)
 

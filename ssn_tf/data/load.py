@@ -1,23 +1,24 @@
 """Says what to train on, and makes a data set of it: from videos, shards or features."""
 
 import dataclasses
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from pathlib import Path
-from typing import Annotated, Any, cast
+from typing import Annotated, Any
 
 import numpy as np
 
 from ssn_tf.core.errors import InputError, listing, log, progress, require
 from ssn_tf.core.grid import choose_pooling, choose_rate_hz
-from ssn_tf.core.remote import Place, RemotePath
+from ssn_tf.core.remote import Place
 from ssn_tf.data.dataset import NOTHING_TO_LEARN, Dataset
 from ssn_tf.data.shards import ShardSet, existing_shards, update_shards
-from ssn_tf.labels.formats import read_labels
-from ssn_tf.labels.options import Annotations, Context, LabelOptions, SkipMissing
+from ssn_tf.labels.context import Context
+from ssn_tf.labels.options import Annotations, LabelOptions, SkipMissing
+from ssn_tf.labels.read import read_labels
 from ssn_tf.labels.review import locate, name_unlabelled
 from ssn_tf.labels.schema import TRAINING, VALIDATION, LabelledVideo, action_lengths_s, pauses_s
 from ssn_tf.labels.split import Split, describe_split, split_videos
-from ssn_tf.video.discovery import find_feature_files, find_remote_videos, find_videos
+from ssn_tf.video.discovery import find_all_videos, find_feature_files
 from ssn_tf.video.features import FeatureFile, FeatureTiming, Fps
 from ssn_tf.video.sampling import InputKind, Sampling, check_crop
 
@@ -38,7 +39,9 @@ class ShardConfig(LabelOptions):
     """What `prepare` and `train` share."""
 
     annotations: Annotations
-    videos: Annotated[Place | None, "The folder of videos. Missing shards are made from it."] = None
+    videos: Annotated[
+        tuple[Place, ...], "The folder of videos. Missing shards are made from it."
+    ] = ()
     shards: Annotated[Place | None, "Data: the folder of shards. By default, in the run."] = None
     skip_missing: SkipMissing = False
     train_subset: Annotated[str, "Data: the labels' subset to train on."] = TRAINING
@@ -72,15 +75,16 @@ class ShardConfig(LabelOptions):
 
     def read_labels(self, prepares: bool = True) -> tuple[list[LabelledVideo], Split]:
         """A worker that does not prepare shards need not see the videos."""
-        videos = self.videos if self.videos and (prepares or self.videos.exists()) else None
-        needed = self.annotations, videos or getattr(self, "features", None) or self.shards
+        videos = [folder for folder in self.videos if prepares or folder.exists()]
+        stored = None if videos else getattr(self, "features", None) or self.shards
+        needed = *self.annotations, *videos, stored
         absent = [path for path in needed if self.data_set and path and not path.exists()]
         require(
             not absent,
             f"The {self.data_set} data set is not here: {listing(absent)} not found. It does not "
             "come with ssn_tf. docs/datasets.md says where to get it, and where its files go.",
         )
-        context = Context(self, videos if isinstance(videos, Path) else None)
+        context = Context(self, [folder for folder in videos if isinstance(folder, Path)])
         labels = read_labels(self.annotations, context)
         split = self.split(labels)
         log.info(describe_split(labels, split))
@@ -98,13 +102,11 @@ class ShardConfig(LabelOptions):
         self, labels: Sequence[LabelledVideo], split: Split, folder: Place, flow: bool, **how: Any
     ) -> Dataset:
         """Makes the split's missing shards. `how` is passed on to `update_shards`."""
-        videos, asked = cast(Place, self.videos), self._asked(flow)
-        if isinstance(videos, RemotePath):
-            files: Mapping[str, Place] = find_remote_videos(videos)
-        else:  # Absolute, for Beam's workers.
-            found = find_videos(videos, [video.name for video in labels])
-            files = {name: path.absolute() for name, path in found.items()}
-        ids = locate(split.videos, files, videos, self.skip_missing)
+        asked = self._asked(flow)
+        # Absolute, for Beam's workers.
+        folders = [each.absolute() if isinstance(each, Path) else each for each in self.videos]
+        files = find_all_videos(folders, [video.name for video in labels])
+        ids = locate(split.videos, files, listing(self.videos), self.skip_missing)
         name_unlabelled(labels, files)
         if before := existing_shards(folder):
             sampling, reason = before.sampling, "as in the shards already there"

@@ -21,6 +21,10 @@ UNKNOWN = ("", "-", "?", "na", "n/a", "nan", "none", "null", "unknown", "no foca
 Traits = Mapping[str, str]  # What one row says of who or where, such as {"person": "s1"}.
 
 
+def is_trait(title: str) -> bool:
+    return bool(_TITLE.fullmatch(title.casefold()))
+
+
 def traits_of(cells: Iterable[tuple[str, str]]) -> Traits:
     """From titles and values. `Subject ID` and `subject` are one trait."""
     traits: dict[str, str] = {}

@@ -19,7 +19,10 @@ _BYTES_COMPARED = 1_000_000
 
 
 def locate(
-    videos: Sequence[LabelledVideo], ids: Collection[str], folder: Place, skip_missing: bool = False
+    videos: Sequence[LabelledVideo],
+    ids: Collection[str],
+    folder: Place | str,
+    skip_missing: bool = False,
 ) -> dict[str, str]:
     """The id of each labelled video, by its name. Each must be among the `ids`, or be skipped."""
     found = match_names([video.name for video in videos], ids)
@@ -98,12 +101,6 @@ def name_unlabelled(videos: Sequence[LabelledVideo], ids: Collection[str]) -> No
 def oddities(
     videos: Sequence[LabelledVideo], training: Sequence[LabelledVideo], rate_hz: float | None
 ) -> Iterator[str]:
-    alike = collections.defaultdict(list)
-    for name in class_names(videos):
-        alike["".join(name.casefold().replace("_", " ").replace("-", " ").split())].append(name)
-    for names in (spellings for spellings in alike.values() if len(spellings) > 1):
-        yield f"{listing(map(repr, names))} differ only in case or spacing, but are not one class."
-
     odd = collections.defaultdict[str, list[str]](list)
     for video in videos:
         for action, copies in collections.Counter(video.actions).items():

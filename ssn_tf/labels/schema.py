@@ -1,20 +1,17 @@
-"""What the labels say of each video, and the one way there from any format's entries."""
+"""What the labels say of each video."""
 
 import bisect
-import collections
 import dataclasses
 import itertools
 import math
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Sequence
 from typing import Any
 
 import numpy as np
 
-from ssn_tf.core.errors import InputError, listing, log, require
+from ssn_tf.core.errors import InputError, listing, require
 from ssn_tf.core.io import Named
 from ssn_tf.core.segments import Event, overlap
-from ssn_tf.labels.groups import GROUP, NO_GROUPS, Traits, infer_groups
-from ssn_tf.video.discovery import video_id
 
 Span = tuple[float, float]
 
@@ -22,7 +19,6 @@ TRAINING, VALIDATION = "training", "validation"
 ALL = "all"  # As a subset to score, every labelled video.
 
 _SUBSET_SPELLINGS = {"train": TRAINING, "val": VALIDATION, "valid": VALIDATION, "testing": "test"}
-_SPAN_LABELS = ("labelled", "labeled")
 
 
 @dataclasses.dataclass(frozen=True)
@@ -147,119 +143,6 @@ def class_names(videos: Iterable[LabelledVideo]) -> list[str]:
 def action_lengths_s(videos: Iterable[LabelledVideo]) -> list[float]:
     """The lengths of the actions that have one."""
     return [action.length_s for video in videos for action in video.actions if action.length_s]
-
-
-@dataclasses.dataclass(frozen=True)
-class Entry:
-    """What every reader yields: an action or, without a label, facts about a video."""
-
-    place: str  # For messages.
-    video: str
-    label: str = ""
-    start_s: float = 0.0
-    end_s: float = 0.0
-    is_point: bool = False  # The tool has marked a moment.
-    is_ambiguous: bool = False  # No action, but a span where THUMOS14 forgives a detection.
-    is_exact: bool = False  # Its times were read as seconds, so no arithmetic's noise is in them.
-    subset: str = ""
-    group: str = ""
-    traits: Traits = dataclasses.field(default_factory=dict)  # One of them may be the group.
-    duration_s: float | None = None
-    fps: float | None = None
-
-
-def labelled_videos(
-    entries: Sequence[Entry], point_length_s: float | None, group_column: str | None
-) -> list[LabelledVideo]:
-    """The one way from any format to videos and classes."""
-    spellings = _common_spellings(entry.label for entry in entries)
-    if points := collections.Counter(entry.label for entry in entries if entry.is_point):
-        counts = listing(f"{count} of {label}" for label, count in points.items())
-        counts = f"{points.total()} point events ({counts})"
-        if point_length_s:
-            log.info(f"Gave {counts} a length of {point_length_s:g} s.")
-        else:
-            log.warning(f"Left out {counts}. To learn them, give a --point_length_s.")
-    by_video = collections.defaultdict(list)
-    for entry in entries:
-        by_video[video_id(entry.video)].append(entry)
-    grouped_by, groups = _groups(by_video, group_column)
-    return [
-        LabelledVideo(
-            name,
-            tuple(
-                _action(entry, spellings[entry.label], point_length_s)
-                for entry in rows
-                if entry.label.casefold() not in ("", *_SPAN_LABELS)
-                and (point_length_s or not entry.is_point)
-            ),
-            _stated(rows, "subset"),
-            groups.get(name),
-            next((entry.duration_s for entry in rows if entry.duration_s), None),
-            next((entry.fps for entry in rows if entry.fps), None),
-            tuple((entry.start_s, entry.end_s) for entry in rows if entry.is_ambiguous),
-            joined((e.start_s, e.end_s) for e in rows if e.label.casefold() in _SPAN_LABELS),
-            grouped_by,
-        )
-        for name, rows in by_video.items()
-    ]
-
-
-def _groups(
-    by_video: Mapping[str, Sequence[Entry]], column: str | None
-) -> tuple[str | None, Mapping[str, str | None]]:
-    """The title of the column that holds the groups, and each video's."""
-    if column and column.casefold() == NO_GROUPS:
-        return None, {}
-    stated = {name: _stated(rows, "group") for name, rows in by_video.items()}
-    if any(stated.values()):
-        return column if column and not column.isdecimal() else GROUP, stated
-    if column == GROUP:  # That column or none, as format 1 had it.
-        return None, {}
-    require(not column, f"The labels have no values under --group_column={column}.")
-    return infer_groups({name: [row.traits for row in rows] for name, rows in by_video.items()})
-
-
-def _action(entry: Entry, label: str, point_length_s: float | None) -> Action:
-    start_s, end_s = entry.start_s, entry.end_s
-    if point_length_s and start_s == end_s:
-        start_s, end_s = max(0.0, start_s - point_length_s / 2), end_s + point_length_s / 2
-    require(
-        math.isfinite(start_s + end_s),
-        f"{entry.place}: '{label}' runs from {start_s} to {end_s}. Give real times.",
-    )
-    if not entry.is_exact:
-        start_s, end_s = round(start_s, 9), round(end_s, 9)
-    require(
-        start_s <= end_s,
-        f"{entry.place}: '{label}' ends at {end_s:g} s, before its start at {start_s:g} s. "
-        "Correct the times.",
-    )
-    return Action(label, start_s, end_s)
-
-
-def _common_spellings(labels: Iterable[str]) -> dict[str, str]:
-    """Maps each label to the commonest one that differs from it in letter case at most."""
-    commonest: dict[str, str] = {}
-    spellings = {}
-    for label, count in collections.Counter(labels).most_common():
-        spellings[label] = commonest.setdefault(label.casefold(), label)
-        if spellings[label] != label:
-            log.warning(f"Read the label '{label}' as '{spellings[label]}' ({count} rows).")
-    return spellings
-
-
-def _stated(entries: Sequence[Entry], role: str) -> str | None:
-    """A video's subset or group, which any of its rows may state."""
-    key = subset_key if role == "subset" else str.casefold
-    stating = [(entry, value) for entry in entries if (value := getattr(entry, role))]
-    for entry, value in stating:
-        if key(value) != key(stating[0][1]):
-            raise InputError(
-                f"{entry.place}: '{entry.video}' has the {role} '{value}' here and "
-                f"'{stating[0][1]}' above. A video can be in only one."
-            )
-    return stating[0][1] if stating else None
 
 
 def pauses_s(videos: Iterable[LabelledVideo]) -> list[float]:

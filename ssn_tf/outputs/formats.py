@@ -64,9 +64,11 @@ def write_eaf(path: Path, events: Sequence[Event], video: Path | None) -> None:
 
     document, free_from_ms = Eaf(author="ssn_tf"), dict[str, int]()
     if video:
-        relative = urllib.parse.quote(Path(os.path.relpath(video, path.parent)).as_posix())
+        # ELAN takes these for plain paths, and would not find a name with %20 in it.
+        url = urllib.parse.unquote(video.absolute().as_uri())
+        relative = Path(os.path.relpath(video, path.parent))
         kind = mimetypes.guess_type(video.name)[0] or "video/*"
-        document.add_linked_file(video.absolute().as_uri(), f"./{relative}", kind)
+        document.add_linked_file(printable(url), printable(f"./{relative.as_posix()}"), kind)
     for event in sorted(events, key=lambda event: event.start_s):
         label, start_ms = " ".join(printable(event.label).split()), round(event.start_s * 1000)
         names = (label + f" ({number})" * (number > 1) for number in itertools.count(1))

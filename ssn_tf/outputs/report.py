@@ -16,7 +16,8 @@ import numpy as np
 
 from ssn_tf.core.errors import InputError, log, progress, warnings_given
 from ssn_tf.core.io import content_id, fingerprint
-from ssn_tf.labels.groups import GROUP, UNKNOWN, traits_of
+from ssn_tf.labels.classes import BACKGROUND, SPAN_LABELS
+from ssn_tf.labels.groups import GROUP, UNKNOWN, is_trait
 from ssn_tf.labels.schema import LabelledVideo, Span, class_names
 from ssn_tf.outputs.files import Overwrite, check_place, check_replaceable
 from ssn_tf.outputs.previews import Original, Preview, make_previews
@@ -128,7 +129,6 @@ def _settings(chosen: Selection, labels: Sequence[LabelledVideo], scores: Scores
     rankings = *chosen.found.values(), *chosen.unlabelled.values()
     detected = {*chosen.thresholds, *(each.label for found in rankings for each in found)}
     title = next((video.grouped_by for video in (*labels, *chosen.videos) if video.grouped_by), "")
-    is_trait = bool(traits_of([(title, "someone")]))  # Any other title would need a flag.
     return {
         "mode": chosen.mode,
         "classes": sorted({*detected, *class_names(labels)}),
@@ -139,8 +139,9 @@ def _settings(chosen: Selection, labels: Sequence[LabelledVideo], scores: Scores
         ],
         "relations": dataclasses.asdict(chosen.relations),
         "protocol": scores.protocol if scores else "activitynet",
-        "groupTitle": title if is_trait else GROUP,
-        "noGroup": UNKNOWN if is_trait else (),
+        "reserved": [*SPAN_LABELS, *BACKGROUND],
+        "groupTitle": title if is_trait(title) else GROUP,  # Any other title would need a flag.
+        "noGroup": UNKNOWN if is_trait(title) else (),
         "warnings": [*filter(None, [chosen.caveat]), *warnings_given],
         "accuracy": scores and _accuracy(scores),
     }

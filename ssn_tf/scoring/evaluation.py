@@ -6,8 +6,10 @@ from pathlib import Path
 from typing import Annotated, Any
 
 from ssn_tf.core.errors import InputError, listing, log, require
-from ssn_tf.labels.formats import read_labels
-from ssn_tf.labels.options import Annotations, Context, LabelOptions
+from ssn_tf.labels.context import Context
+from ssn_tf.labels.extent import check_videos_extent
+from ssn_tf.labels.options import Annotations, LabelOptions
+from ssn_tf.labels.read import read_labels
 from ssn_tf.labels.schema import (
     LabelledVideo,
     class_names,
@@ -28,8 +30,8 @@ _USUAL_PROPOSALS = 200
 class EvaluationConfig(ThresholdOptions, LabelOptions):
     annotations: Annotations
     videos: Annotated[
-        Path | None, "The folder of videos, if they are not where `detect` found them."
-    ] = None
+        tuple[Path, ...], "The folder of videos, if they are not where `detect` found them."
+    ] = ()
     subset: Annotated[
         str | None,
         "The subset to score, or `all`. By default, each one that the detections have a video of, "
@@ -86,6 +88,8 @@ class Evaluation:
 def evaluate(config: EvaluationConfig, results: Results) -> Evaluation:
     labels = read_labels(config.annotations, Context(config, config.videos))
     chosen, scores = select(labels, results, config.subset), None
+    whole = [video for video in chosen.videos if video.name not in chosen.failures]
+    check_videos_extent(whole, chosen.durations_s)
     if config.videos:
         chosen = dataclasses.replace(chosen, files=files_by_name(config.videos, chosen.truth))
     if config.video_scores:

@@ -6,6 +6,7 @@ from typing import Any
 
 from ssn_tf.core.errors import InputError, listing, log, require
 from ssn_tf.core.segments import Event
+from ssn_tf.labels.classes import class_key
 from ssn_tf.labels.review import match_labels, name_apart
 from ssn_tf.labels.schema import (
     ALL,
@@ -91,7 +92,7 @@ def _line_up(
     spellings = _spellings(labels)
 
     def respelt(event: Event) -> Event:
-        label = spellings.get(event.label.casefold(), event.label)
+        label = spellings.get(class_key(event.label), event.label)
         return event if label == event.label else dataclasses.replace(event, label=label)
 
     def events_by_name(found: Found) -> Found:
@@ -118,14 +119,14 @@ def _line_up(
 
 
 def _spellings(videos: Sequence[LabelledVideo]) -> dict[str, str]:
-    return {name.casefold(): name for name in class_names(videos)}
+    return {class_key(name): name for name in class_names(videos)}
 
 
 def respelt_thresholds(
     thresholds: Mapping[str, float], videos: Sequence[LabelledVideo]
 ) -> dict[str, float]:
     spellings = _spellings(videos)
-    return {spellings.get(name.casefold(), name): value for name, value in thresholds.items()}
+    return {spellings.get(class_key(name), name): value for name, value in thresholds.items()}
 
 
 def _by_record(

@@ -201,7 +201,7 @@ def _finish(config: FitConfig, trained: "TrainedModel", folder: RunFolder) -> "C
     model, layout = trained.fused(chosen.fusion)
     if chosen.scores:
         # A page in an object store could not link to the videos here.
-        videos = config.videos if isinstance(config.videos, Path) and not folder.mirror else None
+        videos = [each for each in config.videos if isinstance(each, Path) and not folder.mirror]
         _write_held_out(chosen, trained.modes[0], dataset, videos, folder)
     figures = {
         mode: scores_json(scores) | {"caveat": chosen.held_out[mode].caveat}
@@ -229,7 +229,7 @@ def _finish(config: FitConfig, trained: "TrainedModel", folder: RunFolder) -> "C
 
 
 def _write_held_out(
-    chosen: "Calibration", mode: Mode, dataset: Dataset, videos: Path | None, folder: RunFolder
+    chosen: "Calibration", mode: Mode, dataset: Dataset, videos: Sequence[Path], folder: RunFolder
 ) -> None:
     """The held-out detections, as a file for `evaluate` and as a page."""
     held_out = chosen.held_out[mode]

@@ -3,20 +3,22 @@
 import collections
 import contextlib
 import os
+import posixpath
 import re
 import unicodedata
-from collections.abc import Callable, Collection, Iterable
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from pathlib import Path, PurePosixPath
-from typing import TypeVar
+from typing import Any, TypeVar
 
 from ssn_tf.core.errors import InputError, listing
-from ssn_tf.core.remote import RemotePath
+from ssn_tf.core.remote import Place, RemotePath
 from ssn_tf.core.secrets import public_name
 
 Source = str | os.PathLike[str]
 
 _DEVICE = re.compile(r"/dev/(video\d+|v4l/.+)")
 Folder = TypeVar("Folder", Path, RemotePath)
+Where = TypeVar("Where", bound=Place)
 _EXTENSIONS = (
     ".3gp .asf .avi .dav .f4v .flv .gif .h264 .h265 .hevc .m2ts .m4v .mjpeg .mjpg .mkv .mov .mp4 "
     ".mpeg .mpg .mts .mxf .ogv .ts .vob .webm .wmv .y4m"
@@ -89,7 +91,29 @@ def read_mark(video: Path) -> str | None:
     return None
 
 
-def find_remote_videos(folder: RemotePath) -> dict[str, RemotePath]:
+def find_all_videos(folders: Sequence[Where], named: Collection[str] = ()) -> dict[str, Where]:
+    """The videos of several folders. Namesakes get as much of their paths as tells them apart."""
+    namesakes, seen = collections.defaultdict[str, list[Any]](list), set[Place]()
+    for folder in folders:
+        found: Mapping[str, Place] = (
+            _remote_videos(folder) if isinstance(folder, RemotePath) else find_videos(folder, named)
+        )
+        real = {name: p.resolve() if isinstance(p, Path) else p for name, p in found.items()}
+        for name in (name for name in found if real[name] not in seen):
+            namesakes[name].append(found[name])
+        seen.update(real.values())
+    videos: dict[str, Where] = {}
+    for name, paths in namesakes.items():
+        whole = [video_id(os.path.abspath(p) if isinstance(p, Path) else p.url) for p in paths]  # noqa: PTH100
+        shared = len(PurePosixPath(posixpath.commonpath(whole)).parts)
+        ids = [each.split("/", shared)[-1] for each in whole] if len(paths) > 1 else [name]
+        for known, path in zip(ids, paths, strict=True):
+            if videos.setdefault(known, path) != path:
+                raise InputError(f"{videos[known]} and {path} would both be '{known}'. Rename one.")
+    return videos
+
+
+def _remote_videos(folder: RemotePath) -> dict[str, RemotePath]:
     names = (name for name in folder.files() if is_video(name) and "/." not in f"/{name}")
     return _by_id(folder, names, "videos", f"one of: {_EXTENSIONS}")
 
@@ -134,38 +158,53 @@ def _walk(folder: Path, ancestors: frozenset[Path]) -> Iterable[Path]:
             yield from _walk(path, ancestors | {real})
 
 
-def files_by_name(folder: Path, names: Collection[str]) -> dict[str, Path]:
-    """The file of each labelled video that is below a folder."""
-    files = find_videos(folder, names)
+def files_by_name(folders: Sequence[Path], names: Collection[str]) -> dict[str, Path]:
+    """The file of each labelled video that is below one of the folders."""
+    files = find_all_videos(folders, names)
     return {name: files[known] for name, known in match_names(names, files).items()}
 
 
-def match_names(names: Iterable[str], ids: Iterable[str]) -> dict[str, str]:
-    """Maps each name from the labels to the id that it means, leaving out those that mean none.
+class VideoIndex:
+    """Finds the id that a name from the labels means.
 
     Either may be an ending of the other: `0001` means `cam1/0001`, and so does
     `D:/footage/cam1/0001`. Letter case decides only where it has to. Failing all that, either
-    may have the `v_` that ActivityNet's files are named with.
+    may have the `v_` that ActivityNet's files are named with, and a spreadsheet may have made
+    `1` of `0001`.
     """
-    whole, ending = collections.defaultdict(list), collections.defaultdict(list)
-    for known in ids:
-        whole[known.casefold()].append(known)
-        for tail in _endings(known):
-            ending[tail].append(known)
-    claims = collections.defaultdict(list)
-    for name in names:
+
+    def __init__(self, ids: Iterable[str]) -> None:
+        self._whole, self._ending, self._number = (
+            collections.defaultdict[str, list[str]](list) for _ in range(3)
+        )
+        for known in ids:
+            self._whole[known.casefold()].append(known)
+            for tail in _endings(known):
+                self._ending[tail].append(known)
+            if tail.isdecimal():
+                self._number[tail.lstrip("0") or "0"].append(known)
+
+    def find(self, name: str) -> str | None:
+        whole, ending = self._whole, self._ending
         full, *shorter = _endings(name)
         ways = [whole[full], ending[full], *(whole[tail] for tail in shorter)]
         ways += [ending[f"v_{full}"], whole[_endings(name)[-1].removeprefix("v_")]]
-        options = next(filter(None, ways), [])
+        options = next(filter(None, ways), self._number[full])
         options = [name] if name in options else options
         if len(options) > 1:
             raise InputError(
                 f"The video '{name}' could be any of {listing(options)}. "
                 "Give more of its path in the labels."
             )
-        if options:
-            claims[options[0]].append(name)
+        return options[0] if options else None
+
+
+def match_names(names: Iterable[str], ids: Iterable[str]) -> dict[str, str]:
+    """Maps each name from the labels to the id that it means, leaving out those that mean none."""
+    index, claims = VideoIndex(ids), collections.defaultdict(list)
+    for name in names:
+        if (known := index.find(name)) is not None:
+            claims[known].append(name)
     for known, rivals in claims.items():
         if len(rivals) > 1:
             raise InputError(

@@ -1,88 +1,107 @@
-"""Reads labels in any supported format. `FORMATS` lists them."""
+"""Tells a file's format by its content, and hands it to the reader of that format."""
 
-import collections
-import dataclasses
 import json
-from collections.abc import Callable
+import re
 from pathlib import Path
+from typing import Any
+from xml.etree import ElementTree
 
-from ssn_tf.core.errors import InputError, require
-from ssn_tf.core.io import read_text
-from ssn_tf.labels.formats.activitynet import read_activitynet
-from ssn_tf.labels.formats.cells import text_sheets, workbook_sheets
+from ssn_tf.core.errors import InputError, log
+from ssn_tf.core.io import begins_with, decode_text
+from ssn_tf.labels.context import Context
+from ssn_tf.labels.entries import Entry
+from ssn_tf.labels.formats import (
+    activitynet,
+    boris,
+    cvat,
+    label_studio,
+    sportscode,
+    subtitles,
+    unread,
+    via,
+)
+from ssn_tf.labels.formats.cells import record_sheet, text_sheets
 from ssn_tf.labels.formats.elan import read_eaf
-from ssn_tf.labels.formats.label_studio import is_label_studio, read_label_studio
-from ssn_tf.labels.formats.table import read_table
-from ssn_tf.labels.formats.thumos import is_class_file, read_class_files
-from ssn_tf.labels.groups import GROUP
-from ssn_tf.labels.options import Context
-from ssn_tf.labels.schema import Entry, LabelledVideo, labelled_videos
-from ssn_tf.video.discovery import video_id
+from ssn_tf.labels.formats.sheets import read_sheets
+from ssn_tf.labels.formats.workbook import workbook_sheets
 
-_NOT_READ = (".xls", ".ods", ".numbers", ".boris")
+# Of the files that are read in a folder.
+ENDINGS = ".csv .tsv .tab .txt .xlsx .xlsm .xlsb .xls .ods .json .boris .eaf .xml .srt .vtt".split()  # noqa: SIM905
+
+_JSON_READERS = (
+    (activitynet.is_activitynet, activitynet.read_activitynet),
+    (boris.is_project, boris.read_project),
+    (via.is_project, via.read_project),
+    (label_studio.is_label_studio, label_studio.read_label_studio),
+)
+_ZIP_OR_OLE = rb"PK\x03\x04|\xd0\xcf\x11\xe0"
+_JSON = re.compile(r'\s*(\[\s*)?\{\s*"')
+_XML = re.compile(r"\s*<(\?xml|!|[\w:]+(\s[^>]*)?>\s*<)")
 
 
-def _read_text_table(path: Path, context: Context) -> list[Entry]:
-    return read_table(text_sheets(path), context)
-
-
-def _read_json(path: Path, context: Context) -> list[Entry]:
+def read_file(path: Path, context: Context) -> list[Entry]:
+    unread.refuse_by_ending(path)
+    if begins_with(path, _ZIP_OR_OLE):
+        return read_sheets(workbook_sheets(path, context.options.sheet), context)
+    if (ending := path.suffix.lower()) == ".eaf":
+        return read_eaf(path, context)
+    text, encoding = decode_text(path, context.options.encoding)
+    if not (encoding.startswith("utf") or text.isascii() or context.options.encoding):
+        sample = next(word for word in re.split(r"[\s,;]", text) if not word.isascii())
+        log.warning(
+            f"{path} is not Unicode, and was read as {encoding}. If '{sample:.40}' is garbled, "
+            "give --encoding."
+        )
+    unread.refuse_by_content(path, text)
     try:
-        content = json.loads(read_text(path).strip() or '{"database": {}}')
+        if text.strip() and (ending in (".json", ".boris") or _JSON.match(text)):
+            return _read_json(text, path, context)
+        if text.strip() and (ending == ".xml" or _XML.match(text)):
+            return _read_xml(text, path, context)
+        if ending in (".srt", ".vtt") or subtitles.has_cues(text):
+            return subtitles.read_subtitles(text, path, context)
+        if via.is_export(text):
+            return via.read_export(text, path, context)
+    except (ValueError, LookupError, TypeError, AttributeError, OverflowError) as error:
+        lack = (
+            f"it lacks {error}" if isinstance(error, KeyError) else "a field is of the wrong kind"
+        )
+        raise InputError(
+            f"{path} is not as its program writes it: {lack}. Export it again, as docs/labels.md "
+            "says."
+        ) from error
+    return read_sheets(text_sheets(path, text), context)
+
+
+def _read_json(text: str, path: Path, context: Context) -> list[Entry]:
+    def unique(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
+        fields: dict[str, Any] = {}
+        for key, value in pairs:
+            if fields.setdefault(key, value) != value:
+                raise InputError(f"{path} has two entries '{key}' side by side. Join them.")
+        return fields
+
+    try:
+        content = json.loads(text, object_pairs_hook=unique)
     except (ValueError, RecursionError) as error:
         raise InputError(f"{path} is not valid JSON: {error}.") from error
-    if is_label_studio(content):
-        return read_label_studio(content, path, context.options)
-    return read_activitynet(content, path, context.options.column(GROUP) or GROUP)
+    for is_its, read in _JSON_READERS:
+        if is_its(content):
+            return read(content, path, context)
+    if sheet := record_sheet(path, content):
+        return read_sheets([sheet], context)
+    raise unread.other_json(path, content)
 
 
-# A reader for each ending. A file with any other is read as a table.
-FORMATS: dict[str, Callable[[Path, Context], list[Entry]]] = {
-    **dict.fromkeys([".csv", ".tsv", ".tab", ".txt"], _read_text_table),
-    ".xlsx": lambda path, context: read_table(
-        workbook_sheets(path, context.options.sheet), context
-    ),
-    ".eaf": lambda path, context: read_eaf(path, context.options.tiers),
-    ".json": _read_json,
-}
-_IN_A_FOLDER = [ending for ending in FORMATS if ending != ".json"]
-
-
-def read_labels(path: Path, context: Context | None = None) -> list[LabelledVideo]:
-    """The videos of a file of labels, or of a folder of them, in order of name."""
-    context = context or Context()
-    require(path.exists(), f"{path} is not a file or a folder. docs/labels.md lists what is read.")
-    entries = _read_folder(path, context) if path.is_dir() else _read_file(path, context)
-    videos = labelled_videos(entries, context.options.point_length_s, context.options.group_column)
-    require(videos, f"{path} lists no videos. Add a row an action: video, start, end, label.")
-    return sorted((video.checked(path) for video in videos), key=lambda video: video.name)
-
-
-def _read_file(path: Path, context: Context) -> list[Entry]:
-    ending = path.suffix.lower()
-    require(ending not in _NOT_READ, f"{path} cannot be read as it is. Export it as CSV or .xlsx.")
-    return FORMATS.get(ending, _read_text_table)(path, context)
-
-
-def _read_folder(folder: Path, context: Context) -> list[Entry]:
-    """A file for each video, in which an empty one says that the video has no actions."""
-    files = [file for file in sorted(folder.rglob("[!.~]*")) if file.suffix.lower() in _IN_A_FOLDER]
-    files = [file for file in files if not file.stem.casefold().startswith("readme")]
-    require(files, f"{folder} holds no labels. Their files' names end in {' '.join(_IN_A_FOLDER)}")
-    if sum(map(is_class_file, files)) >= len(files) / 2:
-        return list(read_class_files(folder))
-    context = dataclasses.replace(context, is_in_folder=True)
-    found = [(file, _read_file(file, context) or [Entry(str(file), file.stem)]) for file in files]
-    homes = collections.defaultdict(set)  # Files of one name in two folders are of two videos.
-    for file, entries in found:
-        for entry in entries:
-            homes[video_id(entry.video)].add(file.parent)
-    return [
-        dataclasses.replace(
-            entry, video=f"{file.parent.relative_to(folder).as_posix()}/{entry.video}"
-        )
-        if len(homes[video_id(entry.video)]) > 1 and video_id(entry.video) == video_id(file.stem)
-        else entry
-        for file, entries in found
-        for entry in entries
-    ]
+def _read_xml(text: str, path: Path, context: Context) -> list[Entry]:
+    try:
+        root = ElementTree.fromstring(text.lstrip())
+    except ElementTree.ParseError as error:
+        raise InputError(f"{path} is not valid XML: {error}. Export it again.") from error
+    if root.tag == "ANNOTATION_DOCUMENT":
+        return read_eaf(path, context)
+    if cvat.is_cvat(root):
+        return cvat.read_cvat(root, path, context)
+    if sportscode.is_sportscode(root):
+        return sportscode.read_sportscode(root, path, context)
+    raise unread.other_xml(path, root)

@@ -1,21 +1,27 @@
-"""BORIS's exports: tabular, with a row for each start and stop, and aggregated.
+"""BORIS's project file, and its tabular and aggregated exports.
 
 Its times are the observation's. They include its time offset, and run on from one file of a
 playlist into the next.
 """
 
+import bisect
 import collections
 import dataclasses
 import itertools
 import math
+import re
 from collections.abc import Iterator, Sequence
+from pathlib import Path
+from typing import Any
 
-from ssn_tf.core.errors import InputError, listing, log, require
-from ssn_tf.labels.formats.cells import NOTHING, Row, Sheet, TimeReader
-from ssn_tf.labels.formats.columns import words_of
+from ssn_tf.core.errors import counted, listing, log, require
+from ssn_tf.labels.context import BadRow, Context
+from ssn_tf.labels.entries import Entry
+from ssn_tf.labels.formats.cells import NOTHING, Row, Sheet
+from ssn_tf.labels.formats.switches import POINT, START, STOP, Switch, kind_of, paired
+from ssn_tf.labels.formats.titles import words_of
 from ssn_tf.labels.groups import traits_of
-from ssn_tf.labels.options import Context
-from ssn_tf.labels.schema import Entry
+from ssn_tf.labels.times import TimeReader
 
 _TITLES = {
     "observation": ("observation id",),
@@ -35,11 +41,57 @@ _SLACK_S = 1.0
 Cells = dict[str, str]
 
 
-def is_boris_header(row: Row) -> bool:
+@dataclasses.dataclass(frozen=True)
+class _Observation:
+    """Its entries are timed from the start of its playlist."""
+
+    name: str
+    entries: list[Entry]
+    files: list[str]
+    lengths_s: Sequence[float]  # All 0 if they are not known.
+
+
+def is_project(content: Any) -> bool:
+    return isinstance(content, dict) and content.keys() >= {"observations", "behaviors_conf"}
+
+
+def read_project(content: Any, path: Path, context: Context) -> list[Entry]:
+    behaviours = content["behaviors_conf"].values()
+    states = {each["code"] for each in behaviours if "state" in each["type"].casefold()}
+    observations, skipped = [], []
+    for name, observation in content["observations"].items():
+        place = f"{path}, observation '{name}'"
+        if observation["type"] != "MEDIA" or not observation["events"]:
+            skipped.append(repr(name))
+            continue
+        files = next(files for _, files in sorted(observation["file"].items()) if files)
+        switches, counts = [], collections.Counter[tuple[str, ...]]()
+        for time_s, subject, code, modifier, *_ in sorted(
+            observation["events"], key=lambda e: e[0]
+        ):
+            counts[subject, code, modifier] += 1  # A state's events start and stop it in turn.
+            kind = (STOP, START)[counts[subject, code, modifier] % 2] if code in states else POINT
+            at_s = float(time_s) - float(observation.get("time offset") or 0)
+            traits = traits_of([("subject", subject)])
+            entry = Entry(f"{place}, at {time_s} s", files[0], code, at_s, at_s, traits=traits)
+            switches.append(Switch(entry, kind, (subject, modifier)))
+        stated_s = observation.get("media_info", {}).get("length", {})
+        lengths_s = [float(stated_s.get(file) or 0) for file in files]
+        lengths_s = lengths_s if all(lengths_s[:-1]) else _lengths_s(files, place, None, context)
+        observations.append(_Observation(name, list(paired(switches, context)), files, lengths_s))
+    if skipped:
+        log.warning(
+            f"{path}: skipping {counted(len(skipped), 'observation')} without a video or "
+            f"without events: {listing(skipped)}."
+        )
+    return _entries(observations, path)
+
+
+def is_header(row: Row) -> bool:
     return _indices(row).keys() >= {"video", "subject", "label", "kind", "start"}
 
 
-def read_boris(sheet: Sheet, header: Row, context: Context) -> list[Entry]:
+def read_export(sheet: Sheet, header: Row, context: Context) -> list[Entry]:
     indices = _indices(header)
     titles = [words_of(cell) for cell in header.cells]
     for role in ("label", "group"):
@@ -47,19 +99,16 @@ def read_boris(sheet: Sheet, header: Row, context: Context) -> list[Entry]:
             require(words_of(hint) in titles, f"{header.place} has no column '{hint}'.")
             indices[role] = titles.index(words_of(hint))
     above = {" ".join(words_of(row[0])): row[1] for row in sheet.top if row.number < header.number}
-    observations = collections.defaultdict(list)
+    by_name = collections.defaultdict(list)
     for row in sheet.rows_after(header.number):
         cells = {"offset": above.get("time offset s", "0")}
         cells |= {role: row[index] for role, index in indices.items()}
         if row.cells != header.cells:
-            observations[cells.get("observation")].append((row.place, cells))
-    times = (cells["start"] for rows in observations.values() for _, cells in rows)
+            by_name[cells.get("observation", "")].append((row.place, cells))
+    times = (cells["start"] for rows in by_name.values() for _, cells in rows)
     reader = TimeReader.for_cells(times, sheet.separator)
-    return [
-        entry
-        for rows in observations.values()
-        for entry in _timed_by_file(list(_events(rows, reader)), rows[0][1], reader, context)
-    ]
+    observations = (_observation(name, rows, reader, context) for name, rows in by_name.items())
+    return _entries(list(filter(None, observations)), sheet.path)
 
 
 def _indices(header: Row) -> dict[str, int]:
@@ -68,74 +117,49 @@ def _indices(header: Row) -> dict[str, int]:
     return {role: titles.index(names[0]) for role, names in found.items() if names}
 
 
-def _events(rows: Sequence[tuple[str, Cells]], reader: TimeReader) -> Iterator[Entry]:
-    """START and STOP rows pair by subject and behaviour."""
-    begun: dict[tuple[str, str], Entry] = {}
+def _observation(
+    name: str, rows: Sequence[tuple[str, Cells]], reader: TimeReader, context: Context
+) -> _Observation | None:
+    switches = []
     for place, cells in rows:
-        require(cells["video"].lower() not in NOTHING, f"{place} is of no media file.")
-        require(cells["label"], f"{place} has no behaviour. Fill it in, or delete the row.")
-        offset = "0" if cells["offset"].lower() in NOTHING else cells["offset"]
-        offset_s, start_s = (
-            reader.seconds(cell, 1, f"{place}: the time") for cell in (offset, cells["start"])
-        )
-        kind = cells["kind"].upper()
-        key = (cells["subject"], cells["label"])
-        start_s = start_s - offset_s
-        entry = Entry(place, cells["video"], cells["label"], start_s, start_s, kind == "POINT")
-        traits = traits_of([("subject", cells["subject"])])
-        entry = dataclasses.replace(entry, group=cells.get("group", ""), traits=traits)
-        if kind == "POINT":
-            yield entry
-        elif kind == "STATE" and "end" in cells:
-            end_s = reader.seconds(cells["end"], 1, f"{place}: the stop") - offset_s
-            yield dataclasses.replace(entry, end_s=end_s)
-        elif kind == "START" and key not in begun:
-            begun[key] = entry
-        elif kind == "STOP" and key in begun:
-            yield dataclasses.replace(begun.pop(key), end_s=start_s)
-        else:
-            raise InputError(
-                f"{place}: '{cells['label']}' has a {kind} out of turn. Pair the events in BORIS."
-            )
-    for entry in begun.values():
-        raise InputError(f"{entry.place}: '{entry.label}' has no STOP. Pair the events in BORIS.")
-
-
-def _timed_by_file(
-    entries: list[Entry], cells: Cells, reader: TimeReader, context: Context
-) -> Iterator[Entry]:
-    """Times each event from its own file's start. One that runs into the next is cut in two."""
-    in_order = sorted(entries, key=lambda entry: entry.start_s)
-    files = list(dict.fromkeys(entry.video for entry in in_order))
+        with context.reading(place):
+            switches.append(_switch(place, cells, reader))
+    in_order = sorted(switches, key=lambda switch: switch.entry.start_s)
+    if not (files := list(dict.fromkeys(switch.entry.video for switch in in_order))):
+        return None
+    place, cells = rows[0]
     lengths_s = list(context.options.media_lengths_s or ())
-    listed = cells.get("playlist", "").partition(":")[2].split("|")
-    if set(files) <= set(listed):
+    # The first player's files, as in `player #1:a.mp4;b.mp4|player #2:c.mp4`.
+    players = [*re.split(r"[;|\s]*player #\d+:", cells.get("playlist", "")), ""]
+    if set(files) <= set(listed := re.split("[;|]", players[1])):
         files = listed
-        if len(stated := cells.get("lengths", "").split(";")) == len(files) > 1:
-            lengths_s = [
-                reader.seconds(cell, 1, f"{entries[0].place}: the duration") for cell in stated
-            ]
+        if len(stated := re.split("[;|]", cells.get("lengths", ""))) >= len(files) > 1:
+            lengths_s = [TimeReader.for_cells(stated, None).seconds(c, "duration") for c in stated]
     if len(lengths_s) < len(files) - 1 or not lengths_s:
-        lengths_s = _lengths_s(files, entries[0].place, cells, reader, context)
-    starts_s = [0.0, *itertools.accumulate(lengths_s[: len(files) - 1]), math.inf]
-    for entry in entries:
-        for index in range(files.index(entry.video), len(files)):
-            origin_s, limit_s = starts_s[index : index + 2]
-            start_s = max(entry.start_s, origin_s)
-            end_s = min(entry.end_s, limit_s) if any(lengths_s) else entry.end_s
-            yield dataclasses.replace(
-                entry, video=files[index], start_s=start_s - origin_s, end_s=end_s - origin_s
-            )
-            if end_s == entry.end_s:
-                break
+        has_total = cells.get("total", "").lower() not in NOTHING
+        total_s = reader.seconds(cells["total"], "total length") if has_total else None
+        lengths_s = _lengths_s(files, place, total_s, context)
+    return _Observation(name, list(paired(switches, context)), files, lengths_s)
+
+
+def _switch(place: str, cells: Cells, reader: TimeReader) -> Switch:
+    if cells["video"].lower() in NOTHING:
+        raise BadRow("it is of no media file.")
+    has_offset = cells["offset"].lower() not in NOTHING
+    offset_s = reader.seconds(cells["offset"], "time offset") if has_offset else 0
+    start_s = end_s = reader.seconds(cells["start"], "time") - offset_s
+    if is_whole := cells["kind"].upper() == "STATE" and "end" in cells:
+        end_s = reader.seconds(cells["end"], "stop") - offset_s
+    traits, group = traits_of([("subject", cells["subject"])]), cells.get("group", "")
+    entry = Entry(place, cells["video"], cells["label"], start_s, end_s, group=group, traits=traits)
+    return Switch(entry, POINT if is_whole else kind_of(cells["kind"]), cells["subject"])
 
 
 def _lengths_s(
-    files: list[str], place: str, cells: Cells, reader: TimeReader, context: Context
+    files: list[str], place: str, total_s: float | None, context: Context
 ) -> list[float]:
     lengths_s = [context.length_s(file) or 0 for file in files]
-    if all(lengths_s) and cells.get("total", "").lower() not in NOTHING:
-        total_s = reader.seconds(cells["total"], 1, f"{place}: the total length")
+    if all(lengths_s) and total_s:
         require(
             total_s < sum(lengths_s) + _SLACK_S * len(files),
             f"{place}: the observation lasts {total_s:g} s, but the files that it names only "
@@ -144,10 +168,46 @@ def _lengths_s(
         )
     if not all(lengths_s[:-1]):
         message = (
-            f"{place}: the times run on across a playlist ({listing(files)}), and the export does "
+            f"{place}: the times run on across a playlist ({listing(files)}), and BORIS does "
             "not say how long each file is. Give --videos, or --media_lengths_s."
         )
         require(context.counts_only, message)
         log.warning(message)
         return [0.0] * len(files)
     return lengths_s
+
+
+def _entries(observations: Sequence[_Observation], path: Path) -> list[Entry]:
+    entries, names = [], collections.defaultdict[str, dict[str, None]](dict)
+    for observation in observations:
+        for entry in _timed_by_file(observation):
+            entries.append(entry)
+            names[entry.video][observation.name] = None
+    if shared := [
+        f"{video} ({listing(names[video], 3)})" for video in names if len(names[video]) > 1
+    ]:
+        log.warning(
+            f"{path}: some videos are in several observations, and get the events of them all: "
+            f"{listing(shared, 3)}. To use only some, export those."
+        )
+    return entries
+
+
+def _timed_by_file(observation: _Observation) -> Iterator[Entry]:
+    """Times each event from its own file's start. One that runs into the next is cut in two."""
+    files, lengths_s = observation.files, observation.lengths_s
+    if not any(lengths_s):
+        yield from observation.entries
+        return
+    borders_s = [0.0, *itertools.accumulate(lengths_s[: len(files) - 1]), math.inf]
+    for entry in observation.entries:
+        first = max(0, bisect.bisect(borders_s, entry.start_s, hi=len(files)) - 1)
+        for index in range(first, len(files)):
+            origin_s, limit_s = borders_s[index : index + 2]
+            start_s = entry.start_s if index == first else origin_s
+            end_s = min(entry.end_s, limit_s)
+            yield dataclasses.replace(
+                entry, video=files[index], start_s=start_s - origin_s, end_s=end_s - origin_s
+            )
+            if not end_s < entry.end_s:
+                break

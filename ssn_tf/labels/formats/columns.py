@@ -1,85 +1,76 @@
 """Tells which column of a table holds what: from its header, or else from its cells."""
 
-import contextlib
 import dataclasses
 import math
-import re
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 
 from ssn_tf.core.errors import InputError, listing, require
-from ssn_tf.labels.formats.cells import UNITS_S, Row, parse_time_s
+from ssn_tf.labels.formats.cells import SPACES, Row
+from ssn_tf.labels.formats.titles import ROLES, TIMES, fit, unit_of, words_of
 from ssn_tf.labels.options import LabelOptions
+from ssn_tf.labels.times import FRAMES, UNITS_S, rough_time_s
 from ssn_tf.video.discovery import is_video
 
 FLAGGED = ("video", "start", "end", "label", "group")
-
-_WEAK_LABELS = "event", "annotation"  # Any other title for the label wins over these.
-# Each role's own name comes first, and wins over the others.
-_NAMES = {
-    "video": ("video", "file", "filename", "clip", "path", "recording", "media", "movie"),
-    "start": ("start", "begin", "onset", "from", "starttime"),
-    "end": ("end", "stop", "offset", "to", "finish", "endtime"),
-    "duration": ("duration", "length"),
-    "label": ("label", "action", "class", "behaviour", "behavior", "activity", *_WEAK_LABELS),
-    "subset": ("subset", "split"),
-    "group": ("group",),
-    "fps": ("fps", "framerate"),
-}
-_FILLER = {"id", "name", "time", "timestamp", "in", "t", "hh", "mm", "ss"}
-_FRAMES = {"frame", "frames"}
 
 
 @dataclasses.dataclass(frozen=True)
 class Column:
     index: int
     title: str
-    unit_s: float | None  # None where it counts frames.
+    unit: str = "s"  # Of a plain number, in a column of times.
+
+
+# By role. A time may have several columns, such as one of minutes and one of seconds.
+Columns = dict[str, list[Column]]
 
 
 def roles_in(header: Sequence[str], options: LabelOptions) -> set[str]:
     """An end can be given as a duration. Columns that the hints number need no title."""
-    roles = {role for role in _NAMES if _contenders(header, role, options.column(role), False)}
+    roles = {role for role in ROLES if _contenders(header, role, options.column(role), False)}
     if roles & {*FLAGGED} - {"group"}:
         roles |= {role for role in FLAGGED if (options.column(role) or "").isdecimal()}
     return roles | {"end"} if "duration" in roles and not options.end_column else roles
 
 
-def find_columns(header: Row, options: LabelOptions) -> dict[str, Column]:
-    """The column of each role that the header has."""
+def find_columns(header: Row, options: LabelOptions, roles: Iterable[str] = ROLES) -> Columns:
+    """The columns of each role that the header has."""
+    found = {role: _contenders(header.cells, role, options.column(role), True) for role in roles}
+    if found.get("end"):
+        found.pop("duration", None)
+    subjects = [word for index in found.get("label", ()) for word in words_of(header[index])]
     columns = {}
-    for role in _NAMES:
-        contenders = _contenders(header.cells, role, options.column(role), True)
-        if len(contenders) > 1 and (role not in ("duration", "fps") or "end" not in columns):
+    for role, indices in found.items():
+        chosen = [column(index, header[index], options, subjects) for index in indices]
+        if len({each.unit if role in TIMES else "" for each in chosen}) < len(chosen):
             remedy = f"Choose with --{role}_column" if role in FLAGGED else "Rename all but one"
             raise InputError(
-                f"{header.place}: the columns {listing(repr(header[i]) for i in contenders)} could "
+                f"{header.place}: the columns {listing(repr(header[i]) for i in indices)} could "
                 f"each be the {role}. {remedy}."
             )
-        if len(contenders) == 1:
-            columns[role] = column(contenders[0], header[contenders[0]], options)
-        elif options.column(role) or role == "label":
-            raise InputError(
-                f"{header.place} has no column for the {role}. Give --{role}_column one of: "
-                f"{listing(map(repr, filter(None, header.cells)), 30)}."
-            )
-    require(
-        "start" in columns and columns.keys() & {"end", "duration"},
-        f"{header.place} needs a start and an end. Give --start_column and --end_column.",
-    )
+        if chosen:
+            columns[role] = chosen
+        elif options.column(role):
+            raise no_column(header, role)
     return columns
 
 
-def column(index: int, title: str, options: LabelOptions) -> Column:
-    words = [options.time_unit] if options.time_unit else words_of(title)
-    if _FRAMES.intersection(words):
-        return Column(index, title, None)
-    # ELAN's "ss.msec" is seconds.
-    units_s = [1.0] if "ss" in words else [UNITS_S[word] for word in words if word in UNITS_S]
-    return Column(index, title, units_s[0] if units_s else 1.0)
+def no_column(header: Row, role: str) -> InputError:
+    return InputError(
+        f"{header.place} has no column for the {role}. Give --{role}_column one of: "
+        f"{listing((repr(cell[:40]) for cell in header.cells if cell), 30)}."
+    )
 
 
-def words_of(title: str) -> list[str]:
-    return re.findall(r"[^\W_]+", re.sub("(?<=[a-z])(?=[A-Z])", " ", title).lower())
+def column(index: int, title: str, options: LabelOptions, subjects: Sequence[str] = ()) -> Column:
+    """A title that names one unit wins over --time_unit."""
+    unit = unit_of(title, subjects)
+    is_plain = unit in (*UNITS_S, FRAMES)
+    return Column(index, title, (unit if is_plain else options.time_unit or unit) or "s")
+
+
+def untitled(index: int, options: LabelOptions, unit: str = "s") -> Column:
+    return Column(index, f"column {index + 1}", options.time_unit or unit)
 
 
 def _contenders(header: Sequence[str], role: str, hint: str | None, numbered: bool) -> list[int]:
@@ -88,26 +79,9 @@ def _contenders(header: Sequence[str], role: str, hint: str | None, numbered: bo
         return [index for index, title in enumerate(header) if words_of(title) == words_of(hint)]
     if hint:
         return [int(hint) - 1] if numbered and 0 < int(hint) <= len(header) else []
-    ranks = {}
-    for index, title in enumerate(header):
-        words = words_of(title)
-        core = [word for word in words if word not in {*_FILLER, *_FRAMES, *UNITS_S}]
-        others = [word for word in core if word not in _NAMES[role]]
-        # A time may have a prefix, as in `action_start`. "From" and "to" are too common for that.
-        prefixed = role in ("start", "end") and len(others) == 1 and not {"from", "to"} & {*core}
-        if len(others) < len(core) and (not others or prefixed):
-            is_frames = bool(_FRAMES.intersection(words))
-            is_weak = len(core) == 1 and core[0] in _WEAK_LABELS
-            is_clock = "ss" not in words or "hh" in words
-            ranks[index] = (
-                len(others),
-                is_frames,
-                role not in core,
-                is_weak,
-                words != [role],
-                is_clock,
-            )
-    return [index for index, rank in ranks.items() if rank == min(ranks.values())]
+    fits = {index: rank for index, title in enumerate(header) if (rank := fit(title[:100], role))}
+    best = min(fits.values(), default=None)
+    return [index for index, rank in fits.items() if rank == best]
 
 
 def is_frequency_range(row: Row) -> bool:
@@ -115,20 +89,29 @@ def is_frequency_range(row: Row) -> bool:
     return row[0] == "\\"
 
 
-def guess_columns(rows: Sequence[Row], options: LabelOptions) -> dict[str, Column] | None:
-    """None unless every row has times in the same columns."""
+def guess_columns(rows: Sequence[Row], separator: str | None, options: LabelOptions) -> Columns:
+    """Empty unless the first row, and most of the others, have times in the same columns."""
     width = max(len(row.cells) for row in rows)
     times = [
-        index for index in range(width) if all(_parsed_time(row[index]) is not None for row in rows)
+        index
+        for index, first in enumerate(rows[0].cells)
+        if rough_time_s(first) is not None
+        and _mostly([rough_time_s(row[index]) is not None for row in rows])
     ]
     found = {
         role: int(hint) - 1 for role in FLAGGED if (hint := options.column(role) or "").isdecimal()
     }
     if len(times) < 2 or not all(0 <= index < width for index in found.values()):
-        return None
+        return {}
+    if separator == SPACES:  # The last column's label may have spaces too.
+        width = min(width, times[-1] + 2)
     if not found.keys() >= {"start", "end", "label"}:
         found = _layout(rows, times, width, options) | found
-    return {role: column(index, f"column {index + 1}", options) for role, index in found.items()}
+    return {role: [untitled(index, options)] for role, index in found.items()}
+
+
+def _mostly(truths: Sequence[bool]) -> bool:
+    return sum(truths) > len(truths) / 2
 
 
 def _layout(
@@ -136,8 +119,8 @@ def _layout(
 ) -> dict[str, int]:
     if times[:2] == [0, 1] and width <= 3:  # Audacity.
         return {"start": 0, "end": 1, "label": 2}
-    names_videos = options.video_column or all(is_video(row[0]) for row in rows)
-    if times[:2] == [1, 2] and width == 4 and names_videos:
+    names_videos = options.video_column or all(is_video(row[0]) for row in rows if row[0])
+    if times[:2] == [1, 2] and width == 4 and names_videos and rows[0][0]:
         return {"video": 0, "start": 1, "end": 2, "label": 3}
     # ELAN: the tier, perhaps a participant, then start, end and duration in one to three spellings.
     first, spellings = times[0], max(1, len(times) // 3)
@@ -160,11 +143,5 @@ def _layout(
 
 
 def _adds_up(row: Row, *indices: int) -> bool:
-    start, end, duration = (_parsed_time(row[index]) or 0 for index in indices)
+    start, end, duration = (rough_time_s(row[index]) or 0 for index in indices)
     return math.isclose(end - start, duration, abs_tol=0.0021)
-
-
-def _parsed_time(cell: str) -> float | None:
-    with contextlib.suppress(ValueError):
-        return parse_time_s(cell, 1, "," if "," in cell else ".")
-    return None

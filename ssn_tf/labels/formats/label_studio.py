@@ -1,52 +1,73 @@
-"""Label Studio's timeline labels: a project's export, full or minimal, or one webhook's payload.
+"""Label Studio's labels in time: a project's export, full or minimal, or a single annotation.
 
-Frames count from 1, include the last, and go at the labelling rate, which may not be the video's.
+Timeline labels count frames from 1, include the last, and go at the labelling rate, which may not
+be the video's. Labels that were drawn on the sound's waveform are in seconds.
 """
 
+import base64
 import re
 import urllib.parse
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
-from ssn_tf.core.errors import InputError, listing, log, require
-from ssn_tf.labels.formats.cells import tidy
-from ssn_tf.labels.options import LabelOptions
-from ssn_tf.labels.schema import Entry
+from ssn_tf.core.errors import InputError, counted, listing, log, require
+from ssn_tf.labels.context import Context
+from ssn_tf.labels.entries import Entry
+from ssn_tf.labels.formats.unread import NotLabels
 from ssn_tf.video.discovery import is_video
 
 _RATE = re.compile(r"""framerate\s*=\s*["']([\d.]+)""", re.IGNORECASE)
-_UPLOAD = re.compile(r"^.*/upload/\d+/[0-9a-f]{8}-")
+_UPLOAD = re.compile(r"^(.*/)?upload/\d+/[0-9a-f]{8}-")
 
 
 def is_label_studio(content: Any) -> bool:
     first = content[0] if isinstance(content, list) and content else content
-    return isinstance(first, dict) and bool(first.keys() & {"data", "task", "annotation_id"})
+    if not isinstance(first, dict):
+        return False
+    if "annotation_id" in first:  # A table may have such a column too.
+        return "start" not in first
+    return any(isinstance(first.get(key), dict) for key in ("data", "task"))
 
 
-def read_label_studio(content: Any, path: Path, options: LabelOptions) -> list[Entry]:
-    entries, skipped = list[Entry](), []
-    try:
-        for task, fps in _tasks(content):
-            video = _video(task["data"], path)
-            place = f"{path}, video '{video}'"
-            if (annotation := _chosen(task["annotations"], place, options.annotator)) is None:
-                skipped.append(video)
-            else:
-                entries += _entries(annotation["result"], video, options.label_fps or fps, place)
-    except (ValueError, LookupError, TypeError, AttributeError) as error:
-        raise InputError(f"{path}: {error!r:.200}. Export it from Label Studio as JSON.") from error
-    if skipped:
-        log.warning(f"Skipping {len(skipped)} tasks that have no annotation: {listing(skipped)}.")
+def read_label_studio(content: Any, path: Path, context: Context) -> list[Entry]:
+    entries, unlabelled, untimed, others = list[Entry](), [], [], 0
+    for task, fps in _tasks(content):
+        video = _video(task["data"], path)
+        place = f"{path}, video '{video}'"
+        if (annotation := _chosen(task["annotations"], place, context.options.annotator)) is None:
+            unlabelled.append(video)
+            continue
+        values = [result.get("value") or {} for result in annotation["result"]]
+        timed = [value for value in values if value.get("ranges") or "start" in value]
+        others += len(values) - len(timed)
+        # Without boxes or the like, such as with only a choice made, it has no actions.
+        if not timed and any(value.keys() & {"labels", "sequence"} for value in values):
+            untimed.append(video)
+            continue
+        entries += [] if timed else [Entry(place, video)]
+        for value in timed:
+            entries += _entries(value, video, context.options.label_fps or fps, place)
+    if others:
+        log.warning(f"{path}: {counted(others, 'result')} skipped, as not a span of time.")
+    for videos, lack in ((unlabelled, "annotation"), (untimed, "labels of a span of time")):
+        if videos:
+            log.warning(
+                f"{path}: {counted(len(videos), 'task')} skipped, with no {lack}: "
+                f"{listing(videos)}."
+            )
+    require(
+        entries or not untimed,
+        f"{path} has no labels of a span of time. Label with <TimelineLabels>.",
+    )
     return entries
 
 
 def _tasks(content: Any) -> list[tuple[dict[str, Any], float | None]]:
     if isinstance(content, dict) and "task" in content:
         rate = _RATE.search(content.get("project", {}).get("label_config", ""))
-        return [
-            ({**content["task"], "annotations": [content["annotation"]]}, rate and float(rate[1]))
-        ]
+        annotation = content.get("annotation", content)  # A webhook's, or one in cloud storage.
+        return [({**content["task"], "annotations": [annotation]}, rate and float(rate[1]))]
     tasks: dict[object, dict[str, Any]] = {}
     for number, item in enumerate(content if isinstance(content, list) else [content]):
         if "data" in item:
@@ -55,7 +76,7 @@ def _tasks(content: Any) -> list[tuple[dict[str, Any], float | None]]:
         regions = [region for value in item.values() if isinstance(value, list) for region in value]
         annotation = {
             "completed_by": item.get("annotator"),
-            "result": [{"value": region} for region in regions],
+            "result": [{"value": region} for region in regions if isinstance(region, dict)],
         }
         task = tasks.setdefault(item["id"], {"data": item, "annotations": []})
         task["annotations"] += [annotation] if item.get("annotation_id") else []
@@ -66,10 +87,16 @@ def _video(data: dict[str, Any], path: Path) -> str:
     """Without what Label Studio adds to a file's name."""
     for value in (value for value in data.values() if isinstance(value, str)):
         url = urllib.parse.urlsplit(value)
-        name = urllib.parse.parse_qs(url.query).get("d", [urllib.parse.unquote(url.path)])[0]
+        query = urllib.parse.parse_qs(url.query)
+        name = query.get("d", [urllib.parse.unquote(url.path)])[0]
+        for hidden in query.get("fileuri", ()):  # The address in cloud storage.
+            name = hidden if "://" in hidden else base64.urlsafe_b64decode(hidden + "==").decode()
+            name = urllib.parse.urlsplit(name).path
         if is_video(name):
             return _UPLOAD.sub("", name)
-    raise InputError(f"{path} has a task whose data names no video file.")
+    raise NotLabels(
+        path, "Label Studio's, with a task that names no video", "Export one of videos."
+    )
 
 
 def _chosen(annotations: list[Any], place: str, annotator: str | None) -> Any:
@@ -92,21 +119,16 @@ def _chosen(annotations: list[Any], place: str, annotator: str | None) -> Any:
     return done[0] if done else None
 
 
-def _entries(results: list[Any], video: str, fps: float | None, place: str) -> Iterator[Entry]:
-    yield Entry(place, video)
-    values = [result["value"] for result in results if isinstance(result.get("value"), dict)]
-    timelines = [value for value in values if "ranges" in value]
-    require(
-        timelines or not any(value.keys() & {"labels", "sequence"} for value in values),
-        f"{place} has no timeline labels, and only those are read. Label with <TimelineLabels>.",
-    )
-    for value in timelines:
-        if not fps:
-            raise InputError(
-                f"{place} counts frames, and the export does not say at what rate. Give "
-                "--label_fps the frameRate of the project's <Video> tag, which by default is 24."
-            )
-        require(value.get("timelinelabels"), f"{place} has a range without a label. Give it one.")
-        for label in tidy(value["timelinelabels"]):
-            for frames in value["ranges"]:
-                yield Entry(place, video, label, (frames["start"] - 1) / fps, frames["end"] / fps)
+def _entries(value: dict[str, Any], video: str, fps: float | None, place: str) -> Iterator[Entry]:
+    if "start" in value:
+        spans_s = [(float(value["start"]), float(value["end"]))]
+    elif fps:
+        spans_s = [((float(r["start"]) - 1) / fps, float(r["end"]) / fps) for r in value["ranges"]]
+    else:
+        raise InputError(
+            f"{place} counts frames, and the export does not say at what rate. Give "
+            "--label_fps the frameRate of the project's <Video> tag, which by default is 24."
+        )
+    labels = value.get("timelinelabels") or value.get("labels") or [""]
+    for label in [labels] if isinstance(labels, str) else labels:
+        yield from (Entry(place, video, str(label), *span_s) for span_s in spans_s)

@@ -1,169 +1,189 @@
-"""A table with a row an action: video, start, end, label, and optionally subset and group."""
+"""A table's rows by the roles of their cells, whatever a row stands for."""
 
 import dataclasses
 import functools
-from collections.abc import Iterator, Sequence
+import itertools
+import re
+from collections.abc import Callable, Iterator, Sequence
+from typing import TypeVar
 
-from ssn_tf.core.errors import InputError, listing, log, require
-from ssn_tf.labels.formats.boris import is_boris_header, read_boris
-from ssn_tf.labels.formats.cells import NOTHING, Row, Sheet, TimeReader
-from ssn_tf.labels.formats.columns import (
-    Column,
-    find_columns,
-    guess_columns,
-    is_frequency_range,
-    roles_in,
-)
-from ssn_tf.labels.groups import traits_of
-from ssn_tf.labels.options import Context
-from ssn_tf.labels.schema import Entry
+from ssn_tf.core.errors import InputError, counted, listing, log, require
+from ssn_tf.labels.context import BadRow, Context
+from ssn_tf.labels.entries import Entry
+from ssn_tf.labels.formats.cells import NOTHING, SPACES, Row, Sheet
+from ssn_tf.labels.formats.columns import Column, Columns
+from ssn_tf.labels.formats.titles import NOT_UNDERSTOOD, TIMES
+from ssn_tf.labels.groups import is_trait, traits_of
+from ssn_tf.labels.times import UNITS_S, TimeReader, is_plain_number, rough_time_s
 from ssn_tf.video.discovery import is_video
 
-_NEEDED = ("start", "end", "label")
-_NOT_A_VIDEO = ("label", "labels", "annotation", "annotations", "data", "events")
+Result = TypeVar("Result")
 
-
-def read_table(sheets: Sequence[Sheet], context: Context) -> list[Entry]:
-    """Takes the one way to read the file that has a header, or else one that needs none."""
-    options, path = context.options, sheets[0].path
-    headed = [(sheet, header) for sheet in sheets if (header := _header(sheet, context))]
-    if len(headed) > 1 and headed[0][0].title:
-        raise InputError(
-            f"{path} has labels in the sheets {listing(sheet.title for sheet, _ in headed)}. "
-            "Choose with --sheet, or put them in one."
-        )
-    if headed:
-        sheet, header = max(headed, key=lambda pair: len(pair[1].cells))
-        if is_boris_header(header):
-            return read_boris(sheet, header, context)
-        columns = find_columns(header, options)
-        return _Table(sheet, columns, list(_body(sheet, header)), context, header).entries()
-    if not any(sheet.top for sheet in sheets):
-        return []
-    for sheet in sheets:
-        top = [row for row in sheet.top if not is_frequency_range(row)]
-        if top and (columns := guess_columns(top, options) or {}):
-            rows = [row for row in sheet.rows_after(0) if not is_frequency_range(row)]
-            return _Table(sheet, columns, rows, context).entries()
-    top = [row for sheet in sheets for row in sheet.top]
-    closest = max(
-        top, key=lambda row: (len(roles_in(row.cells, options) & {*_NEEDED}), len(row.cells))
-    )
-    missing = [role for role in _NEEDED if role not in roles_in(closest.cells, options)]
-    raise InputError(
-        f"{path} has no column for {listing(missing)}. Give it the header video,start,end,label, "
-        f"or give {listing(f'--{role}_column' for role in missing)} one of: "
-        f"{listing((repr(cell[:40]) for cell in closest.cells if cell), 30)}."
-    )
-
-
-def _header(sheet: Sheet, context: Context) -> Row | None:
-    """The first row that names every column needed, or else the first that names both times."""
-    options = context.options
-    if all((options.column(role) or "").isdecimal() for role in ("start", "end")):
-        for above, row in zip(sheet.top, sheet.top[1:], strict=False):  # In any language.
-            if guess_columns([row], options) and not guess_columns([above], options):
-                return above
-    for needed in ({*_NEEDED}, {"start", "end"}):
-        for row in sheet.top:
-            if len(row.cells) > 2 and (
-                is_boris_header(row) or roles_in(row.cells, options) >= needed
-            ):
-                return row
-    return None
-
-
-def _body(sheet: Sheet, header: Row) -> Iterator[Row]:
-    for row in sheet.rows_after(header.number):
-        require(
-            not (sheet.separator and any(row.cells[len(header.cells) :])),
-            f"{row.place} has more cells than the header. "
-            f"Put quotes around any cell that holds {sheet.separator!r}.",
-        )
-        if row.cells != header.cells:
-            yield row
+_TOTAL = re.compile(r"(?i)((grand|sub)\W?)?total(s| [\w ()]+)?\W*|(sum|mean|average)\W*")
 
 
 @dataclasses.dataclass
-class _Table:
+class Table:
     sheet: Sheet
-    columns: dict[str, Column]
+    columns: Columns
     rows: list[Row]
     context: Context
     header: Row | None = None
+    video: str | None = None  # Of every row, where a sheet is named after it.
 
-    def entries(self) -> list[Entry]:
-        if "video" not in self.columns and self.header:
-            self._check_named_after_video()
-        roles = self.columns.keys() & {"start", "end", "duration"}
-        times = (row[self.columns[role].index] for row in self.rows for role in roles)
-        reader = TimeReader.for_cells(times, self.sheet.separator)
-        tiers = self.context.options.tiers if "tier" in self.columns else None
-        return [self._entry(row, reader) for row in self.rows if not tiers or row[0] in tiers]
+    def __post_init__(self) -> None:
+        totals = {row.number: row.place for row in self.rows if self._is_total(row)}
+        if totals:
+            log.info(f"Passed over the totals in {listing(totals.values(), 3)}.")
+        self.rows = [r for r in self.rows if r.number not in totals and not self._is_comment(r)]
+        self._are_parts = functools.cache(self._find_whether_parts)
+
+    def cell(self, row: Row, role: str) -> str:
+        if role not in self.columns:
+            return ""
+        index = self.columns[role][0].index
+        if role == "label" and self._label_runs_on:
+            return " ".join(row.cells[index:])
+        return row[index]
+
+    def has_time(self, row: Row, role: str) -> bool:
+        return any(row[column.index].lower() not in NOTHING for column in self.columns[role])
+
+    def read(self, read_row: Callable[[Row, Entry], Result]) -> list[Result]:
+        """Calls it with each row, and with what that row says of its video."""
+        results, mentions = [], dict[tuple[str, ...], Entry]()
+        indices = [column.index for columns in self.columns.values() for column in columns]
+        titles = enumerate(self.header.cells if self.header else ())
+        traits = {n: title for n, title in titles if n not in indices and is_trait(title)}
+        for row, video in zip(self.rows, self._videos(), strict=True):
+            if not any(row[index] for index in indices) and not row.broken:
+                continue
+            with self.context.reading(row.place):
+                self._check_shape(row, indices)
+                if not video:
+                    raise BadRow("it names no video.")
+                subset, group = self.cell(row, "subset"), self.cell(row, "group")
+                if (key := (video, subset, group, *(row[n] for n in traits))) not in mentions:
+                    found = traits_of((title, row[index]) for index, title in traits.items())
+                    mentions[key] = Entry(
+                        row.place, video, subset=subset, group=group, traits=found
+                    )
+                results.append(read_row(row, mentions[key]))
+        return results
+
+    def seconds(self, row: Row, role: str, video: str) -> float:
+        """From the role's one column, or from several that are its parts or its spellings."""
+        if not self.has_time(row, role):
+            raise BadRow(f"it has no {role}.")
+        columns = [column for column in self.columns[role] if row[column.index]]
+        times_s = {column.unit: self._seconds(row, column, role, video) for column in columns}
+        if self._are_parts(role):
+            return sum(times_s.values())
+        coarsest_s = max(UNITS_S.get(unit, 1) for unit in times_s)
+        if max(times_s.values()) - min(times_s.values()) > coarsest_s:
+            titles = listing(repr(column.title) for column in columns)
+            raise BadRow(f"{titles} neither agree nor are parts of one time. See --{role}_column.")
+        return times_s[min(times_s, key=lambda unit: (unit != "s", UNITS_S.get(unit, 1)))]
+
+    def fps(self, row: Row, video: str) -> float:
+        if self.context.options.label_fps or not (stated := self.cell(row, "fps")):
+            return self.context.fps(video)
+        if (fps := rough_time_s(stated.lower().removesuffix("fps")) or 0) <= 0:
+            raise BadRow(f"the fps '{stated:.80}' is not a number above 0.")
+        return fps
+
+    def _seconds(self, row: Row, column: Column, role: str, video: str) -> float:
+        cell = row[column.index]
+        if column.unit == NOT_UNDERSTOOD and is_plain_number(cell):
+            raise InputError(
+                f"{row.place}: the unit of '{column.title}' is not clear. Give --time_unit, or a "
+                "title such as start_s, start_ms or start_frame."
+            )
+        return self._reader.seconds(cell, role, column.unit, lambda: self.fps(row, video))
 
     @functools.cached_property
-    def _other_titles(self) -> dict[int, str]:
-        used = {column.index for column in self.columns.values()}
-        titles = enumerate(self.header.cells if self.header else ())
-        return {index: title for index, title in titles if index not in used}
+    def _reader(self) -> TimeReader:
+        columns = [column for role in TIMES for column in self.columns.get(role, ())]
+        cells = (row[column.index] for row in self.rows for column in columns)
+        units = {column.unit for column in columns}
+        if self.sheet.separator is None:  # Its numbers are written by us, without thousands.
+            units.add("s")
+        return TimeReader.for_cells(cells, self.sheet.separator, units)
 
-    def _check_named_after_video(self) -> None:
-        path = self.sheet.path
-        has_videos = any(is_video(cell) for row in self.rows for cell in row.cells)
-        require(
-            not has_videos and path.stem.casefold() not in _NOT_A_VIDEO,
-            f"{path} has no column for video. Give --video_column or, if all its rows are of one "
-            "video, name the file after that.",
+    def _find_whether_parts(self, role: str) -> bool:
+        """As minutes and seconds are: each but the last is whole, and none overflows."""
+        columns = self.columns[role]
+        if len(columns) < 2 or any(column.unit not in UNITS_S for column in columns):
+            return False
+        columns = sorted(columns, key=lambda column: -UNITS_S[column.unit])
+        return all(
+            (rough_time_s(row[larger.index]) or 0) % 1 == 0
+            and (rough_time_s(row[smaller.index]) or 0) * UNITS_S[smaller.unit]
+            < UNITS_S[larger.unit]
+            for larger, smaller in itertools.pairwise(columns)
+            for row in self.rows
         )
-        if not self.context.is_in_folder:
+
+    def _videos(self) -> Sequence[str]:
+        """Where each video is named once, a blank stands for the one above."""
+        if "video" not in self.columns:
+            return [self.video or self._video_of_file()] * len(self.rows)
+        cells = [self.cell(row, "video") for row in self.rows]
+        if any(above and above == below for above, below in itertools.pairwise(cells)):
+            return cells  # Then a blank was forgotten, and may be the next video's.
+        timed = zip(cells, self.rows, strict=True)
+        if count := sum(not cell and self.has_time(row, "start") for cell, row in timed):
+            log.info(
+                f"{self.sheet.path}: took the video above for {counted(count, 'row')} without one."
+            )
+        above = ""
+        return [above := cell or above for cell in cells]
+
+    def _video_of_file(self) -> str:
+        path = self.sheet.path
+        require(
+            not (self.header and any(map(is_video, self._cells_at_top()))),
+            f"{path} has no column for video. Give --video_column.",
+        )
+        video = self.context.video_named_by(path)
+        if self.header and self.context.subfolder is None and not self.context.has_video(video):
             log.warning(
-                f"{path} has no column for video, so its rows are of '{path.stem}'. If not, give "
+                f"{path} has no column for video, so its rows are of '{video}'. If not, give "
                 "--video_column."
             )
+        return video
 
-    def _entry(self, row: Row, reader: TimeReader) -> Entry:
-        cells = {role: row[column.index] for role, column in self.columns.items()}
+    def _cells_at_top(self) -> Iterator[str]:
+        return (cell for row in self.rows[:20] for cell in row.cells if "." in cell)
+
+    @functools.cached_property
+    def _label_runs_on(self) -> bool:
+        """Between spaces, a label in the last column may be several words."""
+        last = len(self.header.cells) - 1 if self.header else None
+        last = last or max(column.index for columns in self.columns.values() for column in columns)
+        labels = self.columns.get("label", ())
+        return self.sheet.separator == SPACES and any(column.index == last for column in labels)
+
+    def _check_shape(self, row: Row, indices: Sequence[int]) -> None:
+        # The rows that an open quote has swallowed could not be counted, so they are not skipped.
         require(
-            not any(column.index in row.broken for column in self.columns.values()),
+            not (row.broken and any(index in row.broken for index in indices)),
             f"{row.place} has a cell that runs over lines. Close its quote.",
         )
-        video = cells.get("video", self.sheet.path.stem)
-        require(video, f"{row.place} names no video. Fill it in, or delete the row.")
-        subset, group = cells.get("subset", ""), cells.get("group", "")
-        traits = traits_of((title, row[index]) for index, title in self._other_titles.items())
-        mention = Entry(row.place, video, subset=subset, group=group, traits=traits)
-        closing = "end" if "end" in cells else "duration"
-        cells["label"] = cells["label"] or cells.get("tier", "")
-        if all(cells[role].lower() in NOTHING for role in ("start", closing, "label")):
-            return mention
-        for role in ("start", closing, "label"):
-            require(
-                cells[role],
-                f"{row.place} has no {role}. Fill it in or, for a video without actions, "
-                "leave start, end and label all empty.",
-            )
-        start_s, end_s = (
-            reader.seconds(cells[role], self._unit_s(role, row, video), f"{row.place}: the {role}")
-            for role in ("start", closing)
-        )
-        end_s += start_s * (closing == "duration")
-        is_point = start_s == end_s and not self.header
-        return dataclasses.replace(
-            mention, label=cells["label"], start_s=start_s, end_s=end_s, is_point=is_point
-        )
+        separator = None if self._label_runs_on else self.sheet.separator
+        if separator and self.header and any(row.cells[len(self.header.cells) :]):
+            raise BadRow(f"it has more cells than the header. Quote any that holds {separator!r}.")
 
-    def _unit_s(self, role: str, row: Row, video: str) -> float:
-        column, context = self.columns[role], self.context
-        if column.unit_s is not None:
-            return column.unit_s
-        fps = context.options.label_fps
-        if not fps and "fps" in self.columns:
-            fps = TimeReader(None).seconds(
-                row[self.columns["fps"].index], 1, f"{row.place}: the fps"
-            )
-        if not (fps := fps or context.fps(video)) or fps < 0:
-            raise InputError(
-                f"{row.place}: '{column.title}' counts frames, and the frame rate of '{video}' is "
-                "not known. Give --label_fps, or --videos with that video in it."
-            )
-        return 1 / fps
+    def _is_total(self, row: Row) -> bool:
+        """Its first word says so, and it could not be an action of that class or video."""
+        first = next((cell for cell in row.cells if cell[:1].isalpha()), "")
+        if not _TOTAL.fullmatch(first):
+            return False
+        label, video = self.cell(row, "label"), self.cell(row, "video")
+        if first == label:
+            return not video and ("video" in self.columns or first.lower().startswith("total"))
+        is_action = label and rough_time_s(label) is None and self.has_time(row, "start")
+        return first == next(filter(None, row.cells)) and not is_action
+
+    def _is_comment(self, row: Row) -> bool:
+        return row[0].startswith(("# ", "##")) and rough_time_s(self.cell(row, "start")) is None

@@ -1,12 +1,14 @@
 """THUMOS14's labels: a file `<class>_<subset>.txt` of `video start end` lines for each class."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 from ssn_tf.core.errors import InputError
-from ssn_tf.core.io import read_text
-from ssn_tf.labels.formats.cells import parse_time_s
-from ssn_tf.labels.schema import Entry, subset_key
+from ssn_tf.core.io import decode_text
+from ssn_tf.labels.context import BadRow, Context
+from ssn_tf.labels.entries import Entry
+from ssn_tf.labels.schema import subset_key
+from ssn_tf.labels.times import TimeReader
 
 _SUBSETS = ("training", "validation", "test")
 
@@ -16,29 +18,26 @@ def is_class_file(path: Path) -> bool:
     return path.suffix.lower() == ".txt" and bool(label) and subset_key(ending) in _SUBSETS
 
 
-def read_class_files(folder: Path) -> Iterator[Entry]:
-    """Reads the files in a folder and below it, so the organisers' archives need only unpacking."""
+def read_class_files(paths: Sequence[Path], context: Context) -> Iterator[Entry]:
     files: dict[tuple[str, str], Path] = {}
-    for path in filter(is_class_file, sorted(folder.rglob("[!.]*"))):
+    for path in paths:
         label, _, ending = path.stem.rpartition("_")
         key = label, subset_key(ending)
         if files.setdefault(key, path) != path:
             raise InputError(f"{files[key]} and {path} both hold the same labels. Remove one.")
     for (label, subset), path in files.items():
-        for number, line in enumerate(read_text(path).splitlines(), 1):
-            if line.strip():
-                yield _entry(line, label, subset, f"{path}, line {number}")
+        for number, line in enumerate(
+            decode_text(path, context.options.encoding)[0].splitlines(), 1
+        ):
+            with context.reading(place := f"{path}, line {number}"):
+                yield from [_entry(line.strip(), label, subset, place)] if line.strip() else []
 
 
 def _entry(line: str, label: str, subset: str, place: str) -> Entry:
-    is_ambiguous = label.casefold() == "ambiguous"
-    try:
-        video, *cells = line.strip().rsplit(maxsplit=2)
-        start_s, end_s = (parse_time_s(cell, 1, None) for cell in cells)
-        label = "" if is_ambiguous else label
-        return Entry(place, video, label, start_s, end_s, is_ambiguous=is_ambiguous, subset=subset)
-    except ValueError as error:
-        raise InputError(
-            f"{place}: '{line.strip()[:80]}' is not a video, a start and an end, such as "
-            "'video_test_0000324 49.2 53.5'."
-        ) from error
+    video, *cells = line.rsplit(maxsplit=2)
+    if len(cells) < 2:
+        raise BadRow(f"'{line:.80}' is not a video, a start and an end, like 'video_07 49.2 53.5'.")
+    start_s, end_s = (TimeReader().seconds(cell, "time") for cell in cells)
+    if label.casefold() == "ambiguous":
+        return Entry(place, video, None, start_s, end_s, is_ambiguous=True, subset=subset)
+    return Entry(place, video, label, start_s, end_s, subset=subset)

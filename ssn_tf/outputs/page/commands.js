@@ -1,6 +1,6 @@
 // What buttons, keys and gestures ask for.
 
-import { spansOf, WHOLE } from "./data.js";
+import { report, spansOf, WHOLE } from "./data.js";
 import { ask, element } from "./dom.js";
 import { findingsOf, selection } from "./findings.js";
 import { clock, counted } from "./format.js";
@@ -20,7 +20,12 @@ import { change, onChange, say, state } from "./state.js";
 import { goTo, openVideo, view } from "./view.js";
 import { classes, edit, retrace, untouched } from "./work.js";
 
-const RESERVED = ["labelled", "labeled"]; // In the table, these mark the labelled time.
+/** @param {string} name */
+const letters = (name) =>
+  name
+    .normalize("NFKC")
+    .toLowerCase()
+    .replace(/[^\p{L}\p{N}]/gu, "") || name;
 
 const listInUse = () => (state.tab === "Queue" ? queue() : eventList());
 
@@ -105,7 +110,8 @@ export function finishAction() {
 /** Spelt as the reader of labels would take it. @param {string} text */
 export function nameClass(text) {
   const name = text.replace(/[\s\p{Cc}]+/gu, " ").trim();
-  if (RESERVED.includes(name.toLowerCase())) return say(`A class cannot be named "${name}".`);
+  if (report.reserved.map(letters).includes(letters(name)))
+    return say(`A class cannot be named "${name}".`);
   const known = classes().find((label) => label.toLowerCase() === name.toLowerCase());
   const named = known ? state.named : [...state.named, name];
   if (name) change({ named, label: known ?? name, message: "" });

@@ -59,6 +59,7 @@ interface Report {
   thresholds: [label: string, threshold: number | null, lowest: number][];
   relations: { coinciding: [string, string][]; exclusive: boolean };
   protocol: "activitynet" | "thumos14";
+  reserved: string[]; // In a table, these labels mark the labelled time, or background.
   groupTitle: string;
   noGroup: string[]; // Under that title, these words are read as an empty cell.
   warnings: string[];

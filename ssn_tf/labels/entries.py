@@ -1,0 +1,199 @@
+"""What every reader of labels yields, and the one way from there to videos and classes."""
+
+import collections
+import dataclasses
+import math
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+
+from ssn_tf.core.errors import InputError, counted, listing, log, require
+from ssn_tf.labels.classes import (
+    SPAN_LABELS,
+    background_labels,
+    class_key,
+    common_spellings,
+    look_alikes,
+    tidy_label,
+)
+from ssn_tf.labels.context import Context
+from ssn_tf.labels.groups import GROUP, NO_GROUPS, Traits, infer_groups
+from ssn_tf.labels.options import LabelOptions
+from ssn_tf.labels.schema import Action, LabelledVideo, joined, subset_key
+from ssn_tf.video.discovery import video_id
+
+_SLACK_S = 1.0
+
+
+@dataclasses.dataclass(frozen=True)
+class Entry:
+    """An action, a point event if it has no length, or without a label facts about a video."""
+
+    place: str  # For messages.
+    video: str
+    label: str | None = None
+    start_s: float = 0.0
+    end_s: float = 0.0
+    is_ambiguous: bool = False  # No action, but a span where THUMOS14 forgives a detection.
+    is_exact: bool = False  # From ActivityNet JSON, whose times are scored as they are given.
+    subset: str = ""
+    group: str = ""
+    traits: Traits = dataclasses.field(default_factory=dict)  # One of them may be the group.
+    duration_s: float | None = None
+    fps: float | None = None
+
+    def spanning(self, place: str, label: str, start_s: float, end_s: float) -> "Entry":
+        return dataclasses.replace(self, place=place, label=label, start_s=start_s, end_s=end_s)
+
+    @property
+    def marks_labelled(self) -> bool:
+        return (self.label or "").casefold() in SPAN_LABELS
+
+
+def labelled_part(mention: Entry, start_s: float, end_s: float, context: Context) -> list[Entry]:
+    """Marks the span that a file covers as labelled, if that is not the whole of its video."""
+    length_s = context.length_s(mention.video) or 0
+    if start_s <= _SLACK_S and end_s >= length_s - _SLACK_S:
+        return []
+    log.warning(
+        f"{mention.place}: the labels cover only {start_s:g} to {end_s:g} s of '{mention.video}', "
+        "so the rest is not used. If they count frames at another rate, give --label_fps."
+    )
+    return [mention.spanning(mention.place, SPAN_LABELS[0], start_s, end_s)]
+
+
+def sound_entries(entries: Iterable[Entry], context: Context) -> Iterator[Entry]:
+    """With tidy labels and times. Those that make no sense are bad rows."""
+    for entry in entries:
+        if entry.label is None:
+            yield entry
+            continue
+        label, start_s, end_s = tidy_label(entry.label), entry.start_s, entry.end_s
+        if not entry.is_exact:
+            start_s, end_s = round(start_s, 9), round(end_s, 9)
+        if not label:
+            context.reject(entry.place, f"the action at {start_s:g} s has no label.")
+        elif not math.isfinite(start_s + end_s):
+            context.reject(
+                entry.place, f"'{label}' runs from {start_s} to {end_s}. Give real times."
+            )
+        elif end_s < start_s:
+            context.reject(
+                entry.place, f"'{label}' ends at {end_s:g} s, before its start at {start_s:g} s."
+            )
+        else:
+            yield entry.spanning(entry.place, label, start_s, end_s)
+
+
+def labelled_videos(entries: Sequence[Entry], options: LabelOptions) -> list[LabelledVideo]:
+    by_video, actions = collections.defaultdict(list), collections.defaultdict(list)
+    for entry in entries:
+        by_video[video_id(entry.video)].append(entry)
+    for video, action in _actions(entries, options):
+        actions[video_id(video)].append(action)
+    grouped_by, groups = _groups(by_video, options.group_column)
+    return [
+        LabelledVideo(
+            name,
+            tuple(actions[name]),
+            _stated(rows, "subset"),
+            groups.get(name),
+            next((entry.duration_s for entry in rows if entry.duration_s), None),
+            next((entry.fps for entry in rows if entry.fps), None),
+            tuple((entry.start_s, entry.end_s) for entry in rows if entry.is_ambiguous),
+            joined((entry.start_s, entry.end_s) for entry in rows if entry.marks_labelled),
+            grouped_by,
+        )
+        for name, rows in by_video.items()
+    ]
+
+
+def _actions(entries: Sequence[Entry], options: LabelOptions) -> list[tuple[str, Action]]:
+    """Each with its video. Says what is left out."""
+    named = [(entry, entry.label) for entry in entries if entry.label and not entry.marks_labelled]
+    if empty := background_labels((label for _, label in named), options.background):
+        count = sum(label in empty for _, label in named)
+        log.info(
+            f"{counted(count, 'row')} {'was' if count == 1 else 'were'} taken as background: "
+            f"{listing(map(repr, sorted(empty)))}. --background changes which labels are."
+        )
+    named = [(entry, label) for entry, label in named if label not in empty]
+    spellings = common_spellings(label for _, label in named)
+    lasting = {spellings[label] for entry, label in named if entry.end_s > entry.start_s}
+    actions, points = [], collections.Counter[str]()
+    for entry, label in named:
+        label, start_s, end_s = spellings[label], entry.start_s, entry.end_s
+        if start_s == end_s and options.point_length_s:
+            points[label] += 1
+            half_s = options.point_length_s / 2
+            start_s, end_s = round(max(0.0, start_s - half_s), 9), round(end_s + half_s, 9)
+        elif start_s == end_s and not (entry.is_exact and label in lasting):
+            points[label] += 1
+            continue
+        actions.append((entry.video, Action(label, start_s, end_s)))
+    if points:
+        _report_points(points, lasting, options.point_length_s)
+    for warning in look_alikes(collections.Counter(action.label for _, action in actions)):
+        log.warning(warning)
+    return actions
+
+
+def _report_points(
+    points: collections.Counter[str], lasting: set[str], length_s: float | None
+) -> None:
+    counts = listing(f"{count} of {label}" for label, count in points.items())
+    counts = f"{counted(points.total(), 'point event')} ({counts})"
+    if length_s:
+        log.info(f"Gave {counts} a length of {length_s:g} s.")
+        return
+    lost = sorted(points.keys() - lasting)
+    only = f" There is nothing else of {listing(lost)} to train on or score." if lost else ""
+    log.warning(f"Left out {counts}.{only} To learn them, give a --point_length_s.")
+
+
+def without_repeats(files: Iterable[Sequence[Entry]]) -> list[Entry]:
+    """An action that an earlier file has too counts once, as when a folder holds a conversion."""
+    entries, earlier, repeats = list[Entry](), set[object](), []
+    for of_file in files:
+        keys = [
+            (video_id(e.video), class_key(e.label or ""), round(e.start_s, 3), round(e.end_s, 3))
+            for e in of_file
+        ]
+        for entry, key in zip(of_file, keys, strict=True):
+            is_repeat = key in earlier and (entry.label or entry.is_ambiguous)
+            repeats += [entry.place] if is_repeat else []
+            entries.append(
+                dataclasses.replace(entry, label=None, is_ambiguous=False) if is_repeat else entry
+            )
+        earlier.update(keys)
+    if repeats:
+        log.info(
+            f"{len(repeats)} rows repeat another file's, and count once: {listing(repeats, 3)}."
+        )
+    return entries
+
+
+def _groups(
+    by_video: Mapping[str, Sequence[Entry]], column: str | None
+) -> tuple[str | None, Mapping[str, str | None]]:
+    """The title of the column that holds the groups, and each video's."""
+    if column and column.casefold() == NO_GROUPS:
+        return None, {}
+    stated = {name: _stated(rows, "group") for name, rows in by_video.items()}
+    if any(stated.values()):
+        return column if column and not column.isdecimal() else GROUP, stated
+    if column == GROUP:  # That column or none, as format 1 had it.
+        return None, {}
+    require(not column, f"The labels have no values under --group_column={column}.")
+    return infer_groups({name: [row.traits for row in rows] for name, rows in by_video.items()})
+
+
+def _stated(entries: Sequence[Entry], role: str) -> str | None:
+    """A video's subset or group, which any of its rows may state."""
+    key = subset_key if role == "subset" else str.casefold
+    stating = [(entry, value) for entry in entries if (value := getattr(entry, role))]
+    for entry, value in stating:
+        if key(value) != key(stating[0][1]):
+            raise InputError(
+                f"{entry.place}: '{entry.video}' has the {role} '{value}' here and "
+                f"'{stating[0][1]}' above. A video can be in only one."
+            )
+    return stating[0][1] if stating else None

@@ -1,0 +1,133 @@
+"""A row for each frame or sample, with a column of classes or a column for each class."""
+
+import collections
+import itertools
+from collections.abc import Iterable, Iterator, Sequence
+
+import numpy as np
+
+from ssn_tf.core.errors import InputError, listing, log, require
+from ssn_tf.labels.classes import SPAN_LABELS
+from ssn_tf.labels.context import BadRow, Context
+from ssn_tf.labels.entries import Entry, labelled_part
+from ssn_tf.labels.formats.cells import NOTHING, Row
+from ssn_tf.labels.formats.table import Table
+from ssn_tf.labels.formats.titles import fit, words_of
+from ssn_tf.labels.groups import is_trait
+from ssn_tf.labels.times import rough_time_s
+
+_UNLABELLED = "\0"  # DeepEthogram's -1.
+_MARKS = {
+    **dict.fromkeys(["1", "1.0", "1,0", "true", "yes", "x", "on"], True),
+    **dict.fromkeys(["0", "0.0", "0,0", "false", "no", "off", ""], False),
+    **dict.fromkeys(["-1", "-1.0"], None),
+}
+_NOTES = {"comment", "comments", "note", "notes", "remark", "remarks", "coder", "observer", "date"}
+_MOST_MEASURES = 10  # With more, as SimBA's features, some are 0 or 1 by chance.
+_FEWEST_EVEN = 0.8  # Of the steps from row to row.
+
+Sample = tuple[Entry, str, float, list[str]]  # Its video, place, time and labels.
+
+
+def are_marks(cells: Iterable[str]) -> bool:
+    """Whether a column says of one class whether it is there."""
+    texts = [cell.lower() for cell in cells if cell]
+    return bool(texts) and sum(text in _MARKS for text in texts) >= 0.95 * len(texts)
+
+
+def has_runs(rows: Sequence[object]) -> bool:
+    """Frames repeat their labels, as other lists do not."""
+    return len(list(itertools.groupby(rows))) <= len(rows) / 2
+
+
+def read_samples(table: Table) -> list[Entry]:
+    marked, named = _class_columns(table)
+
+    def sample(row: Row, mention: Entry) -> Sample:
+        labels = [label for index in named if (label := row[index])]
+        if "label" in table.columns and named:
+            labels = list(filter(None, [table.cell(row, "label")]))
+        for index, title in marked.items():
+            if (cell := row[index].lower()) not in _MARKS and cell not in NOTHING:
+                raise BadRow(f"'{title}' is '{row[index]:.40}', and not 0 or 1.")
+            labels += {True: [title], False: [], None: [_UNLABELLED]}[_MARKS.get(cell)]
+        return mention, row.place, table.seconds(row, "start", mention.video), labels
+
+    by_video = collections.defaultdict(list)
+    for each in table.read(sample):
+        by_video[each[0].video].append(each)
+    return [entry for samples in by_video.values() for entry in _actions(samples, table.context)]
+
+
+def _class_columns(table: Table) -> tuple[dict[int, str], list[int]]:
+    """Those that mark the class of their title, and those whose cells name classes."""
+    if not (header := table.header):
+        return {}, [table.columns["label"][0].index]
+    if labels := table.columns.get("label"):
+        index, title = labels[0].index, labels[0].title
+        is_class = not fit(title, "label") and are_marks(row[index] for row in table.rows)
+        return ({index: title}, []) if is_class else ({}, [index])
+    taken = {column.index for columns in table.columns.values() for column in columns}
+    marked, named, measures = {}, [], []
+    for index, title in enumerate(header.cells):
+        if index in taken or not title or is_trait(title) or _NOTES & {*words_of(title)}:
+            continue
+        cells = (row[index] for row in table.rows)
+        some = list(itertools.islice(filter(None, cells), 1000))
+        if are_marks(some) and not fit(title, "start"):
+            marked[index] = title
+        elif any(rough_time_s(cell) is not None for cell in some[:10]):
+            measures += [] if title.startswith("Probability_") else [index]
+        elif some:
+            named.append(index)
+    if len(measures) > _MOST_MEASURES:
+        marked = {index: title for index, title in marked.items() if index > measures[-1]}
+    if not (chosen := list(marked) or named):
+        raise InputError(
+            f"{header.place} has no column for the label, and none of 0 and 1 for a class. Give "
+            f"--label_column one of: {listing((repr(cell[:40]) for cell in header.cells), 30)}."
+        )
+    if table.context.subfolder is None:
+        titles = listing((repr(header[index]) for index in chosen), 20)
+        log.info(f"{table.sheet.path}: the classes are in {titles}. See --label_column.")
+    return marked, [] if marked else named
+
+
+def _actions(samples: Sequence[Sample], context: Context) -> Iterator[Entry]:
+    """A row lasts until the next. After the last, or before a gap, it lasts the usual step."""
+    mentions = list({id(sample[0]): sample[0] for sample in samples}.values())
+    yield from mentions
+    times_s = np.unique([time_s for _, _, time_s, _ in samples])
+    steps_s = np.diff(times_s)
+    step_s = float(np.median(steps_s)) if len(steps_s) else 0.0
+    is_even = np.abs(steps_s - step_s) < step_s / 2 * 1.001
+    if len(steps_s) < 3 or is_even.mean() < _FEWEST_EVEN:
+        require(
+            context.options.point_length_s,
+            f"{samples[0][1]}: each row has one time, and these are not evenly spaced as frames "
+            "are. If they are moments, give --point_length_s. If not, add a column for the end.",
+        )
+        for mention, place, time_s, labels in samples:
+            yield from (mention.spanning(place, label, time_s, time_s) for label in labels)
+        return
+    is_gap = np.append(steps_s > 1.5 * step_s, True)
+    ends = np.where(is_gap, times_s + step_s, np.roll(times_s, -1))
+    ends_s = dict(zip(times_s.tolist(), ends.tolist(), strict=True))
+    has_unlabelled = any(_UNLABELLED in labels for *_, labels in samples)
+    runs = collections.defaultdict[str, list[list]](list)  # Each its place, start and end.
+    for _, place, time_s, labels in sorted(samples, key=lambda sample: sample[2]):
+        known = [*labels, SPAN_LABELS[0]] if has_unlabelled else labels
+        for label in () if _UNLABELLED in labels else known:
+            if runs[label] and runs[label][-1][2] >= time_s:
+                runs[label][-1][2] = ends_s[time_s]
+            else:
+                runs[label].append([place, time_s, ends_s[time_s]])
+    require(
+        runs or not has_unlabelled,
+        f"{samples[0][1]}: every row has a -1, so nothing is labelled yet. Leave this file out.",
+    )
+    found = [mentions[0].spanning(run[0], label, *run[1:]) for label in runs for run in runs[label]]
+    yield from sorted(found, key=lambda entry: entry.start_s)
+    # A list of only the frames that have an action says nothing of where labelling stopped.
+    if not has_unlabelled and times_s[0] <= step_s * 1.001 and not is_gap[:-1].any():
+        yield from labelled_part(mentions[0], 0, round(ends[-1], 9), context)

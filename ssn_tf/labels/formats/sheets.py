@@ -1,0 +1,269 @@
+"""Finds the table in a file: its separator or sheets, its header, and what a row stands for."""
+
+import dataclasses
+import itertools
+import re
+from collections.abc import Sequence
+
+from ssn_tf.core.errors import InputError, listing, log, require
+from ssn_tf.labels.context import Context
+from ssn_tf.labels.entries import Entry
+from ssn_tf.labels.formats import boris
+from ssn_tf.labels.formats.cells import SPACES, Row, Sheet
+from ssn_tf.labels.formats.columns import (
+    Column,
+    find_columns,
+    guess_columns,
+    is_frequency_range,
+    no_column,
+    roles_in,
+    untitled,
+)
+from ssn_tf.labels.formats.samples import are_marks, has_runs, read_samples
+from ssn_tf.labels.formats.spans import read_spans
+from ssn_tf.labels.formats.switches import kind_index, read_switches
+from ssn_tf.labels.formats.table import Table
+from ssn_tf.labels.formats.titles import NOT_UNDERSTOOD, TIMES, fit, is_lone_time, is_unit
+from ssn_tf.labels.options import LabelOptions
+from ssn_tf.labels.times import FRAMES, rough_time_s
+from ssn_tf.video.discovery import is_video
+
+_NEEDED = ("start", "end", "label")
+_UNNAMED_SHEET = re.compile(r"(?i)(sheet|tabelle|feuil|hoja|foglio|blad|planilha)\W*\d*")
+_PACKED = re.compile(r"\S \d[\d.:]*[ -]+\d[\d.:]* ?[;|] ?\S+.* \d[\d.:]*[ -]+\d")
+
+
+def read_sheets(sheets: Sequence[Sheet], context: Context) -> list[Entry]:
+    """The sheets of a workbook, or the ways to cut a text."""
+    if not any(sheet.top for sheet in sheets):
+        return _nothing_in(sheets[0], context) if sheets else []
+    headed = [(*found, sheet) for sheet in sheets if (found := _header(sheet, context.options))]
+    if not headed:
+        return _read_without_header(sheets, context)
+    if sheets[0].title:
+        surest = min(doubt for doubt, *_ in headed)
+        chosen = [(sheet, row) for doubt, row, sheet in headed if doubt < 2 or doubt == surest]
+        return _read_workbook(chosen, sheets, context)
+    _, header, sheet = min(
+        headed, key=lambda each: (each[0], each[2].separator == SPACES, -len(each[1].cells))
+    )
+    return _read(sheet, header, context) or _nothing_in(sheet, context)
+
+
+def _nothing_in(sheet: Sheet, context: Context) -> list[Entry]:
+    """In a folder, a file without rows says that the video of its name has no actions."""
+    is_of_a_video = context.subfolder is not None and context.could_be_video(sheet.path.stem)
+    return [Entry(str(sheet.path), context.video_named_by(sheet.path))] if is_of_a_video else []
+
+
+def _header(sheet: Sheet, options: LabelOptions) -> tuple[int, Row] | None:
+    """The first of the rows that are most surely the header, after how doubtful that is."""
+    if all((options.column(role) or "").isdecimal() for role in ("start", "end")):
+        index = int(options.start_column or 0) - 1
+        for above, row in itertools.pairwise(sheet.top):  # In any language.
+            if rough_time_s(above[index]) is not None:
+                break
+            if rough_time_s(row[index]) is not None and len(above.cells) > 1:
+                return 0, above
+    found = []
+    for number, row in enumerate(sheet.top):
+        if number and _is_data(row):
+            continue
+        below, roles = sheet.top[number + 1 :], roles_in(row.cells, options)
+        # Cut at its spaces, a title or a sentence has a header's words too.
+        is_prose = sheet.separator == SPACES and not _has_times(row, below, options)
+        if len(row.cells) > 2 and (boris.is_header(row) or roles >= {*_NEEDED}) and not is_prose:
+            return 0, row
+        if len(row.cells) > 2 and roles >= {"start", "end"} and not is_prose:
+            found.append((1, row))
+        elif len(row.cells) > 1 and "start" in roles and _has_times(row, below, options):
+            found.append((2, row))
+        elif number < 5 and "start" not in roles and _heads_marks(row, below):
+            found.append((3, row))
+    return min(found, key=lambda each: each[0], default=None)
+
+
+def _is_data(row: Row) -> bool:
+    return sum(rough_time_s(cell) is not None for cell in row.cells[:9]) > 1
+
+
+def _has_times(header: Row, below: Sequence[Row], options: LabelOptions) -> bool:
+    try:
+        starts = find_columns(header, options, ["start"]).get("start", ())
+    except InputError:  # Several could be the start, which is said when the table is read.
+        return True
+    return any(rough_time_s(row[each.index]) is not None for each in starts for row in below[:3])
+
+
+def _heads_marks(header: Row, below: Sequence[Row]) -> bool:
+    """Whether these are frames: numbers alone, with a column of 0 and 1 under a class's name."""
+    if not below or len(below[0].cells) != len(header.cells):
+        return False
+    marks = [
+        index
+        for index, title in enumerate(header.cells)
+        if title and not are_marks([title]) and are_marks(row[index] for row in below)
+    ]
+    others = (cell for index, cell in enumerate(below[0].cells) if cell and index not in marks)
+    return (
+        bool(marks)
+        and all(rough_time_s(cell) is not None for cell in others)
+        and (len(marks) == len(header.cells) or _is_numbered(header, below))
+    )
+
+
+def _is_numbered(header: Row, rows: Sequence[Row]) -> bool:
+    """As pandas numbers rows, in a first column without a title."""
+    return header[0].lower() in ("", "unnamed: 0", "index") and rows[0][0].isdecimal()
+
+
+def _read_workbook(
+    tables: Sequence[tuple[Sheet, Row]], sheets: Sequence[Sheet], context: Context
+) -> list[Entry]:
+    """Several sheets are read if each is of other videos, by its cells or by its name."""
+    path, titles = sheets[0].path, [sheet.title or "" for sheet, _ in tables]
+    if others := [s.title for s in sheets if s.title not in titles and any(map(_is_data, s.top))]:
+        log.warning(f"{path}: the sheets {listing(others)} are not read, as they have no header.")
+    is_named = not any(map(_UNNAMED_SHEET.fullmatch, titles)) and (
+        any(is_video(title) or context.has_video(title) for title in titles)
+        or not (
+            context.could_be_video(path.stem) and (len(titles) < 2 or context.has_video(path.stem))
+        )
+    )
+    entries, seen = list[Entry](), set[str]()
+    for sheet, header in tables:
+        found = _read(sheet, header, context, sheet.title if is_named else None)
+        require(
+            seen.isdisjoint(videos := {entry.video for entry in found}),
+            f"{path} has labels of one video in several of the sheets {listing(titles)}. Choose "
+            "with --sheet, or put them in one, or name each sheet after its video.",
+        )
+        entries += found
+        seen |= videos
+    return entries or _nothing_in(sheets[0], context)
+
+
+def _read(sheet: Sheet, header: Row, context: Context, video: str | None = None) -> list[Entry]:
+    if boris.is_header(header):
+        return boris.read_export(sheet, header, context)
+    options = context.options
+    rows = [row for row in sheet.rows_after(header.number) if row.cells != header.cells]
+    if rows and (titled := _with_units(header, rows[0])):
+        header, rows = titled, [row for row in rows if row.cells != rows[0].cells]
+    if not rows:
+        return (
+            [Entry(header.place, video)]
+            if video and "video" not in roles_in(header.cells, options)
+            else []
+        )
+    kind = None if find_columns(header, options, ["end"]) else kind_index(rows[:200])
+    untaken = dataclasses.replace(
+        header, cells=["" if n == kind else c for n, c in enumerate(header.cells)]
+    )
+    if kind is not None and {"start", "label"} <= roles_in(untaken.cells, options):
+        columns = find_columns(untaken, options) | {"kind": [Column(kind, header[kind])]}
+        return read_switches(Table(sheet, columns, rows, context, header, video))
+    columns = find_columns(header, options)
+    if "start" not in columns:
+        if not _is_numbered(header, rows):
+            rows, header = (
+                _numbered(rows, range(len(rows))),
+                dataclasses.replace(header, cells=["", *header.cells]),
+            )
+        columns = find_columns(header, options) | {"start": [Column(0, header[0], FRAMES)]}
+    elif columns.keys() & {"end", "duration"}:
+        if "label" not in columns:
+            raise no_column(header, "label")
+        return read_spans(Table(sheet, columns, rows, context, header, video))
+    elif not (
+        options.start_column or options.point_length_s or is_lone_time(columns["start"][0].title)
+    ):
+        raise no_column(header, "end")
+    return read_samples(Table(sheet, columns, rows, context, header, video))
+
+
+def _with_units(header: Row, row: Row) -> Row | None:
+    """The header with a row of units joined to it. A title may stand above several of them."""
+    if any(rough_time_s(cell) is not None for cell in row.cells):
+        return None
+    titles, has_units = list(header.cells) + [""] * (len(row.cells) - len(header.cells)), False
+    above = ""
+    for index, title in enumerate(titles):
+        above = title or above
+        if is_unit(row[index]) and any(fit(above, role) for role in TIMES):
+            titles[index], has_units = f"{above} ({row[index]})", True
+    return dataclasses.replace(header, cells=titles) if has_units else None
+
+
+def _numbered(rows: Sequence[Row], frames: Sequence[int]) -> list[Row]:
+    pairs = zip(rows, frames, strict=True)
+    return [Row(row.place, row.number, [str(frame), *row.cells]) for row, frame in pairs]
+
+
+def _read_without_header(sheets: Sequence[Sheet], context: Context) -> list[Entry]:
+    options, filled = context.options, [sheet for sheet in sheets if sheet.top]
+    if filled[0].title and len(filled) > 1:
+        titles = listing(sheet.title for sheet in filled)
+        raise InputError(
+            f"{filled[0].path} has no header in any of the sheets {titles}. Give them the header "
+            "video,start,end,label, or choose one with --sheet."
+        )
+    for sheet in filled:
+        top = [row for row in sheet.top if not is_frequency_range(row)]
+        if _are_numbered_labels(top):
+            columns = {
+                "start": [untitled(0, options, NOT_UNDERSTOOD)],
+                "label": [untitled(1, options)],
+            }
+            return read_samples(Table(sheet, columns, list(sheet.rows_after(0)), context))
+        if top and (columns := guess_columns(top, sheet.separator, options)):
+            rows = [row for row in sheet.rows_after(0) if not is_frequency_range(row)]
+            return read_spans(Table(sheet, columns, rows, context))
+    if all(len(row.cells) == 1 for row in filled[0].top):
+        rows = list(filled[0].rows_after(0))
+        if has_runs([row.cells for row in rows]) and not any(is_video(r[0]) for r in rows[:9]):
+            return _read_lines(filled[0], rows, context)
+    raise _no_table(filled, options)
+
+
+def _are_numbered_labels(rows: Sequence[Row]) -> bool:
+    is_pairs = all(len(row.cells) == 2 and rough_time_s(row[0]) is not None for row in rows)
+    return is_pairs and len(rows) > 3 and has_runs([row[1] for row in rows])
+
+
+def _read_lines(sheet: Sheet, rows: list[Row], context: Context) -> list[Entry]:
+    """A label on each line, for each frame. An empty line is a frame without one."""
+    first = 1
+    if fit(rows[0][0], "label") and rows[0][0] != rows[1][0]:
+        first, rows = rows[0].number + 1, rows[1:]
+    # Some programs end every line twice.
+    step = 1 if any(row.number % 2 != rows[0].number % 2 for row in rows) else 2
+    rows = _numbered(rows, [(row.number - first) // step for row in rows])
+    columns = {"start": [Column(0, "line", FRAMES)], "label": [Column(1, "line")]}
+    return read_samples(Table(sheet, columns, rows, context))
+
+
+def _no_table(sheets: Sequence[Sheet], options: LabelOptions) -> InputError:
+    path = sheets[0].path
+    top = [row for sheet in sheets if sheet.separator != SPACES for row in sheet.top]
+    if packed := next(
+        (row for row in top if any(_PACKED.search(c[:200]) for c in row.cells)), None
+    ):
+        return InputError(
+            f"{packed.place} seems to have several actions in one cell. Give each its own row, "
+            "under the header video,start,end,label."
+        )
+    closest = max(
+        top, key=lambda row: (len(roles_in(row.cells, options) & {*_NEEDED}), len(row.cells))
+    )
+    if len(closest.cells) < 2:
+        return InputError(
+            f"{path} is not a table of labels, or another form that docs/labels.md lists. Write "
+            "a row for each action, under the header video,start,end,label."
+        )
+    missing = [role for role in _NEEDED if role not in roles_in(closest.cells, options)] or _NEEDED
+    return InputError(
+        f"{path} has no column for {listing(missing)}. Give it the header video,start,end,label, "
+        f"or give {listing(f'--{role}_column' for role in missing)} one of: "
+        f"{listing((repr(cell[:40]) for cell in closest.cells if cell), 30)}."
+    )
