@@ -14,7 +14,7 @@ BACKGROUND = (
     *("no behavior", "no event", "no label", "null", "n/a", "nan", "-"),
 )
 
-_INVISIBLE = re.compile("[\u00ad\u200b\u200e\u200f\u2060\ufeff]")
+_INVISIBLE = re.compile("[\0\u00ad\u200b\u200e\u200f\u2060\ufeff]")
 _SHORTEST_MISTYPED = 4
 _TIMES_RARER = 3
 

@@ -77,8 +77,9 @@ def _read_json(text: str, path: Path, context: Context) -> list[Entry]:
     def unique(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
         fields: dict[str, Any] = {}
         for key, value in pairs:
-            if fields.setdefault(key, value) != value:
+            if key in fields and fields[key] != value:
                 raise InputError(f"{path} has two entries '{key}' side by side. Join them.")
+            fields[key] = value
         return fields
 
     try:

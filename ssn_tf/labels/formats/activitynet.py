@@ -9,6 +9,7 @@ from ssn_tf.core.errors import require
 from ssn_tf.labels.classes import SPAN_LABELS
 from ssn_tf.labels.context import BadRow, Context
 from ssn_tf.labels.entries import Entry
+from ssn_tf.labels.formats.cells import NOTHING
 from ssn_tf.labels.groups import GROUP, traits_of
 from ssn_tf.labels.schema import LabelledVideo, Span, stored_spans
 from ssn_tf.labels.times import FRAMES, TimeReader
@@ -62,8 +63,10 @@ def _entries(video: str, fields: dict[str, Any], place: str, context: Context) -
         raise BadRow(f'it has no list of "annotations", each like {_ACTION}')
     subset = _text(fields.get("subset"))
     group = _text(fields.get((options.column(GROUP) or GROUP).casefold()))
+    stated = [fields.get(key) for key in ("duration", "fps")]
     duration_s, fps = (
-        TimeReader().seconds(fields.get(key) or 0, key) for key in ("duration", "fps")
+        0.0 if _text(value).lower() in NOTHING else TimeReader().seconds(value, "duration or fps")
+        for value in stated
     )
     traits = traits_of((key, _text(value)) for key, value in fields.items() if key != "annotations")
     mention = Entry(

@@ -148,6 +148,7 @@ def _read(sheet: Sheet, header: Row, context: Context, video: str | None = None)
         return boris.read_export(sheet, header, context)
     options = context.options
     rows = [row for row in sheet.rows_after(header.number) if row.cells != header.cells]
+    rows = [row for row in rows if "".join(row.cells).strip("-=:\u2013\u2014")]  # Not a ruled line.
     if rows and (titled := _with_units(header, rows[0])):
         header, rows = titled, [row for row in rows if row.cells != rows[0].cells]
     if not rows:
