@@ -170,6 +170,27 @@ def studio(*annotations):
             "9,2,fall,state stop\n9,62,sit down,state start\n9,64.4,sit down,state stop\n",
             {},
         ),
+        ("a.txt", '"start" "end" "label"\n"1" 1.2 2 "fall"\n"2" 62 64.4 "sit down"\n', {}),
+        ("a.csv", "Start min,sec,End min,sec,label\n0,1.2,0,2,fall\n1,2,1,4.4,sit down\n", {}),
+        ("a.csv", "Times in ms\nstart,end,label\n1200,2000,fall\n62000,64400,sit down\n", {}),
+        ("a.csv", "ms,ms,\nstart,end,label\n1200,2000,fall\n62000,64400,sit down\n", {}),
+        (
+            "a.csv",
+            "start,end,unit,Frame Rate (Hz),label\n6,10,frames,5,fall\n310,322,frames,5,sit down\n",
+            {},
+        ),
+        (
+            "a.csv",
+            'Observation,Time In,Time Out,label,"Notes\n(if any)"\n1,1.2,2,fall,b.mp4\n'
+            "2,0 days 00:01:02,64.4,sit down\n",
+            {},
+        ),
+        ("a.csv", ",label\n" + per_frame("{n},{label}"), {"label_fps": 25}),
+        (
+            "a.csv",
+            "frame,fall,stop,sit down\n" + per_frame("{n},{fall}.00,0,{sit}"),
+            {"label_fps": 25},
+        ),
         ("x.boris", json.dumps(BORIS_PROJECT), {}),
         ("x.json", json.dumps(VIA_PROJECT), {}),
         (
@@ -312,6 +333,12 @@ def test_each_form_gives_the_same_labels(tmp_path, name, content, options):
         ("a.csv", "time,label\n1,x\n7,y\n9,x\n30,y\n31,x\n", "not evenly spaced.*--point_length_s"),
         ("a.csv", "time,label,state\n1,x,start\n2,x,start\n3,x,stop\n", "line 2.*has no stop"),
         ("a.txt", "0 x\n1 x\n2 y\n3 y\n", "unit of 'column 1' is not clear"),
+        ("a.csv", "time,label\n5,x\n21,x\n40,x\n62,x\n80,x\n97,x\n119,x\n", "not evenly spaced"),
+        ("a.csv", "start_ms,duration,label\n250,50,x\n", "unit of 'duration' is not clear"),
+        ("a.csv", "event_id,start,end,kind\n1,1,2,x\n2,3,4,x\n", "no column for the label"),
+        ("a.csv", 'start,end,label,notes\n1,2,x,"odd\n5,6,y,\n', "runs over other rows"),
+        ("a.csv", "start,,end,,label\n0,10,1,20,x\n", "after 'start' has numbers and no title"),
+        ("a.csv", "frame,hidden,what\n0,0,a\n1,0,a\n2,1,b\n3,1,b\n", "no column for the label"),
         ("annotations.xml", "<annotations><meta/></annotations>", "Name the file after its video"),
     ],
     ids=lambda text: text[:30],
@@ -338,6 +365,8 @@ def test_points_are_counted_or_given_a_length(tmp_path, caplog):
     assert read(tmp_path / "a.txt", "5\t5\tblink\n") == {"a": []}
     assert "Left out 1 point event (1 of blink). There is nothing else of blink" in caplog.text
     assert read(tmp_path / "a.txt", point_length_s=1) == {"a": [("blink", 4.5, 5.5)]}
+    table = "start,label\n" + "".join(f"{n}0,blink\n" for n in range(1, 9))
+    assert len(read(tmp_path / "a.csv", table, point_length_s=1)["a"]) == 8
 
 
 def test_a_folder_has_a_file_for_each_video(tmp_path):
@@ -357,6 +386,7 @@ def test_a_folder_is_read_in_every_format_and_names_what_is_not(tmp_path, caplog
     read(tmp_path / "via.json", json.dumps(VIA_PROJECT))
     (tmp_path / "found.json").write_text('{"results": {}}')
     (tmp_path / "b.mat").touch()
+    (tmp_path / "notes.txt").write_text("Coded twice, on Monday.")
     assert read(tmp_path) == EXPECTED
     assert "found.json seems to be detections" in caplog.text and "b.mat" in caplog.text
 
@@ -383,6 +413,17 @@ def test_frames_that_were_not_labelled_are_not_background(tmp_path):
             (span_s,),
             [(0.2, 0.6)],
         )
+
+
+def test_more_rows_than_the_video_has_frames_are_refused(tmp_path):
+    write_blank(tmp_path / "a.mp4", 9)
+    with pytest.raises(InputError, match=r"run to 12 s.*--label_fps"):
+        read(tmp_path / "a.txt", "fall\n" * 60, tmp_path)
+
+
+def test_bouts_of_one_class_overlap_if_their_modifiers_differ(tmp_path):
+    table = "time,behavior,Modifier_1,status\n1,x,l,start\n2,x,r,start\n3,x,r,stop\n4,x,l,stop\n"
+    assert read(tmp_path / "a.csv", table) == {"a": [("x", 2, 3), ("x", 1, 4)]}
 
 
 def test_starts_and_stops_pair_by_subject_in_any_order(tmp_path):

@@ -68,6 +68,11 @@ def test_a_unit_that_is_not_understood_is_refused(tmp_path, titles, row, message
         spans_s(tmp_path, titles, row)
 
 
+def test_sixty_seconds_in_one_row_leave_the_minutes_counted(tmp_path):
+    titles = "start_min,start_sec,end_min,end_sec"
+    assert spans_s(tmp_path, titles, "0,10,0,60", "1,5,1,45") == [(10, 60), (65, 105)]
+
+
 def test_the_flag_gives_the_unit_that_no_title_does(tmp_path):
     assert spans_s(tmp_path, "start_idx,end_ms", "25,2000", time_unit="frames") == [(1, 2)]
 

@@ -131,6 +131,8 @@ def _actions(entries: Sequence[Entry], options: LabelOptions) -> list[tuple[str,
         actions.append((entry.video, Action(label, start_s, end_s)))
     if points:
         _report_points(points, lasting, options.point_length_s)
+    if "0" in lasting:
+        log.info("The label '0' is taken for a class. If it means no action, give --background=0.")
     for warning in look_alikes(collections.Counter(action.label for _, action in actions)):
         log.warning(warning)
     return actions

@@ -30,7 +30,8 @@ class LabelOptions:
         "`room` that is constant within each video.",
     ] = None
     time_unit: Annotated[
-        Literal["s", "ms", "us", "min", "h", "frames", "mm:ss", "mm.ss", "hh:mm"] | None,
+        Literal["s", "ms", "us", "min", "h", "frames", "mm:ss", "mm:ss:ff", "mm.ss", "hh:mm"]
+        | None,
         "Labels: what the times count, if no title says.",
     ] = None
     inclusive_end: Annotated[

@@ -48,10 +48,13 @@ def _read_folder(folder: Path, context: Context) -> Files:
         for file in sorted(folder.rglob("*"))
         if not any(part.startswith((".", "~")) for part in file.relative_to(folder).parts)
         and not (file.is_dir() or is_video(file.name) or is_feature_file(file.name))
-        and not file.stem.casefold().startswith(("readme", "license"))
+        and not file.stem.casefold().startswith("readme")
     ]
-    readable = [file for file in files if file.suffix.lower() in ENDINGS]
-    unread, found = [file for file in files if file.suffix.lower() not in ENDINGS], Files()
+    # DeepEthogram keeps its predictions beside the labels, and in the same form.
+    readable = [
+        f for f in files if f.suffix.lower() in ENDINGS and not f.stem.endswith("_predictions")
+    ]
+    unread, found = sorted({*files} - {*readable}), Files()
     texts = [file for file in readable if file.suffix.lower() in (".txt", ".csv", ".tsv")]
     if texts and sum(map(is_class_file, texts)) >= len(texts) / 2:
         found[folder] = list(read_class_files(list(filter(is_class_file, texts)), context))

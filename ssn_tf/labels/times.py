@@ -71,6 +71,7 @@ class TimeReader:
 
     def _parse(self, cell: str, unit: str, fps: Callable[[], float] | None) -> float:
         text = _squeezed(cell)
+        text = text.removeprefix("0days")  # As pandas writes a length of time.
         if text.endswith(TAKEN_FOR_HOURS):
             text = text.removesuffix(TAKEN_FOR_HOURS)
             if not unit.startswith(("h", "mm")):
@@ -180,9 +181,9 @@ def _decimal_mark(
             marks.update(found[-1:])
     if marks:
         return marks.pop() if len(marks) == 1 else None
-    are_padded = FRAMES in units and all(number.endswith(".000") for number in numbers)
-    if len(unsure) == 1 and {*units} <= {FRAMES, "ms", "us"} and not are_padded:
-        return "," if "." in unsure else "."  # These are counted in whole numbers.
+    if len(unsure) == 1 and {*units} <= {FRAMES, "ms", "us"}:  # These are counted in whole numbers.
+        is_padded = separator != ";" and all(number.endswith(".000") for number in numbers)
+        return "," if "." in unsure and not is_padded else "."
     if "," in unsure:  # Spreadsheets separate with semicolons where they write decimal commas.
         return "," if unsure == {","} and separator == ";" else None
     return "."

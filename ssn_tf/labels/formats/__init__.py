@@ -36,13 +36,13 @@ _JSON_READERS = (
 )
 _ZIP_OR_OLE = rb"PK\x03\x04|\xd0\xcf\x11\xe0"
 _JSON = re.compile(r'\s*(\[\s*)?\{\s*"')
-_XML = re.compile(r"\s*<(\?xml|!|[\w:]+(\s[^>]*)?>\s*<)")
+_XML = re.compile(r"\s*<(\?xml|!|[\w:]+(\s[^>]*)?>\s*<(?=(?s:.){0,9999}?(</|/>)))")
 
 
 def read_file(path: Path, context: Context) -> list[Entry]:
     unread.refuse_by_ending(path)
     if begins_with(path, _ZIP_OR_OLE):
-        return read_sheets(workbook_sheets(path, context.options.sheet), context)
+        return read_sheets(workbook_sheets(path, context.options), context)
     if (ending := path.suffix.lower()) == ".eaf":
         return read_eaf(path, context)
     text, encoding = decode_text(path, context.options.encoding)

@@ -18,7 +18,15 @@ from ssn_tf.core.errors import counted, listing, log, require
 from ssn_tf.labels.context import BadRow, Context
 from ssn_tf.labels.entries import Entry
 from ssn_tf.labels.formats.cells import NOTHING, Row, Sheet
-from ssn_tf.labels.formats.switches import POINT, START, STOP, Switch, kind_of, paired
+from ssn_tf.labels.formats.switches import (
+    POINT,
+    START,
+    STOP,
+    Switch,
+    kind_of,
+    modifier_indices,
+    paired,
+)
 from ssn_tf.labels.formats.titles import words_of
 from ssn_tf.labels.groups import traits_of
 from ssn_tf.labels.times import TimeReader
@@ -61,10 +69,11 @@ def read_project(content: Any, path: Path, context: Context) -> list[Entry]:
     observations, skipped = [], []
     for name, observation in content["observations"].items():
         place = f"{path}, observation '{name}'"
-        if observation["type"] != "MEDIA" or not observation["events"]:
+        players = observation["file"] if observation["type"] == "MEDIA" else {}
+        files = next((players[player] for player in sorted(players) if players[player]), None)
+        if not (files and observation["events"]):
             skipped.append(repr(name))
             continue
-        files = next(files for _, files in sorted(observation["file"].items()) if files)
         switches, counts = [], collections.Counter[tuple[str, ...]]()
         for time_s, subject, code, modifier, *_ in sorted(
             observation["events"], key=lambda e: e[0]
@@ -99,10 +108,11 @@ def read_export(sheet: Sheet, header: Row, context: Context) -> list[Entry]:
             require(words_of(hint) in titles, f"{header.place} has no column '{hint}'.")
             indices[role] = titles.index(words_of(hint))
     above = {" ".join(words_of(row[0])): row[1] for row in sheet.top if row.number < header.number}
-    by_name = collections.defaultdict(list)
+    by_name, modifiers = collections.defaultdict(list), modifier_indices(header)
     for row in sheet.rows_after(header.number):
         cells = {"offset": above.get("time offset s", "0")}
         cells |= {role: row[index] for role, index in indices.items()}
+        cells["modifiers"] = "|".join(row[index] for index in modifiers)
         if row.cells != header.cells:
             by_name[cells.get("observation", "")].append((row.place, cells))
     times = (cells["start"] for rows in by_name.values() for _, cells in rows)
@@ -152,7 +162,8 @@ def _switch(place: str, cells: Cells, reader: TimeReader) -> Switch:
         end_s = reader.seconds(cells["end"], "stop") - offset_s
     traits, group = traits_of([("subject", cells["subject"])]), cells.get("group", "")
     entry = Entry(place, cells["video"], cells["label"], start_s, end_s, group=group, traits=traits)
-    return Switch(entry, POINT if is_whole else kind_of(cells["kind"]), cells["subject"])
+    kind = POINT if is_whole else kind_of(cells["kind"])
+    return Switch(entry, kind, cells["subject"], cells["modifiers"])
 
 
 def _lengths_s(

@@ -3,6 +3,7 @@
 import csv
 import dataclasses
 import io
+import itertools
 import unicodedata
 from collections.abc import Callable, Iterable, Iterator
 from pathlib import Path
@@ -48,6 +49,8 @@ def text_sheets(path: Path, text: str) -> list[Sheet]:
     """The text as each of the usual separators would cut it."""
     lines = io.StringIO(text.replace("\0", ""), newline=None).readlines()
     require(len(lines) <= _MOST_ROWS, f"{path} has over {_MOST_ROWS:,} lines, which is the limit.")
+    filled = (number for number, line in enumerate(lines) if line.strip())
+    first_lines = list(itertools.islice(filled, TOP_ROWS))
 
     def sheet(separator: str) -> Sheet:
         def rows_after(number: int) -> Iterator[Row]:
@@ -57,8 +60,10 @@ def text_sheets(path: Path, text: str) -> list[Sheet]:
         # Line by line, so that a title with a stray quote cannot swallow the header.
         top = [
             row
-            for number, line in enumerate(lines[:TOP_ROWS])
-            for row in _text_rows([line[: csv.field_size_limit()]], number, separator, path)
+            for number in first_lines
+            for row in _text_rows(
+                [lines[number][: csv.field_size_limit()]], number, separator, path
+            )
         ]
         return Sheet(path, top, rows_after, separator)
 
@@ -73,6 +78,13 @@ def _text_rows(lines: Iterable[str], skipped: int, separator: str, path: Path) -
     try:
         for raw in reader:
             broken = tuple(index for index, cell in enumerate(raw) if "\n" in cell.strip())
+            # A cell that begins with the separator has followed a ditto mark.
+            cut = [cell.split("\n")[cell[0] != separator :] for cell in raw if "\n" in cell]
+            for line in itertools.chain.from_iterable(cut):
+                require(
+                    sum(cell.strip()[:1].isdecimal() for cell in line.split(separator)) < 2,
+                    f"{path}, line {number} has a cell that runs over other rows. Close its quote.",
+                )
             if any(cells := tidy(raw)) and cells != ["```"]:  # Pasted from Markdown.
                 yield Row(f"{path}, line {number}", number, cells, broken)
             number = skipped + reader.line_num + 1

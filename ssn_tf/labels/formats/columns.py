@@ -6,7 +6,7 @@ from collections.abc import Iterable, Sequence
 
 from ssn_tf.core.errors import InputError, listing, require
 from ssn_tf.labels.formats.cells import SPACES, Row
-from ssn_tf.labels.formats.titles import ROLES, TIMES, fit, unit_of, words_of
+from ssn_tf.labels.formats.titles import NOT_UNDERSTOOD, ROLES, TIMES, fit, unit_of, words_of
 from ssn_tf.labels.options import LabelOptions
 from ssn_tf.labels.times import FRAMES, UNITS_S, rough_time_s
 from ssn_tf.video.discovery import is_video
@@ -52,6 +52,14 @@ def find_columns(header: Row, options: LabelOptions, roles: Iterable[str] = ROLE
             columns[role] = chosen
         elif options.column(role):
             raise no_column(header, role)
+    # Beside `start_frame`, a plain `duration` may count frames or seconds.
+    units = {each.unit for role in TIMES for each in columns.get(role, ())}
+    if not options.time_unit and units & {FRAMES, *UNITS_S} - {"s"}:
+        for role in columns.keys() & {*TIMES}:
+            columns[role] = [
+                each if unit_of(each.title) else dataclasses.replace(each, unit=NOT_UNDERSTOOD)
+                for each in columns[role]
+            ]
     return columns
 
 
@@ -139,7 +147,12 @@ def _layout(
         or not all(row[start].isdecimal() and row[end].isdecimal() for row in rows),
         f"{rows[0].place} has no header, and its times are whole numbers. Give --time_unit.",
     )
-    return {"tier": 0, "start": start, "end": end, "label": first + 3 * spellings}
+    label = first + 3 * spellings
+    require(
+        len({row[label + 1] for row in rows if row[label + 1].lower().endswith(".eaf")}) < 2,
+        f"{rows[0].place} is ELAN's export of several files. Give the folder of those .eaf files.",
+    )
+    return {"tier": 0, "start": start, "end": end, "label": label}
 
 
 def _adds_up(row: Row, *indices: int) -> bool:

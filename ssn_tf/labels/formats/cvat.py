@@ -74,7 +74,7 @@ def _marks(root: Element, step: int) -> Iterator[Mark]:
         shapes = sorted(track.iterfind("*[@frame]"), key=lambda shape: int(shape.attrib["frame"]))
         firsts = [int(shape.attrib["frame"]) for shape in shapes]
         for shape, first, after in itertools.zip_longest(shapes, firsts, firsts[1:]):
-            if shape.get("outside") != "1":
+            if any(each.get("outside", "0") != "1" for each in shape.findall("points") or [shape]):
                 yield number, shape, track.attrib["label"], first, after or first + step
     loose = [(tag, tag.attrib["frame"]) for tag in root.iterfind("tag")]
     loose += [(shape, image.attrib["id"]) for image in root.iterfind("image") for shape in image]

@@ -22,24 +22,33 @@ _UPLOAD = re.compile(r"^(.*/)?upload/\d+/[0-9a-f]{8}-")
 
 
 def is_label_studio(content: Any) -> bool:
-    first = content[0] if isinstance(content, list) and content else content
-    if not isinstance(first, dict):
-        return False
-    if "annotation_id" in first:  # A table may have such a column too.
-        return "start" not in first
-    return any(isinstance(first.get(key), dict) for key in ("data", "task"))
+    items = [
+        i for i in (content if isinstance(content, list) else [content]) if isinstance(i, dict)
+    ]
+    is_full = any(isinstance(item.get(key), dict) for item in items[:1] for key in ("data", "task"))
+    return is_full or any(
+        "annotation_id" in item and ("annotator" in item or list in map(type, item.values()))
+        for item in items
+    )
 
 
 def read_label_studio(content: Any, path: Path, context: Context) -> list[Entry]:
     entries, unlabelled, untimed, others = list[Entry](), [], [], 0
+    uploads: dict[str, str] = {}
     for task, fps in _tasks(content):
-        video = _video(task["data"], path)
+        video = _UPLOAD.sub("", upload := _video(task["data"], path))
+        require(
+            uploads.setdefault(video, upload) == upload,
+            f"{path} has two uploads that are both named {video}. Delete one task, or rename one.",
+        )
         place = f"{path}, video '{video}'"
         if (annotation := _chosen(task["annotations"], place, context.options.annotator)) is None:
             unlabelled.append(video)
             continue
         values = [result.get("value") or {} for result in annotation["result"]]
-        timed = [value for value in values if value.get("ranges") or "start" in value]
+        timed = [
+            value for value in values if value.get("ranges") or {"start", "labels"} <= {*value}
+        ]
         others += len(values) - len(timed)
         # Without boxes or the like, such as with only a choice made, it has no actions.
         if not timed and any(value.keys() & {"labels", "sequence"} for value in values):
@@ -84,7 +93,6 @@ def _tasks(content: Any) -> list[tuple[dict[str, Any], float | None]]:
 
 
 def _video(data: dict[str, Any], path: Path) -> str:
-    """Without what Label Studio adds to a file's name."""
     for value in (value for value in data.values() if isinstance(value, str)):
         url = urllib.parse.urlsplit(value)
         query = urllib.parse.parse_qs(url.query)
@@ -93,7 +101,7 @@ def _video(data: dict[str, Any], path: Path) -> str:
             name = hidden if "://" in hidden else base64.urlsafe_b64decode(hidden + "==").decode()
             name = urllib.parse.urlsplit(name).path
         if is_video(name):
-            return _UPLOAD.sub("", name)
+            return name
     raise NotLabels(
         path, "Label Studio's, with a task that names no video", "Export one of videos."
     )

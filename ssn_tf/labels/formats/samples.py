@@ -2,37 +2,45 @@
 
 import collections
 import itertools
+import math
+import re
 from collections.abc import Iterable, Iterator, Sequence
 
 import numpy as np
 
-from ssn_tf.core.errors import InputError, listing, log, require
+from ssn_tf.core.errors import listing, log, require
 from ssn_tf.labels.classes import SPAN_LABELS
 from ssn_tf.labels.context import BadRow, Context
 from ssn_tf.labels.entries import Entry, labelled_part
 from ssn_tf.labels.formats.cells import NOTHING, Row
+from ssn_tf.labels.formats.columns import no_column
 from ssn_tf.labels.formats.table import Table
-from ssn_tf.labels.formats.titles import fit, words_of
+from ssn_tf.labels.formats.titles import fit, is_lone_time, words_of
 from ssn_tf.labels.groups import is_trait
 from ssn_tf.labels.times import rough_time_s
 
 _UNLABELLED = "\0"  # DeepEthogram's -1.
 _MARKS = {
-    **dict.fromkeys(["1", "1.0", "1,0", "true", "yes", "x", "on"], True),
-    **dict.fromkeys(["0", "0.0", "0,0", "false", "no", "off", ""], False),
-    **dict.fromkeys(["-1", "-1.0"], None),
+    **dict.fromkeys(["1", "true", "yes", "y", "x", "on"], True),
+    **dict.fromkeys(["0", "false", "no", "n", "off", *NOTHING], False),
+    "-1": None,
 }
 _NOTES = {"comment", "comments", "note", "notes", "remark", "remarks", "coder", "observer", "date"}
 _MOST_MEASURES = 10  # With more, as SimBA's features, some are 0 or 1 by chance.
 _FEWEST_EVEN = 0.8  # Of the steps from row to row.
+_LONGEST_FRAME_S = 0.5  # Frames' times may be rounded. Slower samples are taken by a clock.
 
 Sample = tuple[Entry, str, float, list[str]]  # Its video, place, time and labels.
 
 
 def are_marks(cells: Iterable[str]) -> bool:
     """Whether a column says of one class whether it is there."""
-    texts = [cell.lower() for cell in cells if cell]
+    texts = [_mark(cell) for cell in cells if cell.lower() not in NOTHING]
     return bool(texts) and sum(text in _MARKS for text in texts) >= 0.95 * len(texts)
+
+
+def _mark(cell: str) -> str:
+    return re.sub(r"[.,]0+$", "", cell.lower())
 
 
 def has_runs(rows: Sequence[object]) -> bool:
@@ -44,29 +52,33 @@ def read_samples(table: Table) -> list[Entry]:
     marked, named = _class_columns(table)
 
     def sample(row: Row, mention: Entry) -> Sample:
-        labels = [label for index in named if (label := row[index])]
-        if "label" in table.columns and named:
-            labels = list(filter(None, [table.cell(row, "label")]))
+        labels = [label for index in named if (label := table.text(row, index))]
         for index, title in marked.items():
-            if (cell := row[index].lower()) not in _MARKS and cell not in NOTHING:
+            if (cell := _mark(row[index])) not in _MARKS:
                 raise BadRow(f"'{title}' is '{row[index]:.40}', and not 0 or 1.")
-            labels += {True: [title], False: [], None: [_UNLABELLED]}[_MARKS.get(cell)]
+            labels += {True: [title], False: [], None: [_UNLABELLED]}[_MARKS[cell]]
         return mention, row.place, table.seconds(row, "start", mention.video), labels
 
     by_video = collections.defaultdict(list)
     for each in table.read(sample):
         by_video[each[0].video].append(each)
-    return [entry for samples in by_video.values() for entry in _actions(samples, table.context)]
+    may_be_moments = not (marked or has_runs([table.text(row, named[0]) for row in table.rows]))
+    may_be_moments |= not is_lone_time(table.columns["start"][0].title) and bool(table.header)
+    return [
+        entry
+        for samples in by_video.values()
+        for entry in _actions(samples, may_be_moments and not marked, table.context)
+    ]
 
 
 def _class_columns(table: Table) -> tuple[dict[int, str], list[int]]:
     """Those that mark the class of their title, and those whose cells name classes."""
     if not (header := table.header):
         return {}, [table.columns["label"][0].index]
-    if labels := table.columns.get("label"):
-        index, title = labels[0].index, labels[0].title
-        is_class = not fit(title, "label") and are_marks(row[index] for row in table.rows)
-        return ({index: title}, []) if is_class else ({}, [index])
+    chosen = table.columns["label"][0] if "label" in table.columns else None
+    if chosen and table.context.options.label_column:
+        is_class = not fit(chosen.title, "label") and are_marks(r[chosen.index] for r in table.rows)
+        return ({chosen.index: chosen.title}, []) if is_class else ({}, [chosen.index])
     taken = {column.index for columns in table.columns.values() for column in columns}
     marked, named, measures = {}, [], []
     for index, title in enumerate(header.cells):
@@ -82,26 +94,32 @@ def _class_columns(table: Table) -> tuple[dict[int, str], list[int]]:
             named.append(index)
     if len(measures) > _MOST_MEASURES:
         marked = {index: title for index, title in marked.items() if index > measures[-1]}
-    if not (chosen := list(marked) or named):
-        raise InputError(
-            f"{header.place} has no column for the label, and none of 0 and 1 for a class. Give "
-            f"--label_column one of: {listing((repr(cell[:40]) for cell in header.cells), 30)}."
-        )
+    if chosen:
+        if others := [repr(header[index]) for index in (*marked, *named)]:
+            log.warning(
+                f"{table.sheet.path}: the classes are those in '{chosen.title}', and not in "
+                f"{listing(others)}. See --label_column."
+            )
+        return {}, [chosen.index]
+    if bool(marked) == bool(named):  # With both kinds, either may be something else.
+        raise no_column(header, "label")
     if table.context.subfolder is None:
-        titles = listing((repr(header[index]) for index in chosen), 20)
+        titles = listing((repr(header[index]) for index in marked or named), 20)
         log.info(f"{table.sheet.path}: the classes are in {titles}. See --label_column.")
-    return marked, [] if marked else named
+    return marked, named
 
 
-def _actions(samples: Sequence[Sample], context: Context) -> Iterator[Entry]:
+def _actions(samples: Sequence[Sample], may_be_moments: bool, context: Context) -> Iterator[Entry]:
     """A row lasts until the next. After the last, or before a gap, it lasts the usual step."""
     mentions = list({id(sample[0]): sample[0] for sample in samples}.values())
     yield from mentions
     times_s = np.unique([time_s for _, _, time_s, _ in samples])
     steps_s = np.diff(times_s)
     step_s = float(np.median(steps_s)) if len(steps_s) else 0.0
-    is_even = np.abs(steps_s - step_s) < step_s / 2 * 1.001
-    if len(steps_s) < 3 or is_even.mean() < _FEWEST_EVEN:
+    is_slow = step_s > _LONGEST_FRAME_S
+    is_even = np.abs(steps_s - step_s) < step_s * (0.02 if is_slow else 0.501)
+    is_irregular = len(steps_s) < (5 if is_slow else 3) or is_even.mean() < _FEWEST_EVEN
+    if is_irregular or (is_slow and context.options.point_length_s and may_be_moments):
         require(
             context.options.point_length_s,
             f"{samples[0][1]}: each row has one time, and these are not evenly spaced as frames "
@@ -129,5 +147,11 @@ def _actions(samples: Sequence[Sample], context: Context) -> Iterator[Entry]:
     found = [mentions[0].spanning(run[0], label, *run[1:]) for label in runs for run in runs[label]]
     yield from sorted(found, key=lambda entry: entry.start_s)
     # A list of only the frames that have an action says nothing of where labelling stopped.
+    length_s = context.length_s(mentions[0].video) or math.inf
+    require(
+        ends[-1] <= 1.05 * length_s + 1 + step_s,
+        f"{samples[-1][1]}: the rows run to {ends[-1]:g} s, but '{mentions[0].video}' lasts "
+        f"{length_s:g} s. Give their unit as --time_unit, or their rate as --label_fps.",
+    )
     if not has_unlabelled and times_s[0] <= step_s * 1.001 and not is_gap[:-1].any():
-        yield from labelled_part(mentions[0], 0, round(ends[-1], 9), context)
+        yield from labelled_part(mentions[0], 0, round(float(ends[-1]), 9), context)

@@ -12,6 +12,7 @@ from ssn_tf.labels.formats import boris
 from ssn_tf.labels.formats.cells import SPACES, Row, Sheet
 from ssn_tf.labels.formats.columns import (
     Column,
+    Columns,
     find_columns,
     guess_columns,
     is_frequency_range,
@@ -19,14 +20,16 @@ from ssn_tf.labels.formats.columns import (
     roles_in,
     untitled,
 )
+from ssn_tf.labels.formats.header import completed, counts_up
 from ssn_tf.labels.formats.samples import are_marks, has_runs, read_samples
 from ssn_tf.labels.formats.spans import read_spans
 from ssn_tf.labels.formats.switches import kind_index, read_switches
 from ssn_tf.labels.formats.table import Table
-from ssn_tf.labels.formats.titles import NOT_UNDERSTOOD, TIMES, fit, is_lone_time, is_unit
+from ssn_tf.labels.formats.titles import NOT_UNDERSTOOD, fit, is_lone_time
+from ssn_tf.labels.formats.unread import NotLabels
 from ssn_tf.labels.options import LabelOptions
 from ssn_tf.labels.times import FRAMES, rough_time_s
-from ssn_tf.video.discovery import is_video
+from ssn_tf.video.discovery import is_video, video_id
 
 _NEEDED = ("start", "end", "label")
 _UNNAMED_SHEET = re.compile(r"(?i)(sheet|tabelle|feuil|hoja|foglio|blad|planilha)\W*\d*")
@@ -43,7 +46,8 @@ def read_sheets(sheets: Sequence[Sheet], context: Context) -> list[Entry]:
     if sheets[0].title:
         surest = min(doubt for doubt, *_ in headed)
         chosen = [(sheet, row) for doubt, row, sheet in headed if doubt < 2 or doubt == surest]
-        return _read_workbook(chosen, sheets, context)
+        naming = [each for each in chosen if "video" in roles_in(each[1].cells, context.options)]
+        return _read_workbook(naming or chosen, sheets, context)
     _, header, sheet = min(
         headed, key=lambda each: (each[0], each[2].separator == SPACES, -len(each[1].cells))
     )
@@ -99,6 +103,8 @@ def _heads_marks(header: Row, below: Sequence[Row]) -> bool:
     """Whether these are frames: numbers alone, with a column of 0 and 1 under a class's name."""
     if not below or len(below[0].cells) != len(header.cells):
         return False
+    if len(header.cells) == 2 and fit(header[1], "label") and _is_numbered(header, below):
+        return True
     marks = [
         index
         for index, title in enumerate(header.cells)
@@ -123,18 +129,20 @@ def _read_workbook(
     """Several sheets are read if each is of other videos, by its cells or by its name."""
     path, titles = sheets[0].path, [sheet.title or "" for sheet, _ in tables]
     if others := [s.title for s in sheets if s.title not in titles and any(map(_is_data, s.top))]:
-        log.warning(f"{path}: the sheets {listing(others)} are not read, as they have no header.")
+        log.warning(f"{path}: the sheets {listing(others)} are not read. See --sheet.")
     is_named = not any(map(_UNNAMED_SHEET.fullmatch, titles)) and (
         any(is_video(title) or context.has_video(title) for title in titles)
         or not (
             context.could_be_video(path.stem) and (len(titles) < 2 or context.has_video(path.stem))
         )
     )
+    if is_named := is_named and "video" not in roles_in(tables[0][1].cells, context.options):
+        log.info(f"{path}: each sheet is taken for the video of its name: {listing(titles)}.")
     entries, seen = list[Entry](), set[str]()
     for sheet, header in tables:
         found = _read(sheet, header, context, sheet.title if is_named else None)
         require(
-            seen.isdisjoint(videos := {entry.video for entry in found}),
+            seen.isdisjoint(videos := {video_id(entry.video) for entry in found}),
             f"{path} has labels of one video in several of the sheets {listing(titles)}. Choose "
             "with --sheet, or put them in one, or name each sheet after its video.",
         )
@@ -146,57 +154,61 @@ def _read_workbook(
 def _read(sheet: Sheet, header: Row, context: Context, video: str | None = None) -> list[Entry]:
     if boris.is_header(header):
         return boris.read_export(sheet, header, context)
-    options = context.options
-    rows = [row for row in sheet.rows_after(header.number) if row.cells != header.cells]
-    rows = [row for row in rows if "".join(row.cells).strip("-=:\u2013\u2014")]  # Not a ruled line.
-    if rows and (titled := _with_units(header, rows[0])):
-        header, rows = titled, [row for row in rows if row.cells != rows[0].cells]
+    options, (header, rows) = context.options, completed(sheet, header)
     if not rows:
-        return (
-            [Entry(header.place, video)]
-            if video and "video" not in roles_in(header.cells, options)
-            else []
-        )
+        is_video_without_actions = video and (context.has_video(video) or not context.videos)
+        return [Entry(header.place, video or "")] if is_video_without_actions else []
     kind = None if find_columns(header, options, ["end"]) else kind_index(rows[:200])
-    untaken = dataclasses.replace(
-        header, cells=["" if n == kind else c for n, c in enumerate(header.cells)]
-    )
-    if kind is not None and {"start", "label"} <= roles_in(untaken.cells, options):
-        columns = find_columns(untaken, options) | {"kind": [Column(kind, header[kind])]}
+    if kind is not None and {"start", "label"} <= roles_in(_without(header, [kind]).cells, options):
+        columns = find_columns(_without(header, [kind]), options)
+        columns["kind"] = [Column(kind, header[kind])]
+        for index, title in enumerate(header.cells):
+            if title.casefold() == "observation":  # Observer's name for a recording.
+                columns.setdefault("video", [Column(index, title)])
         return read_switches(Table(sheet, columns, rows, context, header, video))
-    columns = find_columns(header, options)
-    if "start" not in columns:
-        if not _is_numbered(header, rows):
-            rows, header = (
-                _numbered(rows, range(len(rows))),
-                dataclasses.replace(header, cells=["", *header.cells]),
-            )
-        columns = find_columns(header, options) | {"start": [Column(0, header[0], FRAMES)]}
-    elif columns.keys() & {"end", "duration"}:
-        if "label" not in columns:
+    starts = find_columns(header, options, ["start"]).get("start")
+    if not starts and not _is_numbered(header, rows):
+        header, *rows = _numbered([header, *rows], ["", *range(len(rows))])
+    may_be_samples = not starts or is_lone_time(starts[0].title)
+    columns = find_columns(_without(header, _classes(header, rows) * may_be_samples), options)
+    columns.setdefault("start", [Column(0, "frame", FRAMES)])
+    if starts and columns.keys() & {"end", "duration"}:
+        require(
+            columns["start"] != columns.get("end"),
+            f"{header.place}: give the start and the end a column each.",
+        )
+        if "label" not in columns or _numbers_the_rows(columns, header, rows, options):
             raise no_column(header, "label")
         return read_spans(Table(sheet, columns, rows, context, header, video))
-    elif not (
-        options.start_column or options.point_length_s or is_lone_time(columns["start"][0].title)
-    ):
+    is_named_start = starts and fit(starts[0].title, "start") and not may_be_samples
+    if is_named_start and not options.point_length_s:
         raise no_column(header, "end")
     return read_samples(Table(sheet, columns, rows, context, header, video))
 
 
-def _with_units(header: Row, row: Row) -> Row | None:
-    """The header with a row of units joined to it. A title may stand above several of them."""
-    if any(rough_time_s(cell) is not None for cell in row.cells):
-        return None
-    titles, has_units = list(header.cells) + [""] * (len(row.cells) - len(header.cells)), False
-    above = ""
-    for index, title in enumerate(titles):
-        above = title or above
-        if is_unit(row[index]) and any(fit(above, role) for role in TIMES):
-            titles[index], has_units = f"{above} ({row[index]})", True
-    return dataclasses.replace(header, cells=titles) if has_units else None
+def _without(header: Row, indices: Sequence[int]) -> Row:
+    cells = ["" if index in indices else title for index, title in enumerate(header.cells)]
+    return dataclasses.replace(header, cells=cells)
 
 
-def _numbered(rows: Sequence[Row], frames: Sequence[int]) -> list[Row]:
+def _classes(header: Row, rows: Sequence[Row]) -> list[int]:
+    """Columns of 0 and 1. Beside another, even one titled `stop` or `step` is a class."""
+    marks = [n for n in range(len(header.cells)) if are_marks(row[n] for row in rows[:200])]
+    return marks if len(marks) > 1 and len(rows) > 20 else []
+
+
+def _numbers_the_rows(
+    columns: Columns, header: Row, rows: Sequence[Row], options: LabelOptions
+) -> bool:
+    """Whether what was taken for the label is a count, as `event_id` is, beside other words."""
+    label, taken = columns["label"][0], {each.index for role in columns for each in columns[role]}
+    if options.label_column or label.title.casefold() in ("label", "class") or len(rows) < 2:
+        return False
+    others = (rows[0][n] for n in range(len(header.cells)) if n not in taken)
+    return counts_up([row[label.index] for row in rows]) and any(c[:1].isalpha() for c in others)
+
+
+def _numbered(rows: Sequence[Row], frames: Sequence[object]) -> list[Row]:
     pairs = zip(rows, frames, strict=True)
     return [Row(row.place, row.number, [str(frame), *row.cells]) for row, frame in pairs]
 
@@ -220,7 +232,7 @@ def _read_without_header(sheets: Sequence[Sheet], context: Context) -> list[Entr
         if top and (columns := guess_columns(top, sheet.separator, options)):
             rows = [row for row in sheet.rows_after(0) if not is_frequency_range(row)]
             return read_spans(Table(sheet, columns, rows, context))
-    if all(len(row.cells) == 1 for row in filled[0].top):
+    if all(len(row.cells) == 1 for each in filled[:2] for row in each.top):
         rows = list(filled[0].rows_after(0))
         if has_runs([row.cells for row in rows]) and not any(is_video(r[0]) for r in rows[:9]):
             return _read_lines(filled[0], rows, context)
@@ -235,7 +247,7 @@ def _are_numbered_labels(rows: Sequence[Row]) -> bool:
 def _read_lines(sheet: Sheet, rows: list[Row], context: Context) -> list[Entry]:
     """A label on each line, for each frame. An empty line is a frame without one."""
     first = 1
-    if fit(rows[0][0], "label") and rows[0][0] != rows[1][0]:
+    if rows[0].number == 1 and all(row.cells != rows[0].cells for row in rows[1:]):  # A title.
         first, rows = rows[0].number + 1, rows[1:]
     # Some programs end every line twice.
     step = 1 if any(row.number % 2 != rows[0].number % 2 for row in rows) else 2
@@ -257,11 +269,9 @@ def _no_table(sheets: Sequence[Sheet], options: LabelOptions) -> InputError:
     closest = max(
         top, key=lambda row: (len(roles_in(row.cells, options) & {*_NEEDED}), len(row.cells))
     )
-    if len(closest.cells) < 2:
-        return InputError(
-            f"{path} is not a table of labels, or another form that docs/labels.md lists. Write "
-            "a row for each action, under the header video,start,end,label."
-        )
+    if len(closest.cells) < 2 or not (roles_in(closest.cells, options) or any(map(_is_data, top))):
+        remedy = "Write a row for each action, under the header video,start,end,label."
+        return NotLabels(path, "plain text, and not a table of labels", remedy)
     missing = [role for role in _NEEDED if role not in roles_in(closest.cells, options)] or _NEEDED
     return InputError(
         f"{path} has no column for {listing(missing)}. Give it the header video,start,end,label, "

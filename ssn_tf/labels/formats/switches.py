@@ -3,7 +3,7 @@
 import collections
 import dataclasses
 import itertools
-from collections.abc import Hashable, Iterable, Iterator, Sequence
+from collections.abc import Hashable, Iterator, Sequence
 
 from ssn_tf.labels.classes import class_key
 from ssn_tf.labels.context import BadRow, Context
@@ -13,8 +13,8 @@ from ssn_tf.labels.formats.table import Table
 
 START, STOP, POINT = "start", "stop", "point"
 _KINDS = {
-    **dict.fromkeys(["start", "state start", "begin", "onset", "on"], START),
-    **dict.fromkeys(["stop", "state stop", "end", "offset", "off"], STOP),
+    **dict.fromkeys(["start", "started", "state start", "begin", "onset", "on"], START),
+    **dict.fromkeys(["stop", "stopped", "state stop", "end", "ended", "offset", "off"], STOP),
     **dict.fromkeys(["point", "state point", "point event"], POINT),
 }
 
@@ -26,6 +26,7 @@ class Switch:
     entry: Entry
     kind: str
     subject: Hashable = None  # Who does it, and in which recording.
+    modifiers: Hashable = None
 
 
 def kind_of(cell: str) -> str:
@@ -49,7 +50,15 @@ def _alternates(kinds: Sequence[str | None]) -> bool:
     return sum(kind != after for kind, after in itertools.pairwise(kinds)) > len(kinds) / 3
 
 
+def modifier_indices(header: Row | None) -> list[int]:
+    """Two bouts of one class may overlap if these columns tell them apart."""
+    titles = enumerate(header.cells if header else ())
+    return [index for index, title in titles if title.casefold().startswith("modifier")]
+
+
 def read_switches(table: Table) -> list[Entry]:
+    modifiers = modifier_indices(table.header)
+
     def switch(row: Row, mention: Entry) -> Switch:
         label, kind = table.cell(row, "label"), table.cell(row, "kind")
         if not (label or kind):  # Observer's comments.
@@ -62,16 +71,16 @@ def read_switches(table: Table) -> list[Entry]:
         ):
             end_s += table.seconds(row, "duration", mention.video)
         entry = mention.spanning(row.place, label, start_s, end_s)
-        return Switch(
-            entry, kind_of(kind), (mention.video, *mention.traits.values(), mention.group)
-        )
+        subject = mention.video, *mention.traits.values(), mention.group
+        return Switch(entry, kind_of(kind), subject, tuple(row[index] for index in modifiers))
 
     return list(paired(table.read(switch), table.context))
 
 
-def paired(switches: Iterable[Switch], context: Context) -> Iterator[Entry]:
-    """Starts and stops pair by subject and class."""
+def paired(switches: Sequence[Switch], context: Context) -> Iterator[Entry]:
+    """Starts and stops pair by subject and class, and by modifiers if the stops have them too."""
     begun = collections.defaultdict[Hashable, collections.deque[Entry]](collections.deque)
+    stated = [{each.modifiers for each in switches if each.kind == kind} for kind in (START, STOP)]
 
     def unstopped(entry: Entry) -> Iterator[Entry]:
         if entry.end_s > entry.start_s:  # Observer can leave the stops out.
@@ -82,7 +91,8 @@ def paired(switches: Iterable[Switch], context: Context) -> Iterator[Entry]:
     # A stop and a start at one time may come in either order.
     for switch in sorted(switches, key=lambda each: (each.entry.start_s, each.kind == STOP)):
         entry = switch.entry
-        starts = begun[switch.subject, class_key(entry.label or "")]
+        modifiers = switch.modifiers if stated[0] == stated[1] else None
+        starts = begun[switch.subject, class_key(entry.label or ""), modifiers]
         if switch.kind == POINT:
             yield entry
         elif switch.kind == START:

@@ -4,7 +4,7 @@ import dataclasses
 import functools
 import itertools
 import re
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Sequence
 from typing import TypeVar
 
 from ssn_tf.core.errors import InputError, counted, listing, log, require
@@ -39,12 +39,11 @@ class Table:
         self._are_parts = functools.cache(self._find_whether_parts)
 
     def cell(self, row: Row, role: str) -> str:
-        if role not in self.columns:
-            return ""
-        index = self.columns[role][0].index
-        if role == "label" and self._label_runs_on:
-            return " ".join(row.cells[index:])
-        return row[index]
+        return self.text(row, self.columns[role][0].index) if role in self.columns else ""
+
+    def text(self, row: Row, index: int) -> str:
+        runs_on = self._label_runs_on and index == self.columns["label"][0].index
+        return " ".join(row.cells[index:]) if runs_on else row[index]
 
     def has_time(self, row: Row, role: str) -> bool:
         return any(row[column.index].lower() not in NOTHING for column in self.columns[role])
@@ -63,6 +62,7 @@ class Table:
                 if not video:
                     raise BadRow("it names no video.")
                 subset, group = self.cell(row, "subset"), self.cell(row, "group")
+                subset = "" if subset == "NA" else subset  # As R writes an empty cell.
                 if (key := (video, subset, group, *(row[n] for n in traits))) not in mentions:
                     found = traits_of((title, row[index]) for index, title in traits.items())
                     mentions[key] = Entry(
@@ -111,18 +111,17 @@ class Table:
         return TimeReader.for_cells(cells, self.sheet.separator, units)
 
     def _find_whether_parts(self, role: str) -> bool:
-        """As minutes and seconds are: each but the last is whole, and none overflows."""
+        """As minutes and seconds are: each but the last is whole, and hardly any overflows."""
         columns = self.columns[role]
         if len(columns) < 2 or any(column.unit not in UNITS_S for column in columns):
             return False
-        columns = sorted(columns, key=lambda column: -UNITS_S[column.unit])
-        return all(
-            (rough_time_s(row[larger.index]) or 0) % 1 == 0
-            and (rough_time_s(row[smaller.index]) or 0) * UNITS_S[smaller.unit]
-            < UNITS_S[larger.unit]
-            for larger, smaller in itertools.pairwise(columns)
-            for row in self.rows
-        )
+        for larger, smaller in itertools.pairwise(sorted(columns, key=lambda c: -UNITS_S[c.unit])):
+            ratio = UNITS_S[larger.unit] / UNITS_S[smaller.unit]
+            pairs = [[rough_time_s(r[c.index]) or 0 for c in (larger, smaller)] for r in self.rows]
+            overflows = [part >= ratio for whole, part in pairs if whole or part > ratio]
+            if any(whole % 1 for whole, _ in pairs) or sum(overflows) > len(overflows) / 2:
+                return False
+        return True
 
     def _videos(self) -> Sequence[str]:
         """Where each video is named once, a blank stands for the one above."""
@@ -141,8 +140,11 @@ class Table:
 
     def _video_of_file(self) -> str:
         path = self.sheet.path
+        naming = [
+            any(is_video(cell) for cell in row.cells if "." in cell) for row in self.rows[:20]
+        ]
         require(
-            not (self.header and any(map(is_video, self._cells_at_top()))),
+            not (self.header and sum(naming) > len(naming) / 2),
             f"{path} has no column for video. Give --video_column.",
         )
         video = self.context.video_named_by(path)
@@ -152,9 +154,6 @@ class Table:
                 "--video_column."
             )
         return video
-
-    def _cells_at_top(self) -> Iterator[str]:
-        return (cell for row in self.rows[:20] for cell in row.cells if "." in cell)
 
     @functools.cached_property
     def _label_runs_on(self) -> bool:
@@ -181,7 +180,8 @@ class Table:
             return False
         label, video = self.cell(row, "label"), self.cell(row, "video")
         if first == label:
-            return not video and ("video" in self.columns or first.lower().startswith("total"))
+            is_bare = first.lower().strip(" :") in ("total", "totals")
+            return not video and ("video" in self.columns or is_bare)
         is_action = label and rough_time_s(label) is None and self.has_time(row, "start")
         return first == next(filter(None, row.cells)) and not is_action
 

@@ -4,18 +4,21 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 from ssn_tf.core.errors import InputError
-from ssn_tf.core.io import decode_text
+from ssn_tf.core.io import begins_with, decode_text
 from ssn_tf.labels.context import BadRow, Context
 from ssn_tf.labels.entries import Entry
 from ssn_tf.labels.schema import subset_key
 from ssn_tf.labels.times import TimeReader
 
 _SUBSETS = ("training", "validation", "test")
+# A video and two times, or nothing. Audacity's lines begin with a time.
+_FIRST_LINE = rb"\s*$|(?!\d+[.,]\d+\t)\s*[^\n]*\S[ \t]+[\d.,:]+[ \t]+[\d.,:]+[ \t\r]*(\n|$)"
 
 
 def is_class_file(path: Path) -> bool:
     label, _, ending = path.stem.rpartition("_")
-    return path.suffix.lower() == ".txt" and bool(label) and subset_key(ending) in _SUBSETS
+    is_named = path.suffix.lower() == ".txt" and bool(label) and subset_key(ending) in _SUBSETS
+    return is_named and begins_with(path, _FIRST_LINE)
 
 
 def read_class_files(paths: Sequence[Path], context: Context) -> Iterator[Entry]:

@@ -1,6 +1,7 @@
 """What a column's title says: its role, and the unit of its times."""
 
 import re
+import unicodedata
 from collections.abc import Collection, Sequence
 
 from ssn_tf.core.errors import listing, require
@@ -13,10 +14,10 @@ NOT_UNDERSTOOD = "?"  # As a unit.
 _NAMES = {
     role: [tier.split() for tier in tiers]
     for role, tiers in {
-        "video": ("video", "file filename clip path recording media movie", "observation"),
+        "video": ("video", "file filename clip path recording media movie"),
         "start": ("start", "begin onset from starts started beginning"),
         "end": ("end", "stop offset to finish ends ended ending"),
-        "duration": ("duration", "length"),
+        "duration": ("duration", "length dur"),
         "label": (
             "label",
             "action class behaviour behavior activity",
@@ -50,12 +51,22 @@ _CLOCKS = {
     ("min", "s", FRAMES): "mm:ss",
     ("s", "ms"): "s",  # ELAN's ss.msec.
 }
-_SPELT_TOGETHER = re.compile(r"(t|time|frame)?(start|begin|end|stop)(time|frame|ms|secs?|seconds)?")
+_SPELT_TOGETHER = re.compile(
+    r"(t|time|frame)?(start|begin|end|stop)(time|frame|ms|secs?|seconds?|mins?|minutes?)?"
+)
+_IN_AND_OUT = re.compile(r"(?i)(?:time|tc|timecode|mark)?[\W_]*(in|out)(?:[\W_]*(?:time|point))?")
+# In a title that is otherwise taken whole, these hint at a unit.
+_HINT = re.compile("min|frame|milli|bild|cuadro|кадр|帧|幀|分|毫秒|フレーム|프레임")
 _OBSERVERS = {"hms": ["hh", "mm", "ss"], "hmsf": ["hh", "mm", "ss", "fff"]}
 
 
 def words_of(title: str) -> list[str]:
     words: list[str] = []
+    title = re.sub(
+        r"(?i)frames?[\W_]*(rate|per second)", "fps", unicodedata.normalize("NFKC", title)
+    )
+    if point := _IN_AND_OUT.fullmatch(title):
+        return ["start" if point[1].lower() == "in" else "end"]
     for word in re.findall(r"[^\W_]+", re.sub("(?<=[a-z])(?=[A-Z])", " ", title).casefold()):
         joined = _SPELT_TOGETHER.fullmatch(word)
         words += filter(None, joined.groups()) if joined else _OBSERVERS.get(word, [word])
@@ -71,7 +82,8 @@ def _name_fit(title: str, role: str) -> tuple[int, ...] | None:
     """A note in brackets is passed over, as in `Label (Main)`."""
     bare = re.sub(r"[(\[].*", "", title)
     words = words_of(bare)
-    tiers = [_tier(word, role) for word in words if word not in _NAMING]
+    passed_over = {"video", "hz"} if role == "fps" else _NAMING
+    tiers = [_tier(word, role) for word in words if word not in passed_over]
     if not tiers or None in tiers:
         return None
     return min(filter(None, tiers)), bare != title, words != [role], "id" in words
@@ -82,6 +94,8 @@ def _time_fit(words: list[str], role: str) -> tuple[int, ...] | None:
     core = _without_filler(words)
     others = [word for word in core if not _tier(word, role)]
     is_frames = _units(words) == (FRAMES,)
+    if role == "duration" and any(_tier(word, "video") for word in others if word != "clip"):
+        return None
     # "From" and "to" are too common to stand beside another word.
     if tiers and len(others) <= (not {"from", "to"} & {*core}):
         return 0, len(others), is_frames, min(tiers), words != [role]
@@ -122,7 +136,9 @@ def unit_of(title: str, subjects: Collection[str] = ()) -> str | None:
     named = [word for word in core if any(_tier(word, role) for role in TIMES)]
     unknown = [word for word in core if word not in (*named, *_SUBJECTS, *subjects)]
     # A title in another language is taken whole, but for a note in brackets.
-    is_doubtful = not units and (named or re.search(r"[(\[]", title))
+    is_doubtful = not units and (named or re.search(r"[(\[\uff08]", title))
+    if (not units and re.search("[%#]", title)) or any(map(_HINT.search, unknown)):
+        return NOT_UNDERSTOOD
     if any(is_doubtful or word in _COUNTS or word[0].isdecimal() for word in unknown):
         return NOT_UNDERSTOOD
     if len(units) < 2:

@@ -14,6 +14,7 @@ from python_calamine import CalamineError, CalamineSheet, SheetVisibleEnum, load
 from ssn_tf.core.errors import InputError, listing, log, require
 from ssn_tf.core.io import LARGEST_MB, check_size
 from ssn_tf.labels.formats.cells import Row, Sheet, tidy
+from ssn_tf.labels.options import LabelOptions
 from ssn_tf.labels.times import TAKEN_FOR_HOURS
 
 _MOST_COLUMNS = 256
@@ -22,10 +23,13 @@ _DAY_0 = datetime.datetime(1899, 12, 31)
 _HOURS_AND_MINUTES = "18", "20"  # Of the number formats that .xlsx has built in.
 
 
-def workbook_sheets(path: Path, wanted: str | None) -> list[Sheet]:
+def workbook_sheets(path: Path, options: LabelOptions) -> list[Sheet]:
     check_size(path)
+    wanted = options.sheet
     try:
         without_seconds = _shown_without_seconds(path) if zipfile.is_zipfile(path) else None
+        if options.time_unit == "mm:ss":  # Then the values decide, whatever the formats show.
+            without_seconds = without_seconds or None
         with path.open("rb") as file, load_workbook(file) as book:
             shown = [s.name for s in book.sheets_metadata if s.visible == SheetVisibleEnum.Visible]
             names = book.sheet_names
@@ -64,7 +68,7 @@ def _shown_without_seconds(path: Path) -> set[datetime.timedelta] | None:
         numbered = enumerate(styles.iterfind("{*}cellXfs/{*}xf"))
         chosen = "|".join(str(number) for number, xf in numbered if xf.get("numFmtId") in formats)
         cell = re.compile(
-            rf'<c\b[^<>]* s="(?:{chosen})"[^<>]*>(?:<f.*?>)?<v>([\d.]{{1,20}}(?:E-\d)?)<'
+            rf'<c\b[^<>]* s="(?:{chosen})"[^<>]*>(?:<f.*?>)?<v>([\d.]{{1,30}}(?:E-\d)?)<'
         )
         pages = [name for name in archive.namelist() if chosen and "worksheets/" in name]
         texts = (archive.read(page).decode(errors="replace") for page in pages)
@@ -109,5 +113,7 @@ def _text(value: object, doubtful: Container[datetime.timedelta]) -> str:
         minutes, seconds = divmod(value.total_seconds(), 60)
         if value in doubtful:
             return f"{minutes // 60:.0f}:{minutes % 60:02.0f} {TAKEN_FOR_HOURS}"
-        return f"{minutes:.0f}:{seconds:06.3f}"
+        # With decimals, so that a whole minute is not taken for the zeros that Excel adds.
+        fraction = f"{seconds:06.3f}" if seconds % 1 or not seconds else f"{seconds:02.0f}"
+        return f"{minutes // 60:.0f}:{minutes % 60:02.0f}:{fraction}"
     return f"{value:.15g}" if isinstance(value, float) else str(value)
