@@ -391,6 +391,13 @@ def test_a_folder_is_read_in_every_format_and_names_what_is_not(tmp_path, caplog
     assert "found.json seems to be detections" in caplog.text and "b.mat" in caplog.text
 
 
+def test_a_file_of_only_bad_rows_does_not_make_its_video_background(tmp_path):
+    (tmp_path / "a.csv").write_text("start,end,label\n1,2,x\n")
+    (tmp_path / "b.csv").write_text("start,end,label\nsoon,2,x\n")
+    (tmp_path / "c.csv").write_text("start,end,label\n")
+    assert read(tmp_path, skip_bad_rows=True) == {"a": [("x", 1, 2)], "c": []}
+
+
 def test_labels_and_videos_can_be_given_several_times(tmp_path, capsys):
     for day, names in {"monday": ["0001", "0002"], "tuesday": ["0001"]}.items():
         for name in names:

@@ -1,15 +1,85 @@
-"""Gives a table's header the titles that are spread over other rows and columns."""
+"""Finds a table's header, and gives it the titles that are spread over other rows and columns."""
 
 import dataclasses
+import itertools
 import re
 from collections.abc import Sequence
 
-from ssn_tf.core.errors import listing, require
-from ssn_tf.labels.formats.cells import Row, Sheet
+from ssn_tf.core.errors import InputError, listing, require
+from ssn_tf.labels.formats import boris
+from ssn_tf.labels.formats.cells import SPACES, Row, Sheet
+from ssn_tf.labels.formats.columns import find_columns, roles_in
+from ssn_tf.labels.formats.samples import are_marks
 from ssn_tf.labels.formats.titles import TIMES, fit, is_lone_time, is_unit, unit_of
+from ssn_tf.labels.options import LabelOptions
 from ssn_tf.labels.times import rough_time_s
 
+NEEDED = ("start", "end", "label")
+
 _IN_UNITS = re.compile(r"(?i)\btimes? (?:are |is )?in (hours|minutes|milliseconds|ms|frames)\b")
+
+
+def find_header(sheet: Sheet, options: LabelOptions) -> tuple[int, Row] | None:
+    """The first of the rows that are most surely the header, after how doubtful that is."""
+    if all((options.column(role) or "").isdecimal() for role in ("start", "end")):
+        index = int(options.start_column or 0) - 1
+        for above, row in itertools.pairwise(sheet.top):  # In any language.
+            if rough_time_s(above[index]) is not None:
+                break
+            if rough_time_s(row[index]) is not None and len(above.cells) > 1:
+                return 0, above
+    found = []
+    for number, row in enumerate(sheet.top):
+        if number and is_data(row):
+            continue
+        below, roles = sheet.top[number + 1 :], roles_in(row.cells, options)
+        # Cut at its spaces, a title or a sentence has a header's words too.
+        is_prose = sheet.separator == SPACES and not _has_times(row, below, options)
+        if len(row.cells) > 2 and (boris.is_header(row) or roles >= {*NEEDED}) and not is_prose:
+            return 0, row
+        if len(row.cells) > 2 and roles >= {"start", "end"} and not is_prose:
+            found.append((1, row))
+        elif len(row.cells) > 1 and "start" in roles and _has_times(row, below, options):
+            found.append((2, row))
+        elif number < 5 and "start" not in roles and _heads_marks(row, below):
+            found.append((3, row))
+    return min(found, key=lambda each: each[0], default=None)
+
+
+def is_data(row: Row) -> bool:
+    return sum(rough_time_s(cell) is not None for cell in row.cells[:9]) > 1
+
+
+def _has_times(header: Row, below: Sequence[Row], options: LabelOptions) -> bool:
+    try:
+        starts = find_columns(header, options, ["start"]).get("start", ())
+    except InputError:  # Several could be the start, which is said when the table is read.
+        return True
+    return any(rough_time_s(row[each.index]) is not None for each in starts for row in below[:3])
+
+
+def _heads_marks(header: Row, below: Sequence[Row]) -> bool:
+    """Whether these are frames: numbers alone, with a column of 0 and 1 under a class's name."""
+    if not below or len(below[0].cells) != len(header.cells):
+        return False
+    if len(header.cells) == 2 and fit(header[1], "label") and is_numbered(header, below):
+        return True
+    marks = [
+        index
+        for index, title in enumerate(header.cells)
+        if title and not are_marks([title]) and are_marks(row[index] for row in below)
+    ]
+    others = (cell for index, cell in enumerate(below[0].cells) if cell and index not in marks)
+    return (
+        bool(marks)
+        and all(rough_time_s(cell) is not None for cell in others)
+        and (len(marks) == len(header.cells) or is_numbered(header, below))
+    )
+
+
+def is_numbered(header: Row, rows: Sequence[Row]) -> bool:
+    """As pandas numbers rows, in a first column without a title."""
+    return header[0].lower() in ("", "unnamed: 0", "index") and rows[0][0].isdecimal()
 
 
 def completed(sheet: Sheet, found: Row) -> tuple[Row, list[Row]]:
@@ -28,7 +98,7 @@ def completed(sheet: Sheet, found: Row) -> tuple[Row, list[Row]]:
         titles, rows = joined, [row for row in rows if row.cells != rows[0].cells]
     above = [row for row in sheet.top if row.number < header.number]
     titles = _with_units(titles, above[-1].cells if above else []) or titles
-    said = (found[1] for row in above if (found := _IN_UNITS.search(" ".join(row.cells))))
+    said = (words[1] for row in above if (words := _IN_UNITS.search(" ".join(row.cells))))
     if unit := _unit_in_rows(header, rows) or next(said, None):
         titles = [f"{t} ({unit})" if _role(t) and not unit_of(t) else t for t in titles]
     for index in range(1, len(titles)):

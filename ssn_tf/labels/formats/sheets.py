@@ -1,7 +1,6 @@
-"""Finds the table in a file: its separator or sheets, its header, and what a row stands for."""
+"""Finds the table in a file: its separator or its sheets, and what a row stands for."""
 
 import dataclasses
-import itertools
 import re
 from collections.abc import Sequence
 
@@ -20,7 +19,14 @@ from ssn_tf.labels.formats.columns import (
     roles_in,
     untitled,
 )
-from ssn_tf.labels.formats.header import completed, counts_up
+from ssn_tf.labels.formats.header import (
+    NEEDED,
+    completed,
+    counts_up,
+    find_header,
+    is_data,
+    is_numbered,
+)
 from ssn_tf.labels.formats.samples import are_marks, has_runs, read_samples
 from ssn_tf.labels.formats.spans import read_spans
 from ssn_tf.labels.formats.switches import kind_index, read_switches
@@ -31,7 +37,6 @@ from ssn_tf.labels.options import LabelOptions
 from ssn_tf.labels.times import FRAMES, rough_time_s
 from ssn_tf.video.discovery import is_video, video_id
 
-_NEEDED = ("start", "end", "label")
 _UNNAMED_SHEET = re.compile(r"(?i)(sheet|tabelle|feuil|hoja|foglio|blad|planilha)\W*\d*")
 _PACKED = re.compile(r"\S \d[\d.:]*[ -]+\d[\d.:]* ?[;|] ?\S+.* \d[\d.:]*[ -]+\d")
 
@@ -40,7 +45,7 @@ def read_sheets(sheets: Sequence[Sheet], context: Context) -> list[Entry]:
     """The sheets of a workbook, or the ways to cut a text."""
     if not any(sheet.top for sheet in sheets):
         return _nothing_in(sheets[0], context) if sheets else []
-    headed = [(*found, sheet) for sheet in sheets if (found := _header(sheet, context.options))]
+    headed = [(*found, sheet) for sheet in sheets if (found := find_header(sheet, context.options))]
     if not headed:
         return _read_without_header(sheets, context)
     if sheets[0].title:
@@ -51,7 +56,8 @@ def read_sheets(sheets: Sequence[Sheet], context: Context) -> list[Entry]:
     _, header, sheet = min(
         headed, key=lambda each: (each[0], each[2].separator == SPACES, -len(each[1].cells))
     )
-    return _read(sheet, header, context) or _nothing_in(sheet, context)
+    entries = _read(sheet, header, context)
+    return _nothing_in(sheet, context) if entries is None else entries
 
 
 def _nothing_in(sheet: Sheet, context: Context) -> list[Entry]:
@@ -60,75 +66,12 @@ def _nothing_in(sheet: Sheet, context: Context) -> list[Entry]:
     return [Entry(str(sheet.path), context.video_named_by(sheet.path))] if is_of_a_video else []
 
 
-def _header(sheet: Sheet, options: LabelOptions) -> tuple[int, Row] | None:
-    """The first of the rows that are most surely the header, after how doubtful that is."""
-    if all((options.column(role) or "").isdecimal() for role in ("start", "end")):
-        index = int(options.start_column or 0) - 1
-        for above, row in itertools.pairwise(sheet.top):  # In any language.
-            if rough_time_s(above[index]) is not None:
-                break
-            if rough_time_s(row[index]) is not None and len(above.cells) > 1:
-                return 0, above
-    found = []
-    for number, row in enumerate(sheet.top):
-        if number and _is_data(row):
-            continue
-        below, roles = sheet.top[number + 1 :], roles_in(row.cells, options)
-        # Cut at its spaces, a title or a sentence has a header's words too.
-        is_prose = sheet.separator == SPACES and not _has_times(row, below, options)
-        if len(row.cells) > 2 and (boris.is_header(row) or roles >= {*_NEEDED}) and not is_prose:
-            return 0, row
-        if len(row.cells) > 2 and roles >= {"start", "end"} and not is_prose:
-            found.append((1, row))
-        elif len(row.cells) > 1 and "start" in roles and _has_times(row, below, options):
-            found.append((2, row))
-        elif number < 5 and "start" not in roles and _heads_marks(row, below):
-            found.append((3, row))
-    return min(found, key=lambda each: each[0], default=None)
-
-
-def _is_data(row: Row) -> bool:
-    return sum(rough_time_s(cell) is not None for cell in row.cells[:9]) > 1
-
-
-def _has_times(header: Row, below: Sequence[Row], options: LabelOptions) -> bool:
-    try:
-        starts = find_columns(header, options, ["start"]).get("start", ())
-    except InputError:  # Several could be the start, which is said when the table is read.
-        return True
-    return any(rough_time_s(row[each.index]) is not None for each in starts for row in below[:3])
-
-
-def _heads_marks(header: Row, below: Sequence[Row]) -> bool:
-    """Whether these are frames: numbers alone, with a column of 0 and 1 under a class's name."""
-    if not below or len(below[0].cells) != len(header.cells):
-        return False
-    if len(header.cells) == 2 and fit(header[1], "label") and _is_numbered(header, below):
-        return True
-    marks = [
-        index
-        for index, title in enumerate(header.cells)
-        if title and not are_marks([title]) and are_marks(row[index] for row in below)
-    ]
-    others = (cell for index, cell in enumerate(below[0].cells) if cell and index not in marks)
-    return (
-        bool(marks)
-        and all(rough_time_s(cell) is not None for cell in others)
-        and (len(marks) == len(header.cells) or _is_numbered(header, below))
-    )
-
-
-def _is_numbered(header: Row, rows: Sequence[Row]) -> bool:
-    """As pandas numbers rows, in a first column without a title."""
-    return header[0].lower() in ("", "unnamed: 0", "index") and rows[0][0].isdecimal()
-
-
 def _read_workbook(
     tables: Sequence[tuple[Sheet, Row]], sheets: Sequence[Sheet], context: Context
 ) -> list[Entry]:
     """Several sheets are read if each is of other videos, by its cells or by its name."""
     path, titles = sheets[0].path, [sheet.title or "" for sheet, _ in tables]
-    if others := [s.title for s in sheets if s.title not in titles and any(map(_is_data, s.top))]:
+    if others := [s.title for s in sheets if s.title not in titles and any(map(is_data, s.top))]:
         log.warning(f"{path}: the sheets {listing(others)} are not read. See --sheet.")
     is_named = not any(map(_UNNAMED_SHEET.fullmatch, titles)) and (
         any(is_video(title) or context.has_video(title) for title in titles)
@@ -141,6 +84,8 @@ def _read_workbook(
     entries, seen = list[Entry](), set[str]()
     for sheet, header in tables:
         found = _read(sheet, header, context, sheet.title if is_named else None)
+        if found is None:
+            found = _nothing_in(sheet, context) if len(tables) == 1 else []
         require(
             seen.isdisjoint(videos := {video_id(entry.video) for entry in found}),
             f"{path} has labels of one video in several of the sheets {listing(titles)}. Choose "
@@ -148,16 +93,19 @@ def _read_workbook(
         )
         entries += found
         seen |= videos
-    return entries or _nothing_in(sheets[0], context)
+    return entries
 
 
-def _read(sheet: Sheet, header: Row, context: Context, video: str | None = None) -> list[Entry]:
+def _read(
+    sheet: Sheet, header: Row, context: Context, video: str | None = None
+) -> list[Entry] | None:
+    """None if there is nothing under the header."""
     if boris.is_header(header):
         return boris.read_export(sheet, header, context)
     options, (header, rows) = context.options, completed(sheet, header)
     if not rows:
         is_video_without_actions = video and (context.has_video(video) or not context.videos)
-        return [Entry(header.place, video or "")] if is_video_without_actions else []
+        return [Entry(header.place, video or "")] if is_video_without_actions else None
     kind = None if find_columns(header, options, ["end"]) else kind_index(rows[:200])
     if kind is not None and {"start", "label"} <= roles_in(_without(header, [kind]).cells, options):
         columns = find_columns(_without(header, [kind]), options)
@@ -167,7 +115,7 @@ def _read(sheet: Sheet, header: Row, context: Context, video: str | None = None)
                 columns.setdefault("video", [Column(index, title)])
         return read_switches(Table(sheet, columns, rows, context, header, video))
     starts = find_columns(header, options, ["start"]).get("start")
-    if not starts and not _is_numbered(header, rows):
+    if not starts and not is_numbered(header, rows):
         header, *rows = _numbered([header, *rows], ["", *range(len(rows))])
     may_be_samples = not starts or is_lone_time(starts[0].title)
     columns = find_columns(_without(header, _classes(header, rows) * may_be_samples), options)
@@ -267,12 +215,12 @@ def _no_table(sheets: Sequence[Sheet], options: LabelOptions) -> InputError:
             "under the header video,start,end,label."
         )
     closest = max(
-        top, key=lambda row: (len(roles_in(row.cells, options) & {*_NEEDED}), len(row.cells))
+        top, key=lambda row: (len(roles_in(row.cells, options) & {*NEEDED}), len(row.cells))
     )
-    if len(closest.cells) < 2 or not (roles_in(closest.cells, options) or any(map(_is_data, top))):
+    if len(closest.cells) < 2 or not (roles_in(closest.cells, options) or any(map(is_data, top))):
         remedy = "Write a row for each action, under the header video,start,end,label."
         return NotLabels(path, "plain text, and not a table of labels", remedy)
-    missing = [role for role in _NEEDED if role not in roles_in(closest.cells, options)] or _NEEDED
+    missing = [role for role in NEEDED if role not in roles_in(closest.cells, options)] or NEEDED
     return InputError(
         f"{path} has no column for {listing(missing)}. Give it the header video,start,end,label, "
         f"or give {listing(f'--{role}_column' for role in missing)} one of: "
