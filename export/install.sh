@@ -1,13 +1,16 @@
 #!/usr/bin/env bash
 # Installs the runtime, TensorRT's bindings and PyCUDA into a virtual environment.
 #
-#   sudo export/install.sh [/opt/ssn_tf]
+#   sudo export/install.sh [/opt/ssn_tf] [BUNDLE]
+#
+# It ends with `ssn_tf doctor`, which also builds and tries the engines of a bundle if it has one.
 #
 # For a Jetson with JetPack 6.1 or newer, or a server with NVIDIA's driver and the CUDA toolkit,
 # on Ubuntu or Debian. It has not been run on either.
 set -euo pipefail
 project=$(cd "$(dirname "$0")/.." && pwd)
 venv=${1:-/opt/ssn_tf}
+extra=tensorrt
 
 # PyCUDA is compiled here, against the toolkit's headers.
 export CUDA_ROOT=${CUDA_ROOT:-/usr/local/cuda}
@@ -25,9 +28,10 @@ if [ -f /etc/nv_tegra_release ]; then
     apt-get install --yes python3-libnvinfer python3-gi gir1.2-gst-plugins-base-1.0
     /usr/bin/python3 -m venv --system-site-packages "$venv"
 else
+    driver=$(nvidia-smi --query-gpu=driver_version --format=csv,noheader --id=0)
+    if [ "${driver%%.*}" -ge 580 ]; then extra=tensorrt-cu13; fi
     python3 -m venv "$venv"
 fi
 "$venv/bin/pip" install --upgrade pip
-"$venv/bin/pip" install --constraint "$project/constraints.txt" "${project}[tensorrt]"
-"$venv/bin/python" -c "import pycuda.driver, tensorrt; print('TensorRT', tensorrt.__version__)"
-echo "Next: $venv/bin/ssn_tf engine --model=BUNDLE"
+"$venv/bin/pip" install --constraint "$project/constraints.txt" "${project}[$extra]"
+"$venv/bin/ssn_tf" doctor ${2:+"--model=$2"}

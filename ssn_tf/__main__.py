@@ -14,6 +14,7 @@ COMMANDS = {
     "evaluate": "scores detections against labels",
     "prepare": "decodes videos into shards, to share among runs",
     "engine": "builds, checks and times TensorRT engines",
+    "doctor": "reports on this machine's GPU, and tries a bundle on it",
     "demo": "runs the first five on generated videos",
 }
 

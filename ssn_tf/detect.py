@@ -6,33 +6,32 @@ ssn_tf detect --model=bundles/first hall=rtsp://camera/live door=/dev/video0
 
 import contextlib
 import dataclasses
-from collections.abc import Mapping, Sequence
+import functools
+from collections.abc import Generator, Sequence
 from pathlib import Path
 from typing import Any, cast
 
 import numpy as np
-from tqdm import tqdm
 
 from ssn_tf.cli.command import run_command, stopping_on_signals
 from ssn_tf.cli.delivery import Delivery
 from ssn_tf.cli.detect_options import DetectOptions as Options
 from ssn_tf.cli.detect_options import expand_folders, read_inputs
 from ssn_tf.core.boxes import Box
-from ssn_tf.core.errors import InputError, log, progress, require
+from ssn_tf.core.errors import log, progress, require
 from ssn_tf.core.io import content_id, fingerprint, sha256
-from ssn_tf.core.segments import Event
 from ssn_tf.labels.context import Context
 from ssn_tf.labels.read import read_labels
 from ssn_tf.labels.schema import LabelledVideo
 from ssn_tf.outputs.files import Journal, check_place, check_replaceable
 from ssn_tf.outputs.formats import SUFFIXES, output_paths, write_output
 from ssn_tf.outputs.tables import write_scores, write_summary
+from ssn_tf.runtime.archive import Job, Outcome, read_on_beam, read_together
 from ssn_tf.runtime.detector import Detector
 from ssn_tf.runtime.layout import Mode
 from ssn_tf.runtime.live.sources import Camera, Health, Limits
-from ssn_tf.runtime.live.watch import Watch
-from ssn_tf.runtime.reporter import Report
-from ssn_tf.scoring.ranking import Ranking, most_kept
+from ssn_tf.runtime.reporter import Message, Report
+from ssn_tf.scoring.ranking import Ranking
 from ssn_tf.scoring.results import is_thumos_text, read_proposals, require_thumos_classes
 from ssn_tf.video.discovery import match_names
 from ssn_tf.video.sampling import SUBJECT, Sampling
@@ -41,7 +40,7 @@ from ssn_tf.video.sampling import SUBJECT, Sampling
 def main(options: Options) -> None:
     crop = cast(Box | None, options.crop)
     shared = {"crop": crop, "realtime": options.realtime, "ca_file": options.ca_file}
-    cameras = read_inputs(options.inputs, options.cameras, shared)
+    cameras = read_inputs(options.sources, options.cameras, shared)
     mode = _mode(options, any(camera.is_live for camera in cameras))
     if options.output:
         check_place("output", options.output, SUFFIXES)
@@ -78,7 +77,7 @@ def _mode(options: Options, is_live: bool) -> Mode:
 
 
 class Detection:
-    """One run: the recordings one after another, and then the live sources together."""
+    """One run: the recordings, several at once, and then the live sources together."""
 
     def __init__(
         self, options: Options, detector: Detector, delivery: Delivery, mode: Mode
@@ -95,7 +94,6 @@ class Detection:
         self._journal = options.first_output and Journal(options.first_output)
         self._results = detector.new_results(mode, options.min_score, options.false_per_hour)
         self._results.started = {} if options.early_warning else None
-        self._rankings: dict[str, Ranking] = {}  # Of the sources that are being read.
 
     def run(self, cameras: Sequence[Camera]) -> list[str]:
         """Returns the errors: one bad source does not cost the others their results."""
@@ -122,9 +120,7 @@ class Detection:
                 )
             raise
         if live:
-            watch = self._watch(live)
-            with self._delivery.live(watch), stopping_on_signals(watch.stop):
-                self._record(live, watch.health, self._follow(watch))
+            self._watch_live(live)
         failures = list(results.failures.values())
         if results.durations_s:
             minutes = sum(results.durations_s.values()) / 60
@@ -164,49 +160,79 @@ class Detection:
             self._journal.note_written(output_paths(output, names))
 
     def _read_all(self, recordings: Sequence[Camera]) -> None:
+        """Takes a recording's outcome from the journal, if an interrupted run has finished it."""
         options, names = self._options, [camera.name for camera in recordings]
         proposals_s = read_proposals(options.proposal_file, names) if options.proposal_file else {}
-        fps = _stated_fps(self._labels, names)
-        for number, camera in enumerate(recordings, 1):
-            with progress(f"{camera.name} ({number}/{len(names)})", " s of video") as bar:
-                given = options.fps or fps.get(camera.name), proposals_s.get(camera.name)
-                self._read(camera, bar, *given)
+        stated_fps, jobs = _stated_fps(self._labels, names), list[tuple[Job, str | None]]()
+        keeps = (
+            options.keeps_tail or bool(options.scores),
+            bool(options.scores),
+            bool(self._journal),
+        )
+        for camera in recordings:
+            fps, spans_s = options.fps or stated_fps.get(camera.name), proposals_s.get(camera.name)
+            job = Job(camera, self._settings | {"fps": fps, "proposals_s": spans_s}, *keeps)
+            jobs.append((job, self._key(camera, fps, spans_s)))
+        finished = {key: done for job, key in jobs if key and (done := self._finished(job, key))}
+        new = [(job, key) for job, key in jobs if key not in finished]
+        with contextlib.closing(self._on_beam(new) if options.runner else self._here(new)) as read:
+            for job, key in jobs:
+                if outcome := finished.pop(key or "", None):
+                    log.info(f"{job.camera.name} was finished before the interruption.")
+                    for report in outcome.reports:  # The sinks have had them.
+                        self._count += report.state == "ended"
+                        self._delivery.print(report, brief=not options.early_warning)
+                else:
+                    self._keep(job, key, outcome := next(read))
+                self._record(job.camera, outcome)
 
-    def _read(
-        self, camera: Camera, bar: "tqdm[Any]", fps: float | None, proposals_s: np.ndarray | None
-    ) -> None:
-        """Takes a recording's results from the journal, if an interrupted run has finished it."""
-        key, options = self._key(camera, fps, proposals_s), self._options
-        table, journal = options.scores_table(camera.name), self._journal
-        entry = journal.get(key) if journal and key else None
-        if entry and (not table or (table.is_file() and sha256(table) == entry["table"])):
-            log.info(f"{camera.name} was finished before the interruption.")
-            health = Health(time_s=entry["time_s"], gaps_s=entry["gaps_s"])
-            reports = [Report(**fields) for fields in entry["reports"]]
-            if options.keeps_tail:
-                self._rankings[camera.name] = Ranking(Event(*fields) for fields in entry["ranking"])
-            self._count += sum(report.state == "ended" for report in reports)
-            for report in reports:  # The sinks have had them.
-                self._delivery.print(report, brief=not options.early_warning)
-        else:
-            watch = self._watch([camera], fps=fps, proposals_s=proposals_s)
-            health = watch.health[camera.name]
-            watch.on_progress = lambda: bar.update(int(health.time_s) - bar.n)
-            reports = self._follow(watch, brief=not options.early_warning)
-            if table and not health.failure:
-                scores = self._detector.scores_of(self._rankings[camera.name], health)
-                write_scores(table, self._detector.classes, *scores)
-            if journal and key and not health.failure:
-                ranking = self._rankings.get(camera.name, Ranking()).best(most_kept(health.time_s))
-                entry = {
-                    "time_s": health.time_s,
-                    "gaps_s": health.gaps_s,
-                    "reports": list(map(vars, reports)),
-                    "ranking": [list(vars(detection).values()) for detection in ranking],
-                    "table": table and sha256(table),
-                }
-                journal.add(key, entry)
-        self._record([camera], {camera.name: health}, reports)
+    def _finished(self, job: Job, key: str) -> Outcome | None:
+        table = self._options.scores_table(job.camera.name)
+        entry = self._journal.get(key) if self._journal else None
+        is_whole = not table or (entry and table.is_file() and sha256(table) == entry["table"])
+        return Outcome.from_json(entry) if entry and is_whole else None
+
+    def _here(self, jobs: Sequence[tuple[Job, str | None]]) -> Generator[Outcome, None, None]:
+        def show(health: Health) -> None:
+            if bar is not None:
+                bar.update(int(health.time_s) - bar.n)
+
+        bar, send = None, functools.partial(self._send, brief=not self._options.early_warning)
+        readings = read_together([job for job, _ in jobs], self._detector, show)
+        with (
+            contextlib.closing(readings),
+            progress("Detecting", "video", total=len(jobs), disable=len(jobs) < 2) as done,
+        ):
+            for (job, _), reading in zip(jobs, readings, strict=True):
+                with progress(job.camera.name, " s of video") as bar:
+                    outcome = reading.finish(send)
+                bar = None
+                done.update()
+                yield outcome
+
+    def _on_beam(self, jobs: Sequence[tuple[Job, str | None]]) -> Generator[Outcome, None, None]:
+        options, journal = self._options, cast(Journal, self._journal)
+        require(all(key for _, key in jobs), "--runner reads only files.")
+        by_outcome = {}
+        for job, key in jobs:  # Absolute, for the workers.
+            camera = dataclasses.replace(
+                job.camera, source=cast(Path, job.camera.source).absolute()
+            )
+            by_outcome[journal.folder / f"{key}.json"] = dataclasses.replace(job, camera=camera)
+        model = options.model.absolute(), options.backend, self._detector.backend.precision
+        for outcome in read_on_beam(by_outcome, model, options.beam_flags):
+            for report in outcome.reports:
+                self._send(report, brief=not options.early_warning)
+            yield outcome
+
+    def _keep(self, job: Job, key: str | None, outcome: Outcome) -> None:
+        if outcome.health.failure:
+            return
+        if (table := self._options.scores_table(job.camera.name)) and outcome.ranking:
+            scores = self._detector.scores_of(outcome.ranking, outcome.health)
+            write_scores(table, self._detector.classes, *scores)
+        if self._journal and key:
+            self._journal.add(key, outcome.to_json() | {"table": table and sha256(table)})
 
     def _key(self, camera: Camera, fps: float | None, proposals_s: np.ndarray | None) -> str | None:
         """Of all that a file's events depend on."""
@@ -221,48 +247,45 @@ class Detection:
             (options.early_warning, options.start_score, str(options.scores)),
         )
 
-    def _watch(self, cameras: Sequence[Camera], **more: Any) -> Watch:
-        if (whole := bool(self._options.scores)) or self._options.keeps_tail:
-            self._rankings.update((camera.name, Ranking(whole=whole)) for camera in cameras)
-        more |= {"min_score": self._results.applied, "rankings": self._rankings}
-        names = ["early_warning", "start_score"]
-        names += [field.name for field in dataclasses.fields(Limits)]
+    @property
+    def _settings(self) -> dict[str, Any]:
+        """Of `Detector.watch`."""
+        names = [
+            "early_warning",
+            "start_score",
+            *(each.name for each in dataclasses.fields(Limits)),
+        ]
         settings = {name: getattr(self._options, name) for name in names}
-        return self._detector.watch(*cameras, mode=self._mode, **settings, **more)
+        return settings | {"mode": self._mode, "min_score": self._results.applied}
 
-    def _follow(self, watch: Watch, brief: bool = False) -> list[Report]:
-        """Returns the reports only if they will be written, so that a stream can run for ever."""
-        reports = []
-        try:
-            with contextlib.closing(iter(watch)) as messages:
-                for message in messages:
-                    self._delivery.send(message, brief)
-                    if isinstance(message, Report):
-                        self._count += message.state == "ended"
-                        reports += [message] if self._journal else []
-        except InputError as error:
-            if not any(health.failure for health in watch.health.values()):  # The back end's.
-                for health in watch.health.values():
-                    health.failure = str(error)
-        return reports
-
-    def _record(
-        self, cameras: Sequence[Camera], healths: Mapping[str, Health], reports: Sequence[Report]
-    ) -> None:
-        results = self._results
+    def _watch_live(self, cameras: Sequence[Camera]) -> None:
+        rankings = {camera.name: Ranking() for camera in cameras if self._options.keeps_tail}
+        watch = self._detector.watch(*cameras, rankings=rankings, **self._settings)
+        with self._delivery.live(watch), stopping_on_signals(watch.stop):
+            # Kept only if they will be written, so that a stream can run for ever.
+            reports = watch.follow(self._send, keeps_reports=bool(self._journal))
         for camera in cameras:
-            name, health = camera.name, healths[camera.name]
-            found = [report for report in reports if report.video == name]
-            file = camera.source if self._journal and health.time_s else None
-            identity = content_id(file) if isinstance(file, Path) and file.is_file() else None
-            results.add(name, health.time_s, health.gaps_s, identity)
-            if health.failure:
-                results.failures[name] = health.failure
-            if results.started is not None:
-                results.started[name] = [report for report in found if report.state == "started"]
-            results.events[name] = [report for report in found if report.state == "ended"]
-            if ranking := self._rankings.pop(name, None):
-                results.add_tail(name, ranking)
+            found = [report for report in reports if report.video == camera.name]
+            self._record(
+                camera, Outcome(watch.health[camera.name], found, rankings.get(camera.name))
+            )
+
+    def _send(self, message: Message, brief: bool = False) -> None:
+        self._delivery.send(message, brief)
+        self._count += isinstance(message, Report) and message.state == "ended"
+
+    def _record(self, camera: Camera, outcome: Outcome) -> None:
+        results, name, health = self._results, camera.name, outcome.health
+        file = camera.source if self._journal and health.time_s else None
+        identity = content_id(file) if isinstance(file, Path) and file.is_file() else None
+        results.add(name, health.time_s, health.gaps_s, identity)
+        if health.failure:
+            results.failures[name] = health.failure
+        if results.started is not None:
+            results.started[name] = [each for each in outcome.reports if each.state == "started"]
+        results.events[name] = [each for each in outcome.reports if each.state == "ended"]
+        if outcome.ranking:
+            results.add_tail(name, outcome.ranking)
 
 
 def _stated_fps(labels: Sequence[LabelledVideo], ids: Sequence[str]) -> dict[str, float | None]:

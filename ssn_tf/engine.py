@@ -9,22 +9,16 @@ import dataclasses
 from pathlib import Path
 from typing import Annotated, Literal
 
-import numpy as np
-
 from ssn_tf.cli.command import run_command
 from ssn_tf.core.errors import listing, require
 from ssn_tf.core.io import atomic_write, begins_with
 from ssn_tf.outputs.files import Overwrite, check_replaceable
-from ssn_tf.runtime.backends import Backend
 from ssn_tf.runtime.bundle import Bundle, Precision
 from ssn_tf.runtime.detector import open_backend
-from ssn_tf.runtime.self_check import self_check, time_calls
+from ssn_tf.runtime.self_check import self_check, timings
 from ssn_tf.runtime.tensorrt.backend import TensorRTBackend
 from ssn_tf.runtime.tensorrt.cuda import import_tensorrt
 from ssn_tf.runtime.tensorrt.engines import EngineStore
-from ssn_tf.scoring.summary import format_table
-
-_MANY_CAMERAS = 16
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
@@ -70,22 +64,9 @@ def main(options: Options) -> None:
     with contextlib.closing(open_backend(bundle, options.backend, options.precision)) as backend:
         figures = self_check(backend, bundle)
         print(f"Self-check passed on {backend.name} in {backend.precision}. Errors: {figures}.\n")
-        print(_timings(backend, bundle, options.seconds))
+        print(timings(backend, bundle, options.seconds))
         if output and isinstance(backend, TensorRTBackend):
             _write(output, backend.engines["encoder"])
-
-
-def _timings(backend: Backend, bundle: Bundle, duration_s: float) -> str:
-    rows = [["a call for", "snippets a second", "p50, ms", "p99, ms"]]
-    for name, sources, snippets in (
-        ("one camera", 1, 1),
-        (f"{_MANY_CAMERAS} cameras", _MANY_CAMERAS, 1),
-        (f"a file, {backend.batch} snippets", 1, backend.batch),
-    ):
-        calls_s = time_calls(backend, bundle, sources, snippets, duration_s)
-        latencies = (f"{time_ms:.2f}" for time_ms in np.percentile(calls_s * 1000, [50, 99]))
-        rows.append([name, f"{sources * snippets / calls_s.mean():.0f}", *latencies])
-    return format_table(rows)
 
 
 def _is_encoder_engine(path: Path) -> bool:

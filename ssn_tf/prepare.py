@@ -9,10 +9,11 @@ from pathlib import Path
 from typing import Annotated
 
 from ssn_tf.cli.command import run_command
+from ssn_tf.core.beam import run_on_beam
 from ssn_tf.core.errors import listing, require
 from ssn_tf.core.remote import Place
 from ssn_tf.data.load import ShardConfig
-from ssn_tf.data.shards import run_here, run_on_beam
+from ssn_tf.data.shards import Job, run_here
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
@@ -38,7 +39,7 @@ class Options(ShardConfig):
 
 def main(options: Options) -> None:
     beam_flags = [f"--runner={options.runner}", *options.inputs]
-    run = functools.partial(run_on_beam, beam_flags) if options.runner else run_here
+    run = functools.partial(run_on_beam, beam_flags, Job.run) if options.runner else run_here
     shards = options.shards.absolute() if isinstance(options.shards, Path) else options.shards
     labels, split = options.read_labels()
     dataset = options.prepare(

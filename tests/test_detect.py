@@ -1,3 +1,4 @@
+import concurrent.futures
 import dataclasses
 import functools
 import http.server
@@ -10,12 +11,13 @@ import av
 import numpy as np
 import pytest
 from helpers import assert_same_events, ssn
+from servers import wait_until
 
 import ssn_tf
 from ssn_tf.core.boxes import is_same_subject
 from ssn_tf.labels.read import read_labels
 from ssn_tf.runtime.postprocess import find_events
-from ssn_tf.runtime.responses import Chunk, SnippetEncoder, respond
+from ssn_tf.runtime.responses import Chunk, SharedBatches, SnippetEncoder, respond
 from ssn_tf.scoring.ranking import events_of
 from ssn_tf.scoring.results import read_results
 from ssn_tf.scoring.selection import Selection
@@ -139,6 +141,68 @@ def test_one_bad_file_does_not_lose_the_others(bundle, video, tmp_path, caplog):
     assert "a.mp4 cannot be decoded" in caplog.text
     written = json.loads((tmp_path / "d.json").read_bytes())
     assert written["results"]["b"] and list(written["ssn_tf"]["failures"]) == ["a"]
+
+
+@pytest.fixture
+def archive(footage, tmp_path):
+    """More files than are read at once, one of them bad."""
+    folder = shutil.copytree(
+        footage / "videos", tmp_path / "archive", ignore=lambda _, names: sorted(names)[5:]
+    )
+    (folder / "box_1.mp4").write_bytes(b"no video")
+    return folder
+
+
+def printed_events(capsys):
+    lines = map(json.loads, capsys.readouterr().out.splitlines())
+    return [
+        (line["video"], line["label"], round(line["start"], 2), round(line["end"], 2))
+        for line in lines
+    ]
+
+
+def test_files_that_are_read_together_give_their_own_events_in_order(bundle, archive, capsys):
+    for file in sorted(archive.iterdir()):
+        ssn("detect", file, model=bundle)
+    one_by_one = printed_events(capsys)
+    assert ssn("detect", archive, model=bundle) == 1
+    assert printed_events(capsys) == one_by_one and len({row[0] for row in one_by_one}) == 4
+
+
+def test_beam_gives_the_same_events_and_outputs(bundle, archive, tmp_path, capsys, caplog):
+    pytest.importorskip("apache_beam", reason='needs pip install ".[beam]"')
+    found = []
+    for name, flags in {
+        "here": [],
+        "beam": ["--runner=FnApiRunner", "--", "--direct_num_workers=2"],
+    }.items():
+        outputs = {"output": tmp_path / name / "found.json", "scores": tmp_path / name}
+        assert ssn("detect", archive, *flags, model=bundle, **outputs) == 1
+        files = sorted(path.name for path in (tmp_path / name).iterdir())
+        scores = np.loadtxt(tmp_path / name / "box_4.csv", delimiter=",", skiprows=1)
+        found.append((printed_events(capsys), files, scores))
+    assert found[0][:2] == found[1][:2] and found[0][0]
+    np.testing.assert_allclose(found[0][2], found[1][2], atol=1e-3)
+    assert caplog.text.count("box_1.mp4 cannot be decoded") == 2
+
+
+def test_calls_that_wait_for_the_encoder_share_a_batch():
+    def encode(pixels):
+        sizes.append(len(pixels))
+        wait_until(lambda: len(sizes) > 1 or len(shared._waiting) == 3)
+        return 2 * pixels
+
+    sizes, shared = [], SharedBatches(encode)
+    with concurrent.futures.ThreadPoolExecutor(4) as pool:
+        first = pool.submit(shared, np.arange(1))
+        wait_until(lambda: sizes)
+        results = [*pool.map(shared, map(np.arange, (2, 3, 4))), first.result()]
+    assert sizes == [1, 9] and [each.tolist() for each in results] == [
+        [0, 2],
+        [0, 2, 4],
+        [0, 2, 4, 6],
+        [0],
+    ]
 
 
 def test_a_url_streams_and_keeps_its_password(bundle, detector, video, tmp_path, capsys, caplog):

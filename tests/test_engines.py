@@ -7,10 +7,10 @@ import pytest
 from helpers import assert_engines_build, needs_rtx, ssn
 
 from ssn_tf import Detector
+from ssn_tf.core.nvidia import driver
 from ssn_tf.runtime.bundle import PRECISIONS
-from ssn_tf.runtime.tensorrt.cuda import has_gpu
 
-needs_gpu = pytest.mark.skipif(not has_gpu(), reason="needs an NVIDIA GPU and its driver")
+needs_gpu = pytest.mark.skipif(not driver().gpu, reason="needs an NVIDIA GPU and its driver")
 
 
 @needs_rtx
@@ -28,7 +28,7 @@ def test_a_gpu_that_tensorrt_rtx_lacks_is_refused(bundle, tmp_path, caplog):
     assert not list(tmp_path.iterdir())
 
 
-@pytest.mark.skipif(has_gpu(), reason="is about a machine without a GPU")
+@pytest.mark.skipif(driver().has_gpu, reason="is about a machine without a GPU")
 def test_without_a_gpu_tensorrt_is_refused_and_not_replaced(bundle, footage, caplog):
     assert ssn("detect", footage / "videos/box_7.mp4", model=bundle, backend="tensorrt") == 1
     assert ssn("engine", model=bundle) == 1

@@ -14,7 +14,12 @@ from ssn_tf import InputError
 from ssn_tf.training.dense import dense_batch_losses
 from ssn_tf.training.distribute import Cluster
 from ssn_tf.training.loop import Records, Task, fit
-from ssn_tf.training.sparse import mixed_precision, sparse_batch_losses, sparse_optimizer
+from ssn_tf.training.sparse import (
+    mixed_precision,
+    sgd_easing,
+    sparse_batch_losses,
+    sparse_optimizer,
+)
 
 pytestmark = pytest.mark.slow
 
@@ -145,3 +150,32 @@ if __name__ == "__main__":
         for name, make in tasks.items():
             folder = output / f"{name}{len(devices)}"
             np.save(folder.with_suffix(".npy"), train(replicated, folder, make))
+
+
+def test_workers_exchange_only_what_a_gpu_can_add(monkeypatch):
+    strategy, kinds = tf.distribute.MirroredStrategy(["CPU:0"]), set()
+    reduce = strategy.reduce
+
+    def noting(operation, value, axis):
+        kinds.add(strategy.experimental_local_results(value)[0].dtype)
+        return reduce(operation, value, axis)
+
+    monkeypatch.setattr(strategy, "reduce", noting)
+    monkeypatch.setattr(type(strategy), "num_replicas_in_sync", 2)
+    cluster, counts = (
+        Cluster(strategy, 0, 2),
+        [tf.Variable(2**30 + 1, dtype=k) for k in ("int32", "int64")],
+    )
+    cluster.follow_chief(counts)
+    assert cluster.led(lambda: "done") == "done" and cluster.chiefs_text("é") == "é"
+    assert list(map(int, counts)) == [2**30 + 1] * 2 and kinds == {tf.float32, tf.float64}
+
+
+def test_sgd_on_an_encoder_warms_up_to_a_rate_that_fits_the_batch():
+    optimizer = sparse_optimizer("sgd", 0.008, 500, 0, False, **sgd_easing(16, 300))
+    rates = []
+    for step in (0, 14, 29, 499, 500):
+        optimizer.iterations.assign(step)
+        rates.append(float(optimizer.learning_rate))
+    assert rates == pytest.approx([0.001 / 30, 0.0005, 0.001, 0.001, 0.0001])
+    assert sgd_easing(256, 9500) == {"sgd_scale": 1, "sgd_warm_up": 100}

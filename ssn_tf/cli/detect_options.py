@@ -193,6 +193,11 @@ class DetectOptions(WritingOptions, ThresholdOptions, DeliveryOptions, Limits, L
         "Model: spans to score, as ActivityNet results, in place of the model's own. Offline.",
     ] = None
     fps: Fps = None
+    runner: Annotated[
+        str | None,
+        "Reads the files on Apache Beam with this runner, and not on this machine. More flags for "
+        "Beam go after a bare --.",
+    ] = None
     annotations: Annotated[
         tuple[Path, ...],
         "Your labels so far, for the --report to show and to save with the new ones. "
@@ -208,7 +213,7 @@ class DetectOptions(WritingOptions, ThresholdOptions, DeliveryOptions, Limits, L
         Limits.__post_init__(self)
         LabelOptions.__post_init__(self)
         require(
-            self.inputs or self.cameras,
+            self.sources or self.cameras,
             "Give a video, a folder of videos or a stream's URL. See --help.",
         )
         ThresholdOptions.__post_init__(self)
@@ -216,6 +221,18 @@ class DetectOptions(WritingOptions, ThresholdOptions, DeliveryOptions, Limits, L
         require(
             self.early_warning or self.start_score is None, "--start_score needs --early_warning."
         )
+        require(
+            not self.runner or (self.first_output and not self.realtime),
+            "--runner is for files, and needs an --output whose folder the workers can write to.",
+        )
+
+    @property
+    def sources(self) -> list[str]:
+        return [text for text in self.inputs if not (self.runner and text.startswith("--"))]
+
+    @property
+    def beam_flags(self) -> list[str]:
+        return [f"--runner={self.runner}", *(text for text in self.inputs if text.startswith("--"))]
 
 
 def read_inputs(

@@ -63,20 +63,6 @@ def run_here(jobs: Sequence[Job]) -> None:
         pool.shutdown(cancel_futures=True)
 
 
-def run_on_beam(flags: Sequence[str], jobs: Sequence[Job]) -> None:
-    """The workers need ssn_tf installed, and must see the videos and the shards at these paths."""
-    import apache_beam as beam
-    from apache_beam.options.pipeline_options import PipelineOptions
-
-    try:
-        pipeline = beam.Pipeline(options=PipelineOptions(list(flags)))
-    except ValueError as error:
-        raise InputError(f"Beam refused its flags: {error}") from error
-    with pipeline:
-        # The shuffle keeps a runner from giving all the videos to the one worker that listed them.
-        pipeline | beam.Create(jobs) | beam.Reshuffle() | "Decode" >> beam.Map(Job.run)
-
-
 @dataclasses.dataclass(frozen=True)
 class StoredShard:
     video: str  # Its id.

@@ -4,6 +4,7 @@ import contextlib
 import json
 import os
 import re
+import shutil
 import unicodedata
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from pathlib import Path
@@ -98,6 +99,7 @@ class Journal:
     def __init__(self, output: Path) -> None:
         output = output.absolute()
         self._path = output.parent / f".ssn_tf-{fingerprint(output.name)[:8]}.partial"
+        self.folder = self._path.with_suffix(".parts")  # For what other processes hand over.
         self._entries: dict[str, Any] = {}
         for line in self._path.read_bytes().splitlines() if self._path.is_file() else ():
             with contextlib.suppress(ValueError):  # A power cut may have left half a line.
@@ -121,3 +123,4 @@ class Journal:
 
     def remove(self) -> None:
         self._path.unlink(missing_ok=True)
+        shutil.rmtree(self.folder, ignore_errors=True)

@@ -1,13 +1,17 @@
 """What runs a bundle's graphs, and the two ways that need no GPU."""
 
 import abc
+import platform
+import subprocess
+import sys
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from ssn_tf.core.errors import import_tensorflow
+from ssn_tf.core.errors import import_tensorflow, require
 from ssn_tf.runtime.bundle import SAVED_MODEL, Bundle, Graph, Precision
+from ssn_tf.runtime.responses import SharedBatches
 
 BATCH = 32  # The most snippets, or sources, in one run of a graph.
 OUTPUTS = {
@@ -15,6 +19,9 @@ OUTPUTS = {
     "temporal": ("responses", "next_state"),
     "offline": ("responses",),
 }
+
+_OFFLINE_CORES = Path("/sys/devices/system/cpu/offline")
+_TRIAL = "import sys, onnxruntime; onnxruntime.InferenceSession(sys.argv[1])"
 
 
 class Backend(abc.ABC):
@@ -25,6 +32,7 @@ class Backend(abc.ABC):
 
     def __init__(self, bundle: Bundle, precision: Precision) -> None:
         self.precision, self._graphs = precision, bundle.graphs(precision)
+        self.encode_shared = SharedBatches(lambda snippets: self.encode(snippets))
 
     def encode(self, snippets: np.ndarray) -> np.ndarray:
         """uint8 [N, H, W, C] to features [N, D]. Without an encoder, they are the features."""
@@ -59,11 +67,31 @@ def onnx_session(graph: Path | bytes) -> Any:
     return onnxruntime.InferenceSession(graph, options, ["CPUExecutionProvider"])
 
 
+def offline_cores() -> str:
+    """Those of an ARM board that its power mode has switched off, such as "4-7"."""
+    is_arm = platform.machine() == "aarch64" and _OFFLINE_CORES.exists()
+    return _OFFLINE_CORES.read_text().strip() if is_arm else ""
+
+
+def _check_onnxruntime_starts(graph: Path) -> None:
+    """While cores are off, some of its releases abort the process. So another one tries first."""
+    if not (cores := offline_cores()):
+        return
+    tried = subprocess.run([sys.executable, "-c", _TRIAL, graph], capture_output=True, check=False)
+    require(
+        tried.returncode >= 0,
+        f"onnxruntime aborts on this machine while the cores {cores} are switched off. Give "
+        "--backend=tensorrt, which does not use it, or choose a power mode with every core: see "
+        "`nvpmodel -q --verbose`.",
+    )
+
+
 class OnnxRuntimeBackend(Backend):
     name = "onnxruntime"
 
     def __init__(self, bundle: Bundle, precision: Precision = "fp32") -> None:
         super().__init__(bundle, precision)
+        _check_onnxruntime_starts(bundle.checked(self._graphs["temporal"]))
         self._sessions = {g: onnx_session(bundle.checked(file)) for g, file in self._graphs.items()}
 
     def close(self) -> None:

@@ -11,6 +11,7 @@ from typing import Any, Literal, get_args
 
 import numpy as np
 
+from ssn_tf.core import nvidia
 from ssn_tf.core.errors import InputError, listing, log, require
 from ssn_tf.core.grid import Grid
 from ssn_tf.core.io import content_id
@@ -22,7 +23,6 @@ from ssn_tf.runtime.live.sources import AnySource, Camera, Health, Limits
 from ssn_tf.runtime.live.watch import Watch
 from ssn_tf.runtime.reporter import Report, Reporter
 from ssn_tf.runtime.tensorrt.backend import open_tensorrt
-from ssn_tf.runtime.tensorrt.cuda import has_gpu
 from ssn_tf.scoring.ranking import Ranking
 from ssn_tf.scoring.results import Results
 from ssn_tf.scoring.thresholds import MinScore, choose_thresholds
@@ -252,7 +252,7 @@ def open_backend(bundle: Bundle, name: BackendName, precision: Precision | None)
     names = get_args(BackendName)
     require(name in names, f"There is no back end '{name}'. Choose one of {listing(names)}.")
     bundle.variant(precision or "fp32")
-    if name == "tensorrt" or (name == "auto" and has_gpu()):
+    if name == "tensorrt" or (name == "auto" and nvidia.driver().has_gpu):
         try:
             return open_tensorrt(bundle, precision or bundle.precision_for_gpus)
         except InputError as error:

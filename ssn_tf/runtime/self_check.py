@@ -9,8 +9,10 @@ import numpy as np
 from ssn_tf.core.errors import listing, require
 from ssn_tf.runtime.backends import Backend
 from ssn_tf.runtime.bundle import SELF_CHECK, Bundle
+from ssn_tf.scoring.summary import format_table
 
 _WARM_UP_CALLS = 3
+_MANY_CAMERAS = 16
 
 
 @dataclasses.dataclass(frozen=True)
@@ -94,7 +96,20 @@ def _error(actual: np.ndarray, expected: np.ndarray, rows: np.ndarray) -> float:
     return float(np.linalg.norm(actual - expected[rows], axis=1).max() / spread)
 
 
-def time_calls(
+def timings(backend: Backend, bundle: Bundle, duration_s: float) -> str:
+    rows = [["a call for", "snippets a second", "p50, ms", "p99, ms"]]
+    for name, sources, snippets in (
+        ("one camera", 1, 1),
+        (f"{_MANY_CAMERAS} cameras", _MANY_CAMERAS, 1),
+        (f"a file, {backend.batch} snippets", 1, backend.batch),
+    ):
+        calls_s = _time_calls(backend, bundle, sources, snippets, duration_s)
+        latencies = (f"{time_ms:.2f}" for time_ms in np.percentile(calls_s * 1000, [50, 99]))
+        rows.append([name, f"{sources * snippets / calls_s.mean():.0f}", *latencies])
+    return format_table(rows)
+
+
+def _time_calls(
     backend: Backend, bundle: Bundle, sources: int, snippets: int, duration_s: float
 ) -> np.ndarray:
     """The seconds that each call takes, for this many snippets of each source."""

@@ -143,7 +143,9 @@ class SparseSettings:
     ] = "adam"
     sparse_steps: Annotated[tuple[int, ...], "Sparse: updates, for all streams or each."] = (1000,)
     sparse_learning_rate: Annotated[
-        tuple[float, ...], "Sparse: the first rate, for all streams or each."
+        tuple[float, ...],
+        "Sparse: the first rate, for all streams or each. SGD on an encoder warms up to it, and "
+        "lowers it in proportion for a batch under 128.",
     ] = (3e-4,)
     sparse_decay_steps: Annotated[
         tuple[int, ...], "Sparse: the rate falls to a tenth this often, for all streams or each."

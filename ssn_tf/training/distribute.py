@@ -9,13 +9,15 @@ from typing import NoReturn, TypeVar
 
 import tensorflow as tf
 
-from ssn_tf.core.errors import InputError, log, require
+from ssn_tf.core import nvidia
+from ssn_tf.core.errors import InputError, counted, listing, log, require
 
 Result = TypeVar("Result")
 
 # What a collective raises once another worker has gone.
 PEER_LOST = (tf.errors.UnavailableError, tf.errors.AbortedError, tf.errors.CancelledError)
 
+_CUDA = 12  # That of its `and-cuda` extra.
 _SHAPE = '{"cluster": {"worker": ["a:2222", "b:2222"]}, "task": {"type": "worker", "index": 0}}'
 
 
@@ -77,15 +79,40 @@ class Cluster:
         """The sum of one value from each worker."""
         if self.size == 1:
             return value
+        # A GPU's collectives refuse int32. A float64 holds any count exactly.
+        sent = value if value.dtype.is_floating else tf.cast(value, tf.float64)
         per_worker = self.strategy.num_replicas_in_sync // self.size
         shares = self.strategy.experimental_distribute_values_from_function(
-            lambda replica: value * int(replica.replica_id_in_sync_group % per_worker == 0)
+            lambda replica: sent * int(replica.replica_id_in_sync_group % per_worker == 0)
         )
-        return self.strategy.reduce("sum", shares, axis=None)
+        return tf.cast(self.strategy.reduce("sum", shares, axis=None), value.dtype)
 
 
 def on_gpus(strategy: tf.distribute.Strategy) -> bool:
     return "GPU" in strategy.extended.worker_devices[0]
+
+
+def name_devices() -> None:
+    """Says what will train and, if there is a GPU that will not, why."""
+    if gpus := tf.config.get_visible_devices("GPU"):
+        details = map(tf.config.experimental.get_device_details, gpus)
+        names = listing(each.get("device_name", "unnamed") for each in details)
+        log.info(f"Training on {counted(len(gpus), 'GPU')}: {names}.")
+    elif (driver := nvidia.driver()).has_gpu and not tf.config.list_physical_devices("GPU"):
+        reason = driver.fault or f"TensorFlow cannot use the {driver.gpu}. {_remedy(driver)}"
+        log.warning(f"Training on the CPU, which is far slower. {reason}")
+    else:
+        log.info("Training on the CPU.")
+
+
+def _remedy(driver: nvidia.Driver) -> str:
+    if sys.platform == "win32":
+        return "On Windows it has no GPU support: train in WSL 2."
+    if not tf.test.is_built_with_cuda():
+        return "This build of it has no CUDA, as on ARM: use NVIDIA's, or train on another machine."
+    if driver.cuda and driver.cuda[0] < _CUDA:
+        return f"It needs a driver for CUDA {_CUDA} or newer, from release 525 on."
+    return 'CUDA\'s libraries seem to be missing. In the ssn_tf folder: pip install ".[train,cuda]"'
 
 
 def start_again() -> NoReturn:

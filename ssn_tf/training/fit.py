@@ -100,11 +100,12 @@ def train_model(plan: Plan, folder: RunFolder, cluster: "Cluster | None" = None)
     """Actionness, TAG, the sparse step and the dense step: those that are asked for and due."""
     import_tensorflow()
     from ssn_tf.training.dense import train_dense
-    from ssn_tf.training.distribute import Cluster
+    from ssn_tf.training.distribute import Cluster, name_devices
     from ssn_tf.training.sparse import SparseConfig, make_proposals, train_sparse
     from ssn_tf.training.trainer import Trainer
     from ssn_tf.training.validate import TrainedModel
 
+    name_devices()
     config, proposals = plan.config, None
     folds: list[SSN] = []
     trainer = Trainer(plan, folder, cluster or Cluster.alone())

@@ -3,9 +3,10 @@
 import contextlib
 import dataclasses
 import functools
+import math
 from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
-from typing import cast
+from typing import Any, cast
 
 import keras
 import numpy as np
@@ -37,6 +38,7 @@ from ssn_tf.video.sampling import Sampling
 
 _MOMENTUM, _DECAY = 0.9, 0.1
 _CLIP_NORM = 35.0
+_PAPER_BATCH, _LONGEST_WARM_UP = 128, 100
 _EXAMPLES_FOR_STATISTICS = 64
 _PROPOSALS_FOR_RECALL = 200
 
@@ -127,12 +129,13 @@ def train_sparse(
         steps, rate, decay_steps = (values[index % len(values)] for values in schedules)
         schedule = config.sparse_optimizer, rate, int(decay_steps), config.sparse_weight_decay
         mixed = encoder is not None and on_gpus(trainer.strategy)
+        eased = sgd_easing(config.sparse_batch_size, int(steps)) if encoder else {}
         task = Task(
             f"Sparse step, {sparse.name}, {source.modality}",
             (encoder.trainable_variables if encoder else []) + branch.trainable_variables,
             example,
             functools.partial(sparse_batch_losses, encoder, branch, sparse.incomplete_is_active),
-            functools.partial(sparse_optimizer, *schedule, mixed),
+            functools.partial(sparse_optimizer, *schedule, mixed, **eased),
             int(steps),
             config.sparse_batch_size,
             "sparse_learning_rate",
@@ -181,14 +184,43 @@ def ohem(losses: tf.Tensor, among: tf.Tensor, one_in: int) -> tf.Tensor:
     return ranks[first : first + tf.size(ours)] < wanted
 
 
+def sgd_easing(batch_size: int, steps: int) -> dict[str, Any]:
+    """For SGD on an encoder: the linear scaling rule and a warm-up (Goyal et al., 2017).
+
+    At the paper's rates, a small batch's noise kills Inception's features within 100 steps.
+    """
+    return {
+        "sgd_scale": min(1.0, batch_size / _PAPER_BATCH),
+        "sgd_warm_up": min(_LONGEST_WARM_UP, math.ceil(steps / 10)),
+    }
+
+
+@dataclasses.dataclass(eq=False)
+class _WarmedUp(keras.optimizers.schedules.LearningRateSchedule):
+    schedule: keras.optimizers.schedules.LearningRateSchedule
+    scale: float
+    steps: int
+
+    def __call__(self, step: tf.Tensor) -> tf.Tensor:
+        share = ops.minimum(1.0, ops.cast(step + 1, "float32") / self.steps)
+        return self.schedule(step) * self.scale * share
+
+
 def sparse_optimizer(
-    name: str, rate: float, decay_steps: int, penalty: float, mixed: bool
+    name: str,
+    rate: float,
+    decay_steps: int,
+    penalty: float,
+    mixed: bool,
+    sgd_scale: float = 1.0,
+    sgd_warm_up: int = 1,
 ) -> keras.optimizers.Optimizer:
     schedule = keras.optimizers.schedules.ExponentialDecay(rate, decay_steps, _DECAY, True)
     # Keras's weight decay bypasses the momentum, which multiplies an L2 penalty's pull.
     decay = penalty / (1 - _MOMENTUM)
     if name == "sgd":
-        optimizer = keras.optimizers.SGD(schedule, _MOMENTUM, weight_decay=decay)
+        eased = _WarmedUp(schedule, sgd_scale, sgd_warm_up)
+        optimizer = keras.optimizers.SGD(eased, _MOMENTUM, weight_decay=decay)
     else:
         optimizer = keras.optimizers.Adam(schedule, weight_decay=decay)
     return keras.optimizers.LossScaleOptimizer(optimizer) if mixed else optimizer

@@ -22,6 +22,7 @@ from ssn_tf.core.grid import Grid
 from ssn_tf.core.iterators import Lookahead
 from ssn_tf.video.clock import REORDERED_FRAMES, Clock
 from ssn_tf.video.discovery import Source, is_device, is_url, source_name
+from ssn_tf.video.hardware import FEWEST_LARGE_PIXELS, Decoder
 from ssn_tf.video.scale import Scale, Scaling, picture_scale, upright_rgb
 
 TIMEOUT_S = 10.0
@@ -38,7 +39,6 @@ _SETTINGS: dict[str, Any] = {
 warnings.filterwarnings("ignore", category=Warning, message=".*(merge_pmt_versions|tls_verify)")
 # Threads wait for each other's frames, so FFmpeg's own choice of cores + 1 leaves cores idle.
 _DECODER_THREADS = min(16, 2 * (os.cpu_count() or 1) + 1)
-_FEWEST_PIXELS_TO_THIN = 200_000  # Below this, decoding costs less than the network.
 _PLAYED_BY_BROWSERS = {
     *((ending, "h264") for ending in (".mp4", ".m4v", ".mov")),
     *((".webm", codec) for codec in ("vp8", "vp9")),
@@ -60,12 +60,16 @@ def lazy_frame(scale: Scale, decoded: av.VideoFrame, time_s: float, length_s: fl
 
 
 def read_frames(
-    source: Source, scaling: Scaling, grid: Grid | None = None, **opening: Any
+    source: Source,
+    scaling: Scaling,
+    grid: Grid | None = None,
+    hardware_decoding: bool = False,
+    **opening: Any,
 ) -> Iterator[Frame]:
     """Yields frames at rising times from 0. With a `grid`, those that it skips need not come."""
     with open_recording(source, **opening) as stream:
         scale = picture_scale(scaling, stream)
-        yield from frames_of(stream, source_name(source), scale, grid)
+        yield from frames_of(stream, source_name(source), scale, grid, hardware_decoding)
 
 
 def upright_frames(
@@ -87,11 +91,16 @@ def upright_frames(
 
 
 def frames_of(
-    stream: av.VideoStream, name: str, scale: Scale, grid: Grid | None
+    stream: av.VideoStream,
+    name: str,
+    scale: Scale,
+    grid: Grid | None,
+    hardware_decoding: bool = False,
 ) -> Iterator[Frame]:
     """Goes on past a bad frame, as a player does. A damaged tail ends the recording."""
     clock = Clock(name, frame_interval_s(stream), _can_jump(stream))
-    thinner = _Thinner(stream, grid)
+    decoder = Decoder(stream, hardware_decoding)
+    thinner = _Thinner(stream, decoder, grid)
     packets, last, position = Lookahead(container_of(stream).demux(stream)), None, 0
     in_decoder: collections.deque[float | None] = collections.deque(maxlen=4 * REORDERED_FRAMES)
 
@@ -107,7 +116,7 @@ def frames_of(
             if thinner.is_needed(packet, clock.origin_s):
                 in_decoder.append(stamp_s(stream, packet))
             try:
-                frames = stream.decode(packet)
+                frames = decoder.decode(packet)
             except av.InvalidDataError:
                 clock.count("a frame that cannot be decoded")
                 continue
@@ -280,9 +289,9 @@ class _Thinner:
     neighbour in their place would skip more, but it costs short actions several points of mAP.
     """
 
-    def __init__(self, stream: av.VideoStream, grid: Grid | None) -> None:
-        self._decoder, self._tick_s = stream.codec_context, float(stream.time_base or 0)
-        is_large = self._decoder.width * self._decoder.height >= _FEWEST_PIXELS_TO_THIN
+    def __init__(self, stream: av.VideoStream, decoder: Decoder, grid: Grid | None) -> None:
+        self._decoder, self._tick_s = decoder, float(stream.time_base or 0)
+        is_large = stream.codec_context.width * stream.codec_context.height >= FEWEST_LARGE_PIXELS
         self._grid = grid if is_large and not _is_avi(stream) else None
         self._certain_s: collections.deque[float] = collections.deque(maxlen=REORDERED_FRAMES)
 
@@ -304,5 +313,5 @@ class _Thinner:
                 spare = math.floor(last + 1e-4) < math.ceil(first - 1e-4)
             if not spare:
                 self._certain_s.append(at_s)
-        self._decoder.skip_frame = "NONREF" if spare else "DEFAULT"
+        self._decoder.skip_frames("NONREF" if spare else "DEFAULT")
         return not spare

@@ -36,6 +36,7 @@ _LONGEST_BLEND = 4.0  # In snippets.
 _FEWEST_FRAMES_PER_SNIPPET = 0.45
 _SNIPPETS_TO_JUDGE_RATE = 32
 _DIFFERENCE_GAIN = 2.0
+_OPENING = {"timeout_s", "ca_file", "hardware_decoding"}
 
 
 @dataclasses.dataclass(frozen=True)
@@ -141,7 +142,7 @@ class Sampling(InputKind):
     def read(
         self, source: Source, modalities: Sequence[str], **settings: Any
     ) -> "Iterator[Snippet]":
-        opening = {name: settings[name] for name in settings.keys() & {"timeout_s", "ca_file"}}
+        opening = {name: settings[name] for name in settings.keys() & _OPENING}
         return make_snippets(sample_video(source, self, **opening), self, modalities)
 
     def modalities(self, asked: tuple[str, ...]) -> tuple[str, ...]:

@@ -42,10 +42,14 @@ def picture_scale(scaling: Scaling, stream: av.VideoStream | None = None) -> Sca
         width, height = round(size[0] / (right - left)), round(size[1] / (bottom - top))
         x, y = min(round(left * width), width - size[0]), min(round(top * height), height - size[1])
         stored = (width, height)[::order]
-        is_large = frame.format.name == "yuv420p" and frame.width > _FAR_LARGER * stored[0]
+        is_large = (
+            frame.format.name in ("yuv420p", "nv12") and frame.width > _FAR_LARGER * stored[0]
+        )
         if scaling.framing and is_large and frame.colorspace in _CONVERTIBLE:
             # A fifth of the work, for a picture that is about one level darker.
-            small = shrinker.reformat(frame, stored[0], stored[1], interpolation="AREA", threads=1)
+            small = shrinker.reformat(
+                frame, stored[0], stored[1], "yuv420p", interpolation="AREA", threads=1
+            )
             converted = reformatter.reformat(small, format="rgb24", threads=1)
             whole = np.rot90(converted.to_ndarray(), round(frame.rotation / 90))
         else:

@@ -14,6 +14,7 @@ from av.format import Flags
 
 from ssn_tf.runtime.live.sources import Arrival, Feed, Health, Limits
 from ssn_tf.video.decode import container_of, stamp_s, timed_packets
+from ssn_tf.video.hardware import Decoder
 
 Item = TypeVar("Item")
 
@@ -50,7 +51,7 @@ class Capture:
         """Once a packet is too late, all are dropped up to a fresh key frame."""
         # Motion JPEG and raw H.264 have no timestamps, and FFmpeg makes some up at 25 a second.
         unstamped = Flags.no_timestamps in Flags(self._container.format.flags)
-        behind_since_s = None
+        behind_since_s, decoder = None, Decoder(self._stream, limits.hardware_decoding)
         timeout_s = math.inf if self._paced else limits.timeout_s  # A file's gap is played too.
         for packet, arrived_s in _until_silent(self._take, timeout_s, stop):
             waited_s = time.monotonic() - arrived_s
@@ -64,7 +65,7 @@ class Capture:
                 health.dropped_frames += 1
                 continue
             try:
-                frames = self._stream.decode(packet)
+                frames = decoder.decode(packet)
             except av.InvalidDataError:
                 health.damaged_frames += 1
                 continue

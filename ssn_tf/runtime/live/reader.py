@@ -175,6 +175,7 @@ class Reader:
         if not self.is_live:
             bundle, self.inbox.least = self.bundle, self.batch
             of_video = {"ca_file": ca_file, "timeout_s": self.limits.timeout_s}
+            of_video["hardware_decoding"] = self.limits.hardware_decoding
             of_features = {"fps": self.fps, "feature_size": bundle.feature_size}
             self._send(self._sampling.read(source, bundle.modalities, **of_video, **of_features))
             return True
@@ -212,6 +213,7 @@ class Reader:
             self.camera.name,
             picture_scale(self._sampling, stream),
             self._sampling.frame_grid,
+            self.limits.hardware_decoding,
         )
         self._send(self._snippets(frames))
         return True

@@ -171,6 +171,9 @@ class Limits:
     timeout_s: Annotated[float, "Live: a source that is silent this long is lost."] = TIMEOUT_S
     blind_s: Annotated[float, "Live: a picture black or frozen this long is reported."] = 30.0
     reconnect: Annotated[bool, "Live: goes on trying a lost source."] = True
+    hardware_decoding: Annotated[
+        bool, "Decodes large pictures on a GPU or a media engine, if that gives the CPU's pictures."
+    ] = True
 
     def __post_init__(self) -> None:
         for name in ("max_lag_s", "timeout_s", "blind_s"):

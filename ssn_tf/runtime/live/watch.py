@@ -4,6 +4,7 @@ source -> Reader -> Inbox -> encoder -> Track -> temporal graph -> Reporter -> t
 """
 
 import collections
+import contextlib
 import functools
 import itertools
 import math
@@ -15,7 +16,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ssn_tf.core.errors import listing, log, require
+from ssn_tf.core.errors import InputError, listing, log, require
 from ssn_tf.runtime.backends import Backend
 from ssn_tf.runtime.bundle import Bundle
 from ssn_tf.runtime.layout import Mode
@@ -54,7 +55,11 @@ class Watch:
         counts = collections.Counter(camera.name for camera in cameras)
         twice = [name for name, count in counts.items() if count > 1]
         require(not twice, f"Two sources would both be {listing(twice)}. Give each a name.")
-        self._backend, self._limits, self._encode = backend, limits, SnippetEncoder(backend.encode)
+        self._backend, self._limits, self._encode = (
+            backend,
+            limits,
+            SnippetEncoder(backend.encode_shared),
+        )
         self._wake, self._stop_readers = threading.Event(), threading.Event()
         self._stopping = self._abandoned = False
         self._batch = backend.batch if bundle.image_shape else _FEATURE_BATCH
@@ -70,6 +75,7 @@ class Watch:
         self._tracks = [_Track(reader, new_reporter, new_blocks) for reader in self._readers]
         self._unread: queue.Queue[Message | Exception | None] = queue.Queue(_MOST_UNREAD)
         self._snippet_s = 0.0  # What one has lately cost.
+        self._scorer = threading.Thread(target=self._run, name="ssn_tf scorer", daemon=True)
         self.health = {reader.camera.name: reader.health for reader in self._readers}
         self.on_progress: Callable[[], object] = lambda: None  # Called in the caller's thread.
 
@@ -77,11 +83,19 @@ class Watch:
         """Ends the iteration, after the pending events. Safe in any thread or signal handler."""
         self._stopping = True
 
-    def __iter__(self) -> Generator[Message, None, None]:
+    def start(self) -> None:
+        """Begins to read and to score before anyone iterates. Then iterate, or call `close`."""
         require(not self._abandoned, "This watch has ended. Call `watch` again for a new one.")
-        scorer = threading.Thread(target=self._run, name="ssn_tf scorer", daemon=True)
-        for thread in (*(reader.thread for reader in self._readers), scorer):
-            thread.start()
+        if not self._scorer.ident:
+            for thread in (*(reader.thread for reader in self._readers), self._scorer):
+                thread.start()
+
+    @property
+    def is_busy(self) -> bool:
+        return self._scorer.is_alive()
+
+    def __iter__(self) -> Generator[Message, None, None]:
+        self.start()
         try:
             while (message := self._next()) is not None:
                 if isinstance(message, Exception):
@@ -90,20 +104,41 @@ class Watch:
                     self._log(message)
                 yield message
         finally:
-            self._abandoned = True
-            self._stop_readers.set()
-            self._wake.set()
-            for reader in self._readers:
-                reader.inbox.abandon()
-            while scorer.is_alive():  # The back end must not be closed under it.
-                while not self._unread.empty():
-                    self._unread.get()
-                scorer.join(_POLL_S)
-            deadline_s = time.monotonic() + _LAST_WAIT_S
-            for reader in self._readers:  # One that waits for a silent source ends at its timeout.
-                reader.thread.join(max(0.0, deadline_s - time.monotonic()))
+            self.close()
         failures = [health.failure for health in self.health.values() if health.failure]
         require(not failures, "\n".join(failures))
+
+    def follow(self, send: Callable[[Message], object], keeps_reports: bool) -> list[Report]:
+        """Sends every message on. A failure is left in its source's `health`, and not raised."""
+        reports = []
+        try:
+            with contextlib.closing(iter(self)) as messages:
+                for message in messages:
+                    send(message)
+                    reports += [message] if keeps_reports and isinstance(message, Report) else []
+        except InputError as error:
+            if not any(health.failure for health in self.health.values()):  # The back end's.
+                for health in self.health.values():
+                    health.failure = str(error)
+        return reports
+
+    def close(self) -> None:
+        """Ends it at once, without its pending events."""
+        if self._abandoned:
+            return
+        self._abandoned = True
+        self._stop_readers.set()
+        self._wake.set()
+        for reader in self._readers:
+            reader.inbox.abandon()
+        while self._scorer.is_alive():  # The back end must not be closed under it.
+            while not self._unread.empty():
+                self._unread.get()
+            self._scorer.join(_POLL_S)
+        deadline_s = time.monotonic() + _LAST_WAIT_S
+        for reader in self._readers:  # One that waits for a silent source ends at its timeout.
+            if reader.thread.ident:
+                reader.thread.join(max(0.0, deadline_s - time.monotonic()))
 
     def _next(self) -> Message | Exception | None:
         while True:

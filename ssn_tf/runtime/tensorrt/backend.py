@@ -6,6 +6,7 @@ from collections.abc import Mapping
 
 import numpy as np
 
+from ssn_tf.core import nvidia
 from ssn_tf.core.errors import InputError, log
 from ssn_tf.runtime.backends import BATCH, Backend
 from ssn_tf.runtime.bundle import Bundle, Graph, Precision
@@ -58,6 +59,8 @@ class TensorRTBackend(Backend):
 
 def open_tensorrt(bundle: Bundle, precision: Precision) -> TensorRTBackend:
     """Builds the engines that are missing, stale or failing. Keeps those that pass."""
+    if fault := nvidia.driver().fault:
+        raise InputError(fault)
     trt, gpu = import_tensorrt(), open_gpu()
     store = EngineStore(bundle, precision, trt, gpu)
 

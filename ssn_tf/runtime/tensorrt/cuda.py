@@ -5,12 +5,15 @@ import ctypes
 import dataclasses
 import functools
 import importlib
-import sys
+import importlib.metadata
 from collections.abc import Callable, Iterator
 from types import ModuleType
 from typing import Any
 
+from ssn_tf.core import nvidia
 from ssn_tf.core.errors import InputError, require
+
+DOCTOR = "`ssn_tf doctor` reports on this machine."
 
 _SET_UP = 'In the ssn_tf folder: pip install ".[tensorrt]". On a Jetson, see docs/deployment.md.'
 _CAPTURE_MODE_THREAD_LOCAL = 1
@@ -33,6 +36,8 @@ class TensorRT:
 def import_tensorrt(for_another_gpu: bool = False) -> TensorRT:
     """TensorRT if it is installed, or else TensorRT-RTX, which alone can build for another GPU."""
     for name in ["tensorrt_rtx"] if for_another_gpu else ["tensorrt", "tensorrt_rtx"]:
+        if not for_another_gpu:
+            _check_driver_runs(name)
         try:
             api = importlib.import_module(name)
         except ImportError as error:
@@ -46,6 +51,27 @@ def import_tensorrt(for_another_gpu: bool = False) -> TensorRT:
     if for_another_gpu:
         raise InputError("Building for another GPU needs TensorRT-RTX: pip install tensorrt-rtx")
     raise InputError(f"TensorRT is not installed. {_SET_UP}")
+
+
+def cuda_build(name: str) -> int | None:
+    """The major version of CUDA that pip's TensorRT was built for. JetPack's fits its driver."""
+    for major in (13, 12):
+        with contextlib.suppress(importlib.metadata.PackageNotFoundError):
+            importlib.metadata.version(f"{name}_cu{major}_bindings")
+            return major
+    return None
+
+
+def _check_driver_runs(name: str) -> None:
+    """Otherwise TensorRT fails without a reason, while nvidia-smi looks healthy."""
+    built, newest = cuda_build(name), nvidia.driver().cuda
+    if built and newest and newest[0] < built:
+        parts = " ".join(f"{name}_cu{built}{part}" for part in ("", "_bindings", "_libs"))
+        other = f'pip uninstall {name} {parts}, and in the ssn_tf folder: pip install ".[tensorrt]"'
+        raise InputError(
+            f"This {name} is built for CUDA {built}, and the driver runs only up to CUDA "
+            f"{newest[0]}.{newest[1]}. Update the driver{f', or: {other}' * (newest[0] >= 12)}."
+        )
 
 
 @dataclasses.dataclass(frozen=True)
@@ -75,33 +101,23 @@ def open_gpu() -> Gpu:
     Its primary context is the one that TensorRT uses, and is shared with whatever else runs in the
     process. It is retained once, because PyCUDA can release it only from the thread that did so.
     """
+    require(
+        (driver := nvidia.driver()).gpu,
+        "There is no NVIDIA GPU. Give --backend=onnxruntime or, to build engines for another "
+        "machine, `engine --compute_capability`.",
+    )
     try:
         cuda = importlib.import_module("pycuda.driver")
     except ImportError as error:
-        raise InputError(
-            f"PyCUDA cannot be imported ({error}). It needs NVIDIA's driver. {_SET_UP} To build "
-            "without a GPU, give --compute_capability."
-        ) from error
+        raise InputError(f"PyCUDA cannot be imported ({error}). {_SET_UP}") from error
     try:
         cuda.init()
+        nvidia.prepare_primary_context()
         device = cuda.Device(0)
         capability = "{}.{}".format(*device.compute_capability())
         return Gpu(cuda, device.retain_primary_context(), device.name(), capability)
     except cuda.Error as error:
-        raise InputError(f"No GPU can be used ({error}). Check it with nvidia-smi.") from error
-
-
-@functools.cache
-def library() -> Any:
-    return ctypes.CDLL("nvcuda.dll" if sys.platform == "win32" else "libcuda.so.1")
-
-
-def has_gpu() -> bool:
-    """Needs neither PyCUDA nor TensorRT, so that their absence can be pointed out."""
-    try:
-        return library().cuInit(0) == 0
-    except OSError:
-        return False
+        raise InputError(f"{driver.gpu} cannot be used ({error}). {DOCTOR}") from error
 
 
 class CudaGraph:
@@ -113,7 +129,7 @@ class CudaGraph:
     @classmethod
     def capture(cls, stream: int, enqueue: Callable[[], bool]) -> "CudaGraph | None":
         """Records what `enqueue` launches, without running it. Not all work can be recorded."""
-        cuda, on = library(), ctypes.c_void_p(stream)
+        cuda, on = nvidia.library(), ctypes.c_void_p(stream)
         graph, handle = ctypes.c_void_p(), ctypes.c_void_p()
         if cuda.cuStreamBeginCapture_v2(on, _CAPTURE_MODE_THREAD_LOCAL):
             return None
@@ -137,5 +153,5 @@ class CudaGraph:
 
 
 def _call(function: str, *arguments: ctypes.c_void_p) -> None:
-    status = getattr(library(), function)(*arguments)
+    status = getattr(nvidia.library(), function)(*arguments)
     require(status == 0, f"The GPU failed: {function} gave CUDA error {status}.")

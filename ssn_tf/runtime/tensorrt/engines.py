@@ -15,7 +15,7 @@ from ssn_tf.core.io import atomic_write, fingerprint
 from ssn_tf.runtime.backends import BATCH, OUTPUTS
 from ssn_tf.runtime.bundle import ENGINES, Bundle, Graph, Precision
 from ssn_tf.runtime.responses import BLOCK
-from ssn_tf.runtime.tensorrt.cuda import Gpu, TensorRT
+from ssn_tf.runtime.tensorrt.cuda import DOCTOR, Gpu, TensorRT
 from ssn_tf.video.sampling import SUBJECT
 from ssn_tf.video.subjects import MOST_SUBJECTS
 
@@ -72,7 +72,7 @@ def build_engine(
     try:
         builder = api.Builder(trt.logger)
     except TypeError as error:  # How the bindings report a builder that could not be made.
-        raise InputError(f"{trt} could not start. Check the GPU with nvidia-smi.") from error
+        raise InputError(f"{trt} could not start. {DOCTOR}") from error
     network = builder.create_network(1 << int(api.NetworkDefinitionCreationFlag.STRONGLY_TYPED))
     parser = api.OnnxParser(network, trt.logger)
     if not parser.parse(graph.read_bytes()):

@@ -1,0 +1,130 @@
+"""Detection in many recordings: several at once on this machine, or on Apache Beam."""
+
+import collections
+import contextlib
+import dataclasses
+import functools
+import json
+import os
+from collections.abc import Callable, Generator, Iterator, Sequence
+from pathlib import Path
+from typing import Any
+
+from ssn_tf.core.beam import run_on_beam
+from ssn_tf.core.errors import InputError
+from ssn_tf.core.io import write_json
+from ssn_tf.core.segments import Event
+from ssn_tf.runtime.bundle import Precision
+from ssn_tf.runtime.detector import BackendName, Detector
+from ssn_tf.runtime.live.sources import Camera, Health
+from ssn_tf.runtime.reporter import Message, Report
+from ssn_tf.scoring.ranking import Ranking, most_kept
+
+# Each has its decoder's threads too. One more than the cores covers the time between two files.
+_AT_ONCE = min(8, (os.cpu_count() or 1) + 1)
+_MOST_AHEAD = (
+    4 * _AT_ONCE
+)  # Of those that wait for a long one, and that an interruption would lose.
+
+
+@dataclasses.dataclass(frozen=True)
+class Outcome:
+    health: Health
+    reports: list[Report]
+    ranking: Ranking | None
+
+    def to_json(self, is_whole: bool = False) -> dict[str, Any]:
+        count = 2**62 if is_whole else most_kept(self.health.time_s)
+        ranking = self.ranking and [list(vars(each).values()) for each in self.ranking.best(count)]
+        health = {name: getattr(self.health, name) for name in ("time_s", "gaps_s", "failure")}
+        return {**health, "reports": list(map(vars, self.reports)), "ranking": ranking}
+
+    @classmethod
+    def from_json(cls, saved: dict[str, Any]) -> "Outcome":
+        health = Health(
+            time_s=saved["time_s"], gaps_s=saved["gaps_s"], failure=saved.get("failure")
+        )
+        reports, rows = [Report(**fields) for fields in saved["reports"]], saved["ranking"]
+        return cls(
+            health, reports, None if rows is None else Ranking((Event(*r) for r in rows), True)
+        )
+
+
+@dataclasses.dataclass(frozen=True)
+class Job:
+    """One recording, and all that decides its events but the model."""
+
+    camera: Camera
+    settings: dict[str, Any]  # Of `Detector.watch`.
+    keeps_ranking: bool = False
+    is_ranking_whole: bool = False
+    keeps_reports: bool = True  # Without them, a stream can run for ever.
+
+
+class Reading:
+    """One job under way. It begins at once, and its messages wait until it is finished."""
+
+    def __init__(self, job: Job, detector: Detector) -> None:
+        self._job, name = job, job.camera.name
+        self._ranking = Ranking(whole=job.is_ranking_whole) if job.keeps_ranking else None
+        rankings = {name: self._ranking} if self._ranking else None
+        self.watch = detector.watch(job.camera, rankings=rankings, **job.settings)
+        self.health = self.watch.health[name]
+        self.watch.start()
+
+    def finish(self, send: Callable[[Message], object] = lambda _: None) -> Outcome:
+        reports = self.watch.follow(send, self._job.keeps_reports)
+        return Outcome(self.health, reports, self._ranking)
+
+
+def read_together(
+    jobs: Sequence[Job], detector: Detector, on_progress: Callable[[Health], object]
+) -> Generator[Reading, None, None]:
+    """Yields each to be finished in turn, while the next files are read beside it."""
+    waiting, begun = collections.deque(jobs), collections.deque[Reading]()
+
+    def top_up() -> None:
+        while waiting and len(begun) < _MOST_AHEAD:
+            busy = sum(each.watch.is_busy for each in begun)
+            if busy >= _AT_ONCE or (begun and not waiting[0].camera.is_file):
+                break
+            begun.append(Reading(waiting.popleft(), detector))
+        on_progress(begun[0].health)
+
+    try:
+        while waiting or begun:
+            top_up()
+            begun[0].watch.on_progress = top_up
+            yield begun[0]
+            begun.popleft()
+    finally:
+        with contextlib.ExitStack() as each:
+            for reading in begun:
+                each.callback(reading.watch.close)
+
+
+@dataclasses.dataclass(frozen=True)
+class _RemoteJob:
+    job: Job
+    model: tuple[Path, BackendName, Precision]
+    outcome: Path
+
+    def run(self) -> None:
+        outcome = Reading(self.job, _loaded(*self.model)).finish()
+        write_json(self.outcome, outcome.to_json(self.job.is_ranking_whole))
+
+
+_loaded = functools.cache(Detector.load)  # Once for each of Beam's worker processes.
+
+
+def read_on_beam(
+    jobs: dict[Path, Job], model: tuple[Path, BackendName, Precision], flags: Sequence[str]
+) -> Iterator[Outcome]:
+    """Each job's outcome comes back in its file. One that is there already is not made again."""
+    missing = [_RemoteJob(job, model, path) for path, job in jobs.items() if not path.exists()]
+    if missing:
+        run_on_beam(flags, _RemoteJob.run, missing)
+    for path, job in jobs.items():
+        if not path.exists():
+            raise InputError(f"{job.camera.name} was not read. Do the workers see {path.parent}?")
+        yield Outcome.from_json(json.loads(path.read_bytes()))
