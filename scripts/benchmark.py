@@ -18,7 +18,9 @@ from ssn_tf.cli.command import run_command
 from ssn_tf.core.errors import log
 from ssn_tf.scoring.summary import format_table
 
-Part = Literal["start", "growth", "profile", "proposals", "after", "tag", "files", "feeding"]
+Part = Literal[
+    "start", "growth", "profile", "proposals", "after", "tag", "files", "archive", "feeding"
+]
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
@@ -49,6 +51,7 @@ def main(options: Options) -> None:
         "after": lambda: scoring.after_the_network(detector, footage(), rounds),
         "tag": lambda: tag.tag(signals) if signals else [("TAG needs --signals", "", "", "")],
         "files": lambda: video.files(detector, options.run, [footage(), footage(1080)], rounds),
+        "archive": lambda: video.archive(options.model, options.videos, work, rounds),
         "feeding": lambda: feeding.feeding(options.annotations, options.videos, work, rounds),
     }
     rows: list[Row] = [("work; against", "ours", "the other", "ratio")]

@@ -17,7 +17,8 @@ import ssn_tf
 from ssn_tf.core.boxes import is_same_subject
 from ssn_tf.labels.read import read_labels
 from ssn_tf.runtime.postprocess import find_events
-from ssn_tf.runtime.responses import Chunk, SharedBatches, SnippetEncoder, respond
+from ssn_tf.runtime.responses import Chunk, SnippetEncoder, respond
+from ssn_tf.runtime.tensorrt.backend import SharedBatches
 from ssn_tf.scoring.ranking import events_of
 from ssn_tf.scoring.results import read_results
 from ssn_tf.scoring.selection import Selection

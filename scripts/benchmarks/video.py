@@ -1,8 +1,11 @@
 """`detect` on a file, against the plain way to run the same model and against decoding alone."""
 
 import collections
+import concurrent.futures
 import functools
 import itertools
+import os
+import shutil
 from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import cast
@@ -12,7 +15,7 @@ import cv2
 import numpy as np
 from robustness import resampled
 
-from benchmarks.measure import Row, duration, faster, race, share
+from benchmarks.measure import Row, command, duration, faster, race, share
 from ssn_tf import Detector
 from ssn_tf.runtime.postprocess import EventFinder, find_events
 from ssn_tf.runtime.responses import Chunk, SnippetEncoder, joined, respond
@@ -22,6 +25,8 @@ from ssn_tf.video.encode import write_video
 from ssn_tf.video.sampling import Sample, Sampling, Snippet, make_snippets, sample_video
 
 FPS = 30
+
+_CLIPS = 100
 
 
 def scaled_footage(videos: Path, work: Path, height: int, seconds: int) -> Path:
@@ -48,6 +53,26 @@ def files(detector: Detector, run: Path, videos: list[Path], rounds: int) -> Ite
         )
         yield faster(f"detect, {video.stem}; OpenCV + Keras", ours.wall_s, plain.wall_s)
         yield share(f"detect, {video.stem}; PyAV decoding alone", ours.wall_s, floor.wall_s)
+
+
+def archive(model: Path, videos: Path, work: Path, rounds: int) -> Iterator[Row]:
+    """The `detect` command on 100 clips of 4 s, against decoding them, a file on each core."""
+    for height in (240, 720):
+        folder = work / f"clips-{height}p"
+        for number in range(_CLIPS) if not folder.exists() else ():
+            folder.mkdir(parents=True, exist_ok=True)
+            shutil.copy(scaled_footage(videos, work, height, 4), folder / f"{number}.mp4")
+        ways: dict[str, Callable[[], object]] = {
+            "ours": functools.partial(command, "detect", f"--model={model}", folder),
+            "floor": functools.partial(_decode_all, sorted(folder.iterdir())),
+        }
+        ours, floor = race(ways, rounds, warm=False)
+        yield share(f"detect, {_CLIPS} clips, {height}p; decoding them", ours.wall_s, floor.wall_s)
+
+
+def _decode_all(files: list[Path]) -> None:
+    with concurrent.futures.ThreadPoolExecutor(os.cpu_count()) as pool:
+        collections.deque(pool.map(_decode, files, itertools.repeat("NONE")), 0)
 
 
 def profile(detector: Detector, video: Path, rounds: int) -> Iterator[Row]:
@@ -91,9 +116,9 @@ def encode(detector: Detector, snippets: list[Snippet]) -> list[Chunk]:
     return chunks
 
 
-def _decode(video: Path) -> int:
+def _decode(video: Path, threads: str = "AUTO") -> int:
     with av.open(str(video)) as container:
-        container.streams.video[0].thread_type = "AUTO"
+        container.streams.video[0].thread_type = threads
         for _ in container.decode(video=0):
             pass
     return 0

@@ -5,6 +5,7 @@ import contextlib
 import dataclasses
 import functools
 import json
+import math
 import os
 from collections.abc import Callable, Generator, Iterator, Sequence
 from pathlib import Path
@@ -20,8 +21,8 @@ from ssn_tf.runtime.live.sources import Camera, Health
 from ssn_tf.runtime.reporter import Message, Report
 from ssn_tf.scoring.ranking import Ranking, most_kept
 
-# Each has its decoder's threads too. One more than the cores covers the time between two files.
-_AT_ONCE = min(8, (os.cpu_count() or 1) + 1)
+_CORES = os.cpu_count() or 1
+_AT_ONCE = min(8, max(2, _CORES))  # With more, they only wait for Python's lock.
 _MOST_AHEAD = (
     4 * _AT_ONCE
 )  # Of those that wait for a long one, and that an interruption would lose.
@@ -81,7 +82,7 @@ def read_together(
     jobs: Sequence[Job], detector: Detector, on_progress: Callable[[Health], object]
 ) -> Generator[Reading, None, None]:
     """Yields each to be finished in turn, while the next files are read beside it."""
-    waiting, begun = collections.deque(jobs), collections.deque[Reading]()
+    waiting, begun = collections.deque(_sharing_the_cores(jobs)), collections.deque[Reading]()
 
     def top_up() -> None:
         while waiting and len(begun) < _MOST_AHEAD:
@@ -101,6 +102,22 @@ def read_together(
         with contextlib.ExitStack() as each:
             for reading in begun:
                 each.callback(reading.watch.close)
+
+
+def _sharing_the_cores(jobs: Sequence[Job]) -> Iterator[Job]:
+    """A decoder's threads cost a tenth more time, so only a file that would run alone gets many."""
+    sizes = [_size(job.camera) for job in jobs]
+    later = sum(sizes)
+    for job, size in zip(jobs, sizes, strict=True):
+        later -= size
+        threads = math.ceil(_CORES / _AT_ONCE) if later >= size * (_AT_ONCE - 1) > 0 else None
+        threads = job.settings.get("decoder_threads") or threads
+        yield dataclasses.replace(job, settings=job.settings | {"decoder_threads": threads})
+
+
+def _size(camera: Camera) -> int:
+    path = camera.source
+    return path.stat().st_size if isinstance(path, Path) and path.is_file() else 0
 
 
 @dataclasses.dataclass(frozen=True)

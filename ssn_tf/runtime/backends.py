@@ -1,6 +1,9 @@
 """What runs a bundle's graphs, and the two ways that need no GPU."""
 
 import abc
+import concurrent.futures
+import math
+import os
 import platform
 import subprocess
 import sys
@@ -11,7 +14,6 @@ import numpy as np
 
 from ssn_tf.core.errors import import_tensorflow, require
 from ssn_tf.runtime.bundle import SAVED_MODEL, Bundle, Graph, Precision
-from ssn_tf.runtime.responses import SharedBatches
 
 BATCH = 32  # The most snippets, or sources, in one run of a graph.
 OUTPUTS = {
@@ -20,6 +22,7 @@ OUTPUTS = {
     "offline": ("responses",),
 }
 
+_SMALL_SIDE, _PIECE_BYTES = 128, 2**19
 _OFFLINE_CORES = Path("/sys/devices/system/cpu/offline")
 _TRIAL = "import sys, onnxruntime; onnxruntime.InferenceSession(sys.argv[1])"
 
@@ -32,7 +35,6 @@ class Backend(abc.ABC):
 
     def __init__(self, bundle: Bundle, precision: Precision) -> None:
         self.precision, self._graphs = precision, bundle.graphs(precision)
-        self.encode_shared = SharedBatches(lambda snippets: self.encode(snippets))
 
     def encode(self, snippets: np.ndarray) -> np.ndarray:
         """uint8 [N, H, W, C] to features [N, D]. Without an encoder, they are the features."""
@@ -55,10 +57,12 @@ class Backend(abc.ABC):
         """Its `OUTPUTS`, in order."""
 
 
-def onnx_session(graph: Path | bytes) -> Any:
+def onnx_session(graph: Path | bytes, threads: int = 0) -> Any:
+    """With 0 `threads`, each call uses every core."""
     import onnxruntime
 
     options = onnxruntime.SessionOptions()
+    options.intra_op_num_threads = threads
     options.log_severity_level = 3  # It warns of every float16 constant that it cannot fold.
     # Idle threads would otherwise spin on the cores that the decoder needs.
     options.add_session_config_entry("session.intra_op.allow_spinning", "0")
@@ -87,14 +91,29 @@ def _check_onnxruntime_starts(graph: Path) -> None:
 
 
 class OnnxRuntimeBackend(Backend):
+    """Small pictures are encoded a few on each core, which keeps them in that core's cache."""
+
     name = "onnxruntime"
 
     def __init__(self, bundle: Bundle, precision: Precision = "fp32") -> None:
         super().__init__(bundle, precision)
         _check_onnxruntime_starts(bundle.checked(self._graphs["temporal"]))
-        self._sessions = {g: onnx_session(bundle.checked(file)) for g, file in self._graphs.items()}
+        shape = bundle.image_shape
+        self._piece = _PIECE_BYTES // math.prod(shape) if shape and shape[0] <= _SMALL_SIDE else 0
+        self._sessions = {
+            graph: onnx_session(bundle.checked(file), threads=int(self._piece > 0))
+            for graph, file in self._graphs.items()
+        }
+        self._cores = concurrent.futures.ThreadPoolExecutor(os.cpu_count(), "ssn_tf encoder")
+
+    def encode(self, snippets: np.ndarray) -> np.ndarray:
+        if not 0 < self._piece < len(snippets):
+            return super().encode(snippets)
+        pieces = np.array_split(snippets, math.ceil(len(snippets) / self._piece))
+        return np.concatenate(list(self._cores.map(super().encode, pieces)))
 
     def close(self) -> None:
+        self._cores.shutdown()
         self._sessions.clear()
 
     def _run(self, graph: Graph, **inputs: np.ndarray) -> list[np.ndarray]:

@@ -1,10 +1,7 @@
 """From snippets to features, and from features to the heads' per-snippet responses."""
 
-import collections
 import itertools
-import threading
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from concurrent.futures import Future
 from typing import NamedTuple
 
 import numpy as np
@@ -42,32 +39,6 @@ def joined(chunks: Iterable[Chunk]) -> Chunk:
     rows, known_s, subjects, origins_s = zip(*chunks, strict=True)
     table = None if subjects[0] is None else np.concatenate(subjects)
     return Chunk(np.concatenate(rows), np.concatenate(known_s), table, origins_s[0])
-
-
-class SharedBatches:
-    """Joins the calls that threads make while the encoder is busy, so that short files fill it."""
-
-    def __init__(self, encode: Callable[[np.ndarray], np.ndarray]) -> None:
-        self._encode, self._turn = encode, threading.Lock()
-        self._waiting = collections.deque[tuple[np.ndarray, Future[np.ndarray]]]()
-
-    def __call__(self, pixels: np.ndarray) -> np.ndarray:
-        self._waiting.append((pixels, features := Future[np.ndarray]()))
-        with self._turn:
-            if not features.done():
-                batch, futures = zip(
-                    *(self._waiting.popleft() for _ in range(len(self._waiting))), strict=True
-                )
-                try:
-                    encoded = self._encode(np.concatenate(batch) if len(batch) > 1 else pixels)
-                except Exception as error:
-                    for future in futures:
-                        future.set_exception(error)
-                else:
-                    shares = np.split(encoded, np.cumsum(list(map(len, batch)))[:-1])
-                    for future, share in zip(futures, shares, strict=True):
-                        future.set_result(share)
-        return features.result()
 
 
 class SnippetEncoder:

@@ -207,7 +207,11 @@ def timed_packets(stream: av.VideoStream) -> Iterator[tuple[av.Packet, float]]:
 
 @contextlib.contextmanager
 def open_track(
-    source: Source, timeout_s: float = TIMEOUT_S, live: bool = False, ca_file: Path | None = None
+    source: Source,
+    timeout_s: float = TIMEOUT_S,
+    live: bool = False,
+    ca_file: Path | None = None,
+    decoder_threads: int | None = None,
 ) -> Iterator[av.VideoStream]:
     """FFmpeg's errors repeat the URL with its password, so show only their `strerror`."""
     opened: contextlib.AbstractContextManager[InputContainer]
@@ -228,7 +232,8 @@ def open_track(
         # A thread a frame is faster, but holds that many frames of a live source back.
         decoder = tracks[0].codec_context
         decoder.thread_type = "SLICE" if live else "AUTO"
-        decoder.thread_count = min(4, os.cpu_count() or 1) if live else _DECODER_THREADS
+        usual = min(4, os.cpu_count() or 1) if live else _DECODER_THREADS
+        decoder.thread_count = decoder_threads or usual
         yield tracks[0]
 
 

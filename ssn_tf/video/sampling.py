@@ -36,7 +36,7 @@ _LONGEST_BLEND = 4.0  # In snippets.
 _FEWEST_FRAMES_PER_SNIPPET = 0.45
 _SNIPPETS_TO_JUDGE_RATE = 32
 _DIFFERENCE_GAIN = 2.0
-_OPENING = {"timeout_s", "ca_file", "hardware_decoding"}
+_OPENING = {"timeout_s", "ca_file", "hardware_decoding", "decoder_threads"}
 
 
 @dataclasses.dataclass(frozen=True)

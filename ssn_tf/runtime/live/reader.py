@@ -32,6 +32,7 @@ from ssn_tf.video.scale import Scale, picture_scale
 _FIRST_PAUSE_S, _LONGEST_PAUSE_S = 0.25, 4.0
 _MOST_LIVE, _MOST_RECORDED, _MOST_STATUSES = 256, 128, 1000
 _PUSHED_WITNESSES = 32  # Frames of a recording that are looked at after a leap of its clock.
+_PATIENCE = 0.4  # Of the lag allowed, for a snippet that is not yet framed.
 _SIGHTS = {"visible": "is back", "black": "is black", "frozen": "does not change"}
 
 # Trying again cannot mend these, and cameras lock an account after a few wrong passwords.
@@ -73,6 +74,10 @@ class Inbox:
             self._snippets.append(snippet)
         if self.is_ready:
             self._wake.set()
+
+    def count_dropped(self) -> None:
+        with self._changed:
+            self._health.dropped_snippets += 1
 
     def end_stretch(self) -> None:
         self.open_stretch = None
@@ -118,6 +123,7 @@ class Reader:
     fps: float | None  # Of the video behind features that are timed by a stride.
     wake: threading.Event
     stop: threading.Event
+    turn: threading.Semaphore  # Shared among the live sources.
 
     def __post_init__(self) -> None:
         self.health, self.clock = Health(), LiveClock(self.camera.name)
@@ -174,8 +180,7 @@ class Reader:
         ca_file = Path(self.camera.ca_file) if self.camera.ca_file else None
         if not self.is_live:
             bundle, self.inbox.least = self.bundle, self.batch
-            of_video = {"ca_file": ca_file, "timeout_s": self.limits.timeout_s}
-            of_video["hardware_decoding"] = self.limits.hardware_decoding
+            of_video = {"ca_file": ca_file, **vars(self.limits)}
             of_features = {"fps": self.fps, "feature_size": bundle.feature_size}
             self._send(self._sampling.read(source, bundle.modalities, **of_video, **of_features))
             return True
@@ -270,7 +275,7 @@ class Reader:
 
     def _snippets(self, frames: Iterable[Frame]) -> Iterator[Snippet]:
         samples = sample(frames, self._sampling, self.camera.name, names_gaps=not self.is_live)
-        samples = map(self._look_at, samples) if self.is_live else samples
+        samples = self._in_turn(samples) if self.is_live else samples
         return make_snippets(samples, self._sampling, self.bundle.modalities)
 
     def _send(self, snippets: Iterable[Snippet]) -> None:
@@ -284,6 +289,19 @@ class Reader:
                 break
             self.inbox.put(snippet)
         self.inbox.end_stretch()
+
+    def _in_turn(self, samples: Iterable[Sample]) -> Iterator[Sample]:
+        """Each is framed during this source's turn, or dropped if it is late.
+
+        Otherwise dozens of readers at once would leave the scorer almost none of Python's lock.
+        And a snippet is a smaller loss than all the frames up to the next key frame.
+        """
+        for taken in samples:
+            if time.monotonic() - self._arrived_s > _PATIENCE * self.limits.max_lag_s:
+                self.inbox.count_dropped()
+                continue
+            with self.turn:
+                yield self._look_at(taken)
 
     def _look_at(self, sample: Sample) -> Sample:
         before = self._blindness.sight

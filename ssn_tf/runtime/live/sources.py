@@ -174,8 +174,12 @@ class Limits:
     hardware_decoding: Annotated[
         bool, "Decodes large pictures on a GPU or a media engine, if that gives the CPU's pictures."
     ] = True
+    decoder_threads: Annotated[int | None, "For each file. By default, its share of the cores."] = (
+        None
+    )
 
     def __post_init__(self) -> None:
+        require(0 < (self.decoder_threads or 1) <= 64, "--decoder_threads must be from 1 to 64.")
         for name in ("max_lag_s", "timeout_s", "blind_s"):
             require(0 < getattr(self, name) < 1e6, f"--{name} must be a number above 0.")
 

@@ -8,6 +8,7 @@ import contextlib
 import functools
 import itertools
 import math
+import os
 import queue
 import threading
 import time
@@ -30,6 +31,8 @@ from ssn_tf.video.sampling import Snippet
 NewReporter = Callable[[str, float], Reporter]  # For a source's name, and a stretch's start.
 
 _FEATURE_BATCH = 128  # Rows. Without an encoder, the fixed cost of a round is most of the work.
+_SNIPPETS_A_CAMERA = 8
+_FRAMED_AT_ONCE = min(3, max(1, (os.cpu_count() or 1) // 4))
 _POLL_S = 0.1
 _LAST_WAIT_S = 2.0  # For the sources to hand over what they hold, after `stop`.
 _OVERLOAD_NOTICE_S = 60.0
@@ -58,13 +61,19 @@ class Watch:
         self._backend, self._limits, self._encode = (
             backend,
             limits,
-            SnippetEncoder(backend.encode_shared),
+            SnippetEncoder(backend.encode),
         )
         self._wake, self._stop_readers = threading.Event(), threading.Event()
         self._stopping = self._abandoned = False
         self._batch = backend.batch if bundle.image_shape else _FEATURE_BATCH
         self._offline = bundle.layout.offline if mode == "offline" else None
-        settings = self._batch, fps, self._wake, self._stop_readers
+        settings = (
+            self._batch,
+            fps,
+            self._wake,
+            self._stop_readers,
+            threading.Semaphore(_FRAMED_AT_ONCE),
+        )
         self._readers = [
             Reader(camera, bundle, limits, camera.is_live and mode == "stream", *settings)
             for camera in cameras
@@ -186,6 +195,8 @@ class Watch:
         began_s, patience_s = time.monotonic(), self._limits.max_lag_s / 2
         capacity = self._batch
         if any(reader.is_live for reader in self._readers):
+            # A few of each camera's, once it is behind: most of a call's cost is fixed.
+            capacity = max(capacity, _SNIPPETS_A_CAMERA * len(tracks))
             capacity = min(capacity, int(patience_s / max(self._snippet_s, 1e-9)))
         share = max(1, capacity // len(tracks))
         taken = [track.reader.inbox.take(share, patience_s) for track in tracks]

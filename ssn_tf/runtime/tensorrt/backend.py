@@ -1,8 +1,10 @@
 """The TensorRT back end, which runs only engines that have passed the self-check on this GPU."""
 
+import collections
 import contextlib
 import threading
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
+from concurrent.futures import Future
 
 import numpy as np
 
@@ -16,6 +18,32 @@ from ssn_tf.runtime.tensorrt.engines import EngineStore, Signature
 from ssn_tf.runtime.tensorrt.runner import Runner
 
 
+class SharedBatches:
+    """Joins the calls that threads make while the encoder is busy, so that short files fill it."""
+
+    def __init__(self, encode: Callable[[np.ndarray], np.ndarray]) -> None:
+        self._encode, self._turn = encode, threading.Lock()
+        self._waiting = collections.deque[tuple[np.ndarray, Future[np.ndarray]]]()
+
+    def __call__(self, pixels: np.ndarray) -> np.ndarray:
+        self._waiting.append((pixels, features := Future[np.ndarray]()))
+        with self._turn:
+            if not features.done():
+                batch, futures = zip(
+                    *(self._waiting.popleft() for _ in range(len(self._waiting))), strict=True
+                )
+                try:
+                    encoded = self._encode(np.concatenate(batch) if len(batch) > 1 else pixels)
+                except Exception as error:
+                    for future in futures:
+                        future.set_exception(error)
+                else:
+                    shares = np.split(encoded, np.cumsum(list(map(len, batch)))[:-1])
+                    for future, share in zip(futures, shares, strict=True):
+                        future.set_result(share)
+        return features.result()
+
+
 class TensorRTBackend(Backend):
     name = "tensorrt"
     batch = 2 * BATCH  # Two pieces, so that the second is uploaded while the first is computed.
@@ -24,6 +52,7 @@ class TensorRTBackend(Backend):
         """Loads the engines and checks them, or frees everything and raises."""
         super().__init__(store.bundle, store.precision)
         self.engines, self._gpu, self._lock = engines, gpu, threading.Lock()
+        self._shared = SharedBatches(super().encode)
         self._runners: dict[Graph, Runner] = {}
         with contextlib.ExitStack() as on_failure:
             on_failure.callback(self.close)
@@ -33,6 +62,9 @@ class TensorRTBackend(Backend):
                     self._runners[graph].load(engine)
             self_check(self, store.bundle)
             on_failure.pop_all()
+
+    def encode(self, snippets: np.ndarray) -> np.ndarray:
+        return self._shared(snippets)
 
     def respond(self, features: np.ndarray, state: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         responses = []
