@@ -28,7 +28,8 @@ if [ -f /etc/nv_tegra_release ]; then
     apt-get install --yes python3-libnvinfer python3-gi gir1.2-gst-plugins-base-1.0
     /usr/bin/python3 -m venv --system-site-packages "$venv"
 else
-    driver=$(nvidia-smi --query-gpu=driver_version --format=csv,noheader --id=0)
+    driver=$(nvidia-smi --query-gpu=driver_version --format=csv,noheader --id=0) ||
+        { echo "nvidia-smi failed: $driver" >&2; driver=0; }
     if [ "${driver%%.*}" -ge 580 ]; then extra=tensorrt-cu13; fi
     python3 -m venv "$venv"
 fi

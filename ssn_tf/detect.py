@@ -113,6 +113,8 @@ class Detection:
             self._read_all([camera for camera in cameras if not (live and camera in live)])
         except (KeyboardInterrupt, OSError):
             results.unfinished.extend(name for name in names if name not in results.events)
+            if journal and journal.folder.exists() and not results.durations_s:
+                log.warning("The same command goes on with the videos that are not finished.")
             if journal and results.durations_s:
                 log.warning(
                     f"{self._write_partial(names, journal)}: {len(results.events)} of {len(names)} "
@@ -220,7 +222,11 @@ class Detection:
             )
             by_outcome[journal.folder / f"{key}.json"] = dataclasses.replace(job, camera=camera)
         model = options.model.absolute(), options.backend, self._detector.backend.precision
-        for outcome in read_on_beam(by_outcome, model, options.beam_flags):
+        outcomes = read_on_beam(by_outcome, model, options.beam_flags)
+        for (job, _), outcome in zip(jobs, outcomes, strict=True):
+            if failure := outcome.health.failure:
+                given = cast(Path, job.camera.source)
+                outcome.health.failure = failure.replace(str(given.absolute()), str(given))
             for report in outcome.reports:
                 self._send(report, brief=not options.early_warning)
             yield outcome

@@ -1,8 +1,5 @@
 """Reports on this machine's GPU and libraries and, given a bundle, tries it there.
 
-It builds, checks and times each precision, and compares a video's events with the CPU's. The report
-names no path, machine, user or class, so you can attach it to a bug report.
-
 ssn_tf doctor --model=bundles/first --video=videos/monday.mp4
 """
 
@@ -50,12 +47,17 @@ _LEAST_SHARE = (
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
 class Options:
-    model: Annotated[Path | None, "A bundle to try. Its engines are kept for `detect`."] = None
+    model: Annotated[
+        Path | None,
+        "A bundle, whose precisions are each built, checked, timed and compared with the CPU.",
+    ] = None
     video: Annotated[
         Path | None, "A short one with actions, to compare events on. By default, a generated one."
     ] = None
     seconds: Annotated[float, "How long each kind of call is timed."] = 1.0
-    output: Annotated[Path, "The report."] = Path("ssn_tf-doctor.txt")
+    output: Annotated[Path, "The report, which names no path, machine, user, video or class."] = (
+        Path("ssn_tf-doctor.txt")
+    )
     overwrite: Overwrite = False
 
     def __post_init__(self) -> None:

@@ -31,7 +31,7 @@ class Device:
 def failing_at(number):
     def spoil(count, frames):
         if count == number:
-            raise av.ExternalError(0, "out of memory")
+            raise av.InvalidDataError(0, "out of memory")
         return frames
 
     return spoil

@@ -10,6 +10,7 @@ from pathlib import Path
 
 import pytest
 from helpers import ssn
+from servers import wait_until
 
 from ssn_tf.video.encode import write_video
 from ssn_tf.video.generated import Scene
@@ -94,6 +95,9 @@ def interrupted(number, output):
         subprocess.Popen(words, stdout=subprocess.DEVNULL, stderr=subprocess.PIPE) as process,
         Path("videos/c.mp4").open("wb"),
     ):
+        wait_until(
+            lambda: any(each.read_text().count("time_s") > 1 for each in Path().glob(".*.partial"))
+        )
         process.send_signal(number)
         said = process.communicate(timeout=30)[1].decode()
     assert process.returncode == 130

@@ -17,6 +17,11 @@ def run_on_beam(flags: Sequence[str], work: Callable[[Job], object], jobs: Seque
         pipeline = beam.Pipeline(options=PipelineOptions(list(flags)))
     except ValueError as error:
         raise InputError(f"Beam refused its flags: {error}") from error
-    with pipeline:
-        # The shuffle keeps a runner from giving all the videos to the one worker that listed them.
-        pipeline | beam.Create(jobs) | beam.Reshuffle() | "Each video" >> beam.Map(work)
+    # The shuffle keeps a runner from giving all the videos to the one worker that listed them.
+    pipeline | beam.Create(jobs) | beam.Reshuffle() | "Each video" >> beam.Map(work)
+    try:
+        pipeline.run().wait_until_finish()
+    except RuntimeError as error:  # How a local runner passes on Ctrl-C.
+        if str(error).startswith("KeyboardInterrupt"):
+            raise KeyboardInterrupt from None
+        raise

@@ -63,7 +63,7 @@ class Job:
 
 
 class Reading:
-    """One job under way. It begins at once, and its messages wait until it is finished."""
+    """One job. Once it is started, its messages wait until it is finished."""
 
     def __init__(self, job: Job, detector: Detector) -> None:
         self._job, name = job, job.camera.name
@@ -71,7 +71,6 @@ class Reading:
         rankings = {name: self._ranking} if self._ranking else None
         self.watch = detector.watch(job.camera, rankings=rankings, **job.settings)
         self.health = self.watch.health[name]
-        self.watch.start()
 
     def finish(self, send: Callable[[Message], object] = lambda _: None) -> Outcome:
         reports = self.watch.follow(send, self._job.keeps_reports)
@@ -89,7 +88,15 @@ def read_together(
             busy = sum(each.watch.is_busy for each in begun)
             if busy >= _AT_ONCE or (begun and not waiting[0].camera.is_file):
                 break
-            begun.append(Reading(waiting.popleft(), detector))
+            try:
+                reading = Reading(waiting[0], detector)
+            except InputError:  # It is raised again in its own turn.
+                if begun:
+                    break
+                raise
+            waiting.popleft()
+            begun.append(reading)
+            reading.watch.start()
         on_progress(begun[0].health)
 
     try:
@@ -137,11 +144,18 @@ _loaded = functools.cache(Detector.load)  # Once for each of Beam's worker proce
 def read_on_beam(
     jobs: dict[Path, Job], model: tuple[Path, BackendName, Precision], flags: Sequence[str]
 ) -> Iterator[Outcome]:
-    """Each job's outcome comes back in its file. One that is there already is not made again."""
+    """Each job's outcome comes back in its file. A good one that is there is not made again."""
+
+    def stored(path: Path) -> Outcome:
+        return Outcome.from_json(json.loads(path.read_bytes()))
+
+    for path in jobs:
+        if path.exists() and stored(path).health.failure:
+            path.unlink()
     missing = [_RemoteJob(job, model, path) for path, job in jobs.items() if not path.exists()]
     if missing:
         run_on_beam(flags, _RemoteJob.run, missing)
     for path, job in jobs.items():
         if not path.exists():
             raise InputError(f"{job.camera.name} was not read. Do the workers see {path.parent}?")
-        yield Outcome.from_json(json.loads(path.read_bytes()))
+        yield stored(path)

@@ -1,8 +1,8 @@
 """Decodes on a GPU or a media engine, once that has given the same pictures as the CPU."""
 
 import collections
+import contextlib
 import functools
-import itertools
 from typing import Any
 
 import av
@@ -55,9 +55,7 @@ class Decoder:
             return self._compare(packet, self._hardware, *self._held)
         try:
             frames = self._hardware.decode(packet)
-        except av.InvalidDataError:
-            raise
-        except av.FFmpegError as error:
+        except av.FFmpegError as error:  # H.264 calls it invalid data if the GPU has no room.
             return self._replay(error)
         self._last_pts = frames[-1].pts if frames else self._last_pts
         return frames
@@ -78,6 +76,9 @@ class Decoder:
         count = min(len(ours), len(theirs), _FRAMES_COMPARED)
         if count < _FRAMES_COMPARED and len(ours) < _MOST_HELD and packet.size:
             return []
+        if ours and ours[0].rotation:  # Which only the container's own decoder is told of.
+            self._give_up("would not turn this video")
+            return ours
         if not count or not all(map(_are_alike, ours[:count], theirs)):
             self._give_up("gave other pictures than the CPU")
             return ours
@@ -90,8 +91,11 @@ class Decoder:
         self._give_up(f"failed ({error.strerror})")
         self._software.flush_buffers()
         self._software.skip_frame = "DEFAULT"
-        frames = itertools.chain.from_iterable(map(self._stream.decode, self._since_key))
-        return self._after_last(list(frames))
+        frames = []
+        for packet in self._since_key:
+            with contextlib.suppress(av.InvalidDataError):
+                frames += self._after_last(self._stream.decode(packet))
+        return frames
 
     def _after_last(self, frames: list[av.VideoFrame]) -> list[av.VideoFrame]:
         """Without those that the hardware has given already."""
@@ -113,32 +117,32 @@ def _open_hardware(stream: av.VideoStream) -> tuple[str, Any] | None:
         options: dict[str, object] = {"primary_ctx": "1"} if device == "cuda" else {}
         try:
             hardware: Any = av.CodecContext.create(
-                software.name, "r", HWAccel(device, None, False, options)
+                software.codec.canonical_name, "r", HWAccel(device, None, False, options)
             )
-        except av.FFmpegError as error:
-            _say(f"Decoding on the CPU, since {device} cannot be opened ({error.strerror}).")
+        except (av.FFmpegError, ValueError) as error:  # The second is for a codec of another name.
+            _say(f"Decoding on the CPU, since {device} cannot be opened ({error}).")
             continue
         if hardware.is_hwaccel:
             hardware.extradata, hardware.reorder_depth = software.extradata, software.reorder_depth
             hardware.thread_count = 1
             return device, hardware
+        _say(f"Decoding {software.name} on the CPU, since {device} cannot.")
     return None
 
 
 @functools.cache
 def _devices() -> list[str]:
     """A Jetson's decoder is not the one that FFmpeg knows."""
+    if int(av.__version__.split(".")[0]) < 18:  # Its frames from hardware lose their colour space.
+        return []
     usable = [device for device in _DEVICES if device in hwdevices_available()]
     has_nvdec = "cuda" in usable and nvidia.driver().gpu and not nvidia.is_jetson()
     return [device for device in usable if device != "cuda" or has_nvdec]
 
 
 def _are_alike(ours: av.VideoFrame, theirs: av.VideoFrame) -> bool:
-    """As the network would see them: turned, and in RGB."""
-    if any(
-        getattr(ours, name) != getattr(theirs, name)
-        for name in ("pts", "width", "height", "rotation")
-    ):
+    """As the network would see them, in RGB."""
+    if any(getattr(ours, name) != getattr(theirs, name) for name in ("pts", "width", "height")):
         return False
     first, second = (
         upright_rgb(VideoReformatter(), frame, _SIDE, _SIDE, interpolation="AREA").astype(int)

@@ -179,7 +179,9 @@ class Limits:
     )
 
     def __post_init__(self) -> None:
-        require(0 < (self.decoder_threads or 1) <= 64, "--decoder_threads must be from 1 to 64.")
+        require(
+            self.decoder_threads in (None, *range(1, 65)), "--decoder_threads must be from 1 to 64."
+        )
         for name in ("max_lag_s", "timeout_s", "blind_s"):
             require(0 < getattr(self, name) < 1e6, f"--{name} must be a number above 0.")
 

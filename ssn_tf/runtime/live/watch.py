@@ -32,7 +32,7 @@ NewReporter = Callable[[str, float], Reporter]  # For a source's name, and a str
 
 _FEATURE_BATCH = 128  # Rows. Without an encoder, the fixed cost of a round is most of the work.
 _SNIPPETS_A_CAMERA = 8
-_FRAMED_AT_ONCE = min(3, max(1, (os.cpu_count() or 1) // 4))
+_FRAMED_AT_ONCE = min(4, max(1, (os.cpu_count() or 1) // 2))
 _POLL_S = 0.1
 _LAST_WAIT_S = 2.0  # For the sources to hand over what they hold, after `stop`.
 _OVERLOAD_NOTICE_S = 60.0
