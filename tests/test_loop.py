@@ -171,7 +171,7 @@ def test_workers_exchange_only_what_a_gpu_can_add(monkeypatch):
     assert list(map(int, counts)) == [2**30 + 1] * 2 and kinds == {tf.float32, tf.float64}
 
 
-def test_sgd_on_an_encoder_warms_up_to_a_rate_that_fits_the_batch():
+def test_sgd_on_video_warms_up_to_a_rate_that_fits_the_batch():
     optimizer = sparse_optimizer("sgd", 0.008, 500, 0, False, **sgd_easing(16, 300))
     rates = []
     for step in (0, 14, 29, 499, 500):

@@ -144,7 +144,7 @@ class SparseSettings:
     sparse_steps: Annotated[tuple[int, ...], "Sparse: updates, for all streams or each."] = (1000,)
     sparse_learning_rate: Annotated[
         tuple[float, ...],
-        "Sparse: the first rate, for all streams or each. SGD on an encoder warms up to it, and "
+        "Sparse: the first rate, for all streams or each. On video, SGD warms up to it, and "
         "lowers it in proportion for a batch under 128.",
     ] = (3e-4,)
     sparse_decay_steps: Annotated[

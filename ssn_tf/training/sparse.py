@@ -129,7 +129,7 @@ def train_sparse(
         steps, rate, decay_steps = (values[index % len(values)] for values in schedules)
         schedule = config.sparse_optimizer, rate, int(decay_steps), config.sparse_weight_decay
         mixed = encoder is not None and on_gpus(trainer.strategy)
-        eased = sgd_easing(config.sparse_batch_size, int(steps)) if encoder else {}
+        eased = sgd_easing(config.sparse_batch_size, int(steps)) if source.encoder else {}
         task = Task(
             f"Sparse step, {sparse.name}, {source.modality}",
             (encoder.trainable_variables if encoder else []) + branch.trainable_variables,
@@ -185,7 +185,7 @@ def ohem(losses: tf.Tensor, among: tf.Tensor, one_in: int) -> tf.Tensor:
 
 
 def sgd_easing(batch_size: int, steps: int) -> dict[str, Any]:
-    """For SGD on an encoder: the linear scaling rule and a warm-up (Goyal et al., 2017).
+    """For SGD on video: the linear scaling rule and a warm-up (Goyal et al., 2017).
 
     At the paper's rates, a small batch's noise kills Inception's features within 100 steps.
     """
