@@ -166,14 +166,14 @@ class Detection:
         options, names = self._options, [camera.name for camera in recordings]
         proposals_s = read_proposals(options.proposal_file, names) if options.proposal_file else {}
         stated_fps, jobs = _stated_fps(self._labels, names), list[tuple[Job, str | None]]()
-        keeps = (
-            options.keeps_tail or bool(options.scores),
-            bool(options.scores),
-            bool(self._journal),
-        )
+        keeps = {
+            "keeps_ranking": options.keeps_tail or bool(options.scores),
+            "is_ranking_whole": bool(options.scores),
+            "keeps_reports": bool(self._journal),
+        }
         for camera in recordings:
             fps, spans_s = options.fps or stated_fps.get(camera.name), proposals_s.get(camera.name)
-            job = Job(camera, self._settings | {"fps": fps, "proposals_s": spans_s}, *keeps)
+            job = Job(camera, self._settings | {"fps": fps, "proposals_s": spans_s}, **keeps)
             jobs.append((job, self._key(camera, fps, spans_s)))
         finished = {key: done for job, key in jobs if key and (done := self._finished(job, key))}
         new = [(job, key) for job, key in jobs if key not in finished]

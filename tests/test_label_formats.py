@@ -11,6 +11,8 @@ import pytest
 from helpers import ssn
 
 from ssn_tf import InputError
+from ssn_tf.core.flags import flag_file, from_keywords
+from ssn_tf.data.load import ShardConfig
 from ssn_tf.labels.context import Context
 from ssn_tf.labels.options import LabelOptions
 from ssn_tf.labels.read import read_labels
@@ -389,6 +391,19 @@ def test_a_folder_is_read_in_every_format_and_names_what_is_not(tmp_path, caplog
     (tmp_path / "notes.txt").write_text("Coded twice, on Monday.")
     assert read(tmp_path) == EXPECTED
     assert "found.json seems to be detections" in caplog.text and "b.mat" in caplog.text
+
+
+def test_audacitys_labels_are_not_taken_for_thumos14s_by_their_name(tmp_path):
+    (tmp_path / "mouse_test.txt").write_text("1.000000\t2.000000\t3\n")
+    assert read(tmp_path) == {"mouse_test": [("3", 1, 2)]}
+
+
+def test_lists_of_paths_come_back_from_a_runs_flag_file(tmp_path):
+    given = {"annotations": [tmp_path / "a, b.csv", tmp_path / "c.csv"], "videos": tmp_path}
+    config = from_keywords(ShardConfig, **given)
+    assert (config.annotations, config.videos) == (tuple(given["annotations"]), (tmp_path,))
+    (tmp_path / "x.flags").write_text(flag_file(vars(config)))
+    assert from_keywords(ShardConfig, flagfile=tmp_path / "x.flags") == config
 
 
 def test_a_file_of_only_bad_rows_does_not_make_its_video_background(tmp_path):

@@ -11,14 +11,13 @@ from ssn_tf.labels.schema import subset_key
 from ssn_tf.labels.times import TimeReader
 
 _SUBSETS = ("training", "validation", "test")
-# A video and two times, or nothing. Audacity's lines begin with a time.
-_FIRST_LINE = rb"\s*$|(?!\d+[.,]\d+\t)\s*[^\n]*\S[ \t]+[\d.,:]+[ \t]+[\d.,:]+[ \t\r]*(\n|$)"
+_AUDACITY = rb"\s*\d+([.,]\d+)?\t\d+([.,]\d+)?\t"  # Whose file may be named mouse_test.txt.
 
 
 def is_class_file(path: Path) -> bool:
     label, _, ending = path.stem.rpartition("_")
     is_named = path.suffix.lower() == ".txt" and bool(label) and subset_key(ending) in _SUBSETS
-    return is_named and begins_with(path, _FIRST_LINE)
+    return is_named and not begins_with(path, _AUDACITY)
 
 
 def read_class_files(paths: Sequence[Path], context: Context) -> Iterator[Entry]:
