@@ -129,7 +129,7 @@ def studio(*annotations):
         ),
         (
             "x.csv",
-            "video,start_frame,end_frame,label,fps\na,30,50,fall,25\na,1550,1610,sit down,25",
+            "video,start_frame,end_frame,label,fps\na,30,50,fall,25\na,1550,1610,sit down,",
             {},
         ),
         (

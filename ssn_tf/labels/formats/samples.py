@@ -4,7 +4,7 @@ import collections
 import itertools
 import math
 import re
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 
 import numpy as np
 
@@ -62,12 +62,14 @@ def read_samples(table: Table) -> list[Entry]:
     by_video = collections.defaultdict(list)
     for each in table.read(sample):
         by_video[each[0].video].append(each)
-    may_be_moments = not (marked or has_runs([table.text(row, named[0]) for row in table.rows]))
-    may_be_moments |= not is_lone_time(table.columns["start"][0].title) and bool(table.header)
+    is_titled_start = table.header and not is_lone_time(table.columns["start"][0].title)
+    may_be_moments = not marked and bool(
+        is_titled_start or not has_runs([table.text(row, named[0]) for row in table.rows])
+    )
     return [
         entry
         for samples in by_video.values()
-        for entry in _actions(samples, may_be_moments and not marked, table.context)
+        for entry in _actions(samples, may_be_moments, table.context)
     ]
 
 
@@ -130,7 +132,22 @@ def _actions(samples: Sequence[Sample], may_be_moments: bool, context: Context) 
         return
     is_gap = np.append(steps_s > 1.5 * step_s, True)
     ends = np.where(is_gap, times_s + step_s, np.roll(times_s, -1))
-    ends_s = dict(zip(times_s.tolist(), ends.tolist(), strict=True))
+    length_s = context.length_s(mentions[0].video) or math.inf
+    require(
+        ends[-1] <= 1.05 * length_s + 1 + step_s,
+        f"{samples[-1][1]}: the rows run to {ends[-1]:g} s, but '{mentions[0].video}' lasts "
+        f"{length_s:g} s. Give their unit as --time_unit, or their rate as --label_fps.",
+    )
+    runs = _runs(samples, dict(zip(times_s.tolist(), ends.tolist(), strict=True)))
+    yield from runs
+    # A list of only the frames that have an action says nothing of where labelling stopped.
+    is_unbroken = times_s[0] <= step_s * 1.001 and not is_gap[:-1].any()
+    if is_unbroken and not any(entry.marks_labelled for entry in runs):
+        yield from labelled_part(mentions[0], 0, round(float(ends[-1]), 9), context)
+
+
+def _runs(samples: Sequence[Sample], ends_s: Mapping[float, float]) -> list[Entry]:
+    """Of each class and, if some rows are not labelled, of those that are."""
     has_unlabelled = any(_UNLABELLED in labels for *_, labels in samples)
     runs = collections.defaultdict[str, list[list]](list)  # Each its place, start and end.
     for _, place, time_s, labels in sorted(samples, key=lambda sample: sample[2]):
@@ -144,14 +161,6 @@ def _actions(samples: Sequence[Sample], may_be_moments: bool, context: Context) 
         runs or not has_unlabelled,
         f"{samples[0][1]}: every row has a -1, so nothing is labelled yet. Leave this file out.",
     )
-    found = [mentions[0].spanning(run[0], label, *run[1:]) for label in runs for run in runs[label]]
-    yield from sorted(found, key=lambda entry: entry.start_s)
-    # A list of only the frames that have an action says nothing of where labelling stopped.
-    length_s = context.length_s(mentions[0].video) or math.inf
-    require(
-        ends[-1] <= 1.05 * length_s + 1 + step_s,
-        f"{samples[-1][1]}: the rows run to {ends[-1]:g} s, but '{mentions[0].video}' lasts "
-        f"{length_s:g} s. Give their unit as --time_unit, or their rate as --label_fps.",
-    )
-    if not has_unlabelled and times_s[0] <= step_s * 1.001 and not is_gap[:-1].any():
-        yield from labelled_part(mentions[0], 0, round(float(ends[-1]), 9), context)
+    mention = samples[0][0]
+    found = (mention.spanning(run[0], label, *run[1:]) for label in runs for run in runs[label])
+    return sorted(found, key=lambda entry: entry.start_s)

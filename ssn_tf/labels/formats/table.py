@@ -36,6 +36,7 @@ class Table:
         if totals:
             log.info(f"Passed over the totals in {listing(totals.values(), 3)}.")
         self.rows = [r for r in self.rows if r.number not in totals and not self._is_comment(r)]
+        self._rates: dict[str, str] = {}
         self._are_parts = functools.cache(self._find_whether_parts)
 
     def cell(self, row: Row, role: str) -> str:
@@ -86,7 +87,9 @@ class Table:
         return times_s[min(times_s, key=lambda unit: (unit != "s", UNITS_S.get(unit, 1)))]
 
     def fps(self, row: Row, video: str) -> float:
-        if self.context.options.label_fps or not (stated := self.cell(row, "fps")):
+        """A video's may be stated in its first row alone."""
+        stated = self._rates[video] = self.cell(row, "fps") or self._rates.get(video, "")
+        if self.context.options.label_fps or not stated:
             return self.context.fps(video)
         if (fps := rough_time_s(stated.lower().removesuffix("fps")) or 0) <= 0:
             raise BadRow(f"the fps '{stated:.80}' is not a number above 0.")
