@@ -83,14 +83,16 @@ function copyAddress() {
 
 /** The middle of the frame, since rounding could show a neighbour at its border. */
 function apply() {
-  isWaiting = isSeeking;
+  const halts = !isPlaying && !screen.paused;
+  if (halts) screen.pause();
+  // A seek that halts playing is made again once it has settled, in case a later frame was on its way.
+  isWaiting = isSeeking || halts;
   if (origin !== null && !isSeeking) {
     screen.currentTime = origin + middleOf(frame);
     screen.playbackRate = speed;
     isSeeking = screen.seeking;
     if (isPlaying) screen.play().catch(() => {}); // Another seek has come first.
   }
-  if (!isPlaying) screen.pause();
   tick();
 }
 
