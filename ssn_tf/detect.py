@@ -46,8 +46,8 @@ def main(options: Options) -> None:
         check_place("output", options.output, SUFFIXES)
     if options.jsonl:
         check_place("jsonl", options.jsonl, (".jsonl", ".ndjson", ".log"))
-        read = options.proposal_file, *options.annotations, options.cameras
-        check_replaceable({options.jsonl: lambda _: True}, read, False)  # It is only appended to.
+        # It is only appended to.
+        check_replaceable({options.jsonl: lambda _: True}, _tables_read(options), False)
     options.check_report()
     options.check_summary()
     delivery = Delivery(options)
@@ -61,6 +61,11 @@ def main(options: Options) -> None:
             log.warning(line)
     require(not failures, "\n".join(failures))
     require(not undelivered, "Not every message was delivered.")
+
+
+def _tables_read(options: Options) -> tuple[Path | None, ...]:
+    """No output may replace one of them."""
+    return options.proposal_file, *options.annotations, options.cameras
 
 
 def _mode(options: Options, is_live: bool) -> Mode:
@@ -102,8 +107,7 @@ class Detection:
         files = {each.name: each.source for each in cameras if isinstance(each.source, Path)}
         results.files.update(files if self._detector.bundle.image_shape else {})
         if journal:
-            read = options.proposal_file, *options.annotations, options.cameras
-            inputs = *read, *self._detector.bundle.files
+            inputs = *_tables_read(options), *self._detector.bundle.files
             options.check_outputs(
                 names, results.files, self._detector.classes, inputs, journal.has_written
             )

@@ -11,9 +11,9 @@ import os
 import platform
 import re
 import tempfile
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, cast
 
 import numpy as np
 
@@ -23,11 +23,11 @@ from ssn_tf.core.errors import InputError, require, warnings_given
 from ssn_tf.core.io import begins_with, write_text
 from ssn_tf.core.segments import Event, iou, spans_of
 from ssn_tf.outputs.files import Overwrite, check_replaceable
+from ssn_tf.runtime.archive import Job, Reading
 from ssn_tf.runtime.backends import offline_cores
 from ssn_tf.runtime.bundle import Bundle, Precision
 from ssn_tf.runtime.detector import BackendName, Detector, open_backend
-from ssn_tf.runtime.live.sources import Health
-from ssn_tf.runtime.reporter import Report
+from ssn_tf.runtime.live.sources import Camera
 from ssn_tf.runtime.self_check import self_check, timings
 from ssn_tf.runtime.tensorrt.cuda import import_tensorrt, open_gpu
 from ssn_tf.scoring.ranking import Ranking
@@ -40,9 +40,7 @@ _TITLE = "ssn_tf doctor"
 _LIBRARIES = re.compile(r"(?i)ssn.tf|av|numpy|onnxruntime.*|opencv.*|pycuda|tensorrt.*")
 _PATH = re.compile(r"(?<![\w)])(?:[A-Za-z]:)?[/\\][^\s:,)']+")
 _SAME_IOU = 0.7
-_LEAST_SHARE = (
-    0.9  # Of the events, that must be on both back ends. One near a threshold may not be.
-)
+_LEAST_SHARE = 0.9  # Of the events, on both back ends. One near a threshold may be on only one.
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
@@ -68,7 +66,7 @@ class Options:
 
 @dataclasses.dataclass(frozen=True)
 class Findings:
-    events: list[Event]
+    events: Sequence[Event]
     scores: np.ndarray  # [time, classes]
 
 
@@ -154,7 +152,7 @@ def _machine() -> Iterator[str]:
 
 def _gpu() -> Iterator[str]:
     driver = nvidia.driver()
-    for path in map(Path, ("/etc/nv_tegra_release", "/sys/module/nvidia/version")):
+    for path in (nvidia.JETSON_RELEASE, Path("/sys/module/nvidia/version")):
         yield from [f"Driver: {path.read_text().splitlines()[0]}"] if path.is_file() else []
     yield from ["The driver runs CUDA {}.{}.".format(*driver.cuda)] if driver.cuda else []
     if driver.fault:
@@ -183,13 +181,13 @@ def _video(given: Path | None, bundle: Bundle) -> Iterator[Path | None]:
 
 
 def _findings(detector: Detector, video: Path, hardware_decoding: bool) -> Findings:
-    ranking = Ranking(whole=True)
-    watch = detector.watch(
-        video, mode="offline", rankings={str(video): ranking}, hardware_decoding=hardware_decoding
-    )
-    events: list[Event] = [message for message in watch if isinstance(message, Report)]
-    health: Health = watch.health[str(video)]
-    return Findings(events, detector.scores_of(ranking, health)[1])
+    settings = {"mode": "offline", "hardware_decoding": hardware_decoding}
+    job = Job(Camera(video), settings, keeps_ranking=True, is_ranking_whole=True)
+    outcome = Reading(job, detector).finish()
+    if outcome.health.failure:
+        raise InputError(outcome.health.failure)
+    _, scores = detector.scores_of(cast(Ranking, outcome.ranking), outcome.health)
+    return Findings(outcome.reports, scores)
 
 
 def _compared(found: Findings, cpu: Findings) -> Iterator[str]:

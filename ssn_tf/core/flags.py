@@ -42,7 +42,7 @@ def parse_flags(options: type[Options], arguments: Sequence[str]) -> Options:
             flags.DEFINE_multi(parser, flags.ArgumentSerializer(), name, None, text, values)
         elif name != POSITIONAL:
             flags.DEFINE(_Parser(kind), name, None, text, flag_values=values)
-    repeated = {name for name, (_, kind, _) in fields.items() if _is_repeated(kind)}
+    repeated = _repeated(fields)
     arguments = _without_replaced(list(_with_flag_files(arguments, repeated)), repeated)
     _remember_addresses(arguments)
     try:
@@ -117,7 +117,7 @@ def _remember_addresses(arguments: Sequence[str]) -> None:
 def from_keywords(options: type[Options], /, **keywords: object) -> Options:
     """The same from Python values, which are checked as flags are. They win over a `flagfile`."""
     given = sorted(keywords.items(), key=lambda item: item[0] != "flagfile")
-    repeated = {name for name, (_, kind, _) in _fields(options).items() if _is_repeated(kind)}
+    repeated = _repeated(_fields(options))
     arguments = [
         f"--{name}={spell(item, False)}"
         for name, value in given
@@ -170,6 +170,10 @@ def _fields(options: type) -> dict[str, tuple[Any, Any, str]]:
         kind, text = typing.get_args(hints[field.name])
         fields[field.name] = field.default, _without_none(kind), text
     return fields
+
+
+def _repeated(fields: Mapping[str, tuple[Any, Any, str]]) -> set[str]:
+    return {name for name, (_, kind, _) in fields.items() if _is_repeated(kind)}
 
 
 def _without_none(kind: Any) -> Any:

@@ -11,7 +11,7 @@ from typing import Any
 
 _STUB, _NO_DEVICE = 34, 100
 _BLOCKING_SYNC = 4
-_PCI, _JETSON = Path("/sys/bus/pci/devices"), Path("/etc/nv_tegra_release")
+_PCI, JETSON_RELEASE = Path("/sys/bus/pci/devices"), Path("/etc/nv_tegra_release")
 _MODULE = (
     "Its nvidia-uvm module may not be loaded, and a service with NoNewPrivileges cannot load it: "
     "run `sudo nvidia-modprobe -u -c=0`."
@@ -71,7 +71,7 @@ def prepare_primary_context() -> None:
 
 
 def is_jetson() -> bool:
-    return _JETSON.exists()
+    return JETSON_RELEASE.exists()
 
 
 def _has_hardware() -> bool:

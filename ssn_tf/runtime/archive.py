@@ -23,9 +23,7 @@ from ssn_tf.scoring.ranking import Ranking, most_kept
 
 _CORES = os.cpu_count() or 1
 _AT_ONCE = min(8, max(2, _CORES))  # With more, they only wait for Python's lock.
-_MOST_AHEAD = (
-    4 * _AT_ONCE
-)  # Of those that wait for a long one, and that an interruption would lose.
+_MOST_AHEAD = 4 * _AT_ONCE  # They wait for a long one, and an interruption would lose them.
 
 
 @dataclasses.dataclass(frozen=True)

@@ -22,7 +22,7 @@ from ssn_tf.core.grid import Grid
 from ssn_tf.core.iterators import Lookahead
 from ssn_tf.video.clock import REORDERED_FRAMES, Clock
 from ssn_tf.video.discovery import Source, is_device, is_url, source_name
-from ssn_tf.video.hardware import FEWEST_LARGE_PIXELS, Decoder
+from ssn_tf.video.hardware import Decoder, is_large
 from ssn_tf.video.scale import Scale, Scaling, picture_scale, upright_rgb
 
 TIMEOUT_S = 10.0
@@ -296,8 +296,7 @@ class _Thinner:
 
     def __init__(self, stream: av.VideoStream, decoder: Decoder, grid: Grid | None) -> None:
         self._decoder, self._tick_s = decoder, float(stream.time_base or 0)
-        is_large = stream.codec_context.width * stream.codec_context.height >= FEWEST_LARGE_PIXELS
-        self._grid = grid if is_large and not _is_avi(stream) else None
+        self._grid = grid if is_large(stream) and not _is_avi(stream) else None
         self._certain_s: collections.deque[float] = collections.deque(maxlen=REORDERED_FRAMES)
 
     def is_needed(self, packet: av.Packet, origin_s: float | None) -> bool:

@@ -14,14 +14,17 @@ from ssn_tf.core import nvidia
 from ssn_tf.core.errors import log
 from ssn_tf.video.scale import upright_rgb
 
-FEWEST_LARGE_PIXELS = 200_000  # Below this, decoding costs less than the network.
-
+_FEWEST_LARGE_PIXELS = 200_000  # Below this, decoding costs less than the network.
 _DEVICES = ("cuda", "videotoolbox", "d3d11va", "vaapi")
 _FRAMES_COMPARED, _MOST_HELD = 8, 40
 _SIDE, _LARGEST_DIFFERENCE = 64, 1.5  # Of the pictures that are compared, and in mean levels.
 _MOST_REPLAYED = 1000  # Packets since the last key frame.
 
 choices: dict[str, None] = {}  # What has been said of the decoders, each once.
+
+
+def is_large(stream: av.VideoStream) -> bool:
+    return stream.codec_context.width * stream.codec_context.height >= _FEWEST_LARGE_PIXELS
 
 
 class Decoder:
@@ -33,8 +36,7 @@ class Decoder:
 
     def __init__(self, stream: av.VideoStream, may_use_hardware: bool) -> None:
         self._stream, self._software = stream, stream.codec_context
-        is_large = self._software.width * self._software.height >= FEWEST_LARGE_PIXELS
-        found = may_use_hardware and is_large and _open_hardware(stream)
+        found = may_use_hardware and is_large(stream) and _open_hardware(stream)
         self._device = found[0] if found else ""
         self._hardware: Any = found[1] if found else None
         self._held: tuple[list[av.VideoFrame], ...] | None = ([], []) if found else None
