@@ -36,7 +36,7 @@ format: .venv/.dev
 
 # Pins every Python from 3.10 and every platform at once.
 pins: | $(BIN)/pip
-	$(BIN)/uv pip compile pyproject.toml --extra train --extra beam --extra dev --universal --python-version 3.10 \
+	$(BIN)/uv pip compile pyproject.toml --extra train --extra page --extra beam --extra dev --universal --python-version 3.10 \
 		--no-python-downloads --no-annotate --custom-compile-command "make pins" -o constraints.txt
 
 $(BIN)/pip:
@@ -47,5 +47,5 @@ $(BIN)/pip:
 	touch $@
 
 .venv/.dev: pyproject.toml constraints.txt | $(BIN)/pip
-	$(BIN)/pip install --constraint constraints.txt --editable ".[train,beam,dev]"
+	$(BIN)/pip install --constraint constraints.txt --editable ".[train,page,beam,dev]"
 	touch $@ .venv/.train

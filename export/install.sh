@@ -34,5 +34,5 @@ else
     python3 -m venv "$venv"
 fi
 "$venv/bin/pip" install --upgrade pip
-"$venv/bin/pip" install --constraint "$project/constraints.txt" "${project}[$extra]"
+"$venv/bin/pip" install --constraint "$project/constraints.txt" "${project}[page,$extra]"
 "$venv/bin/ssn_tf" doctor ${2:+"--model=$2"}

@@ -13,10 +13,10 @@ from typing import Any, cast
 
 import numpy as np
 
+from ssn_tf.cli.cameras import expand_folders, read_inputs
 from ssn_tf.cli.command import run_command, stopping_on_signals
 from ssn_tf.cli.delivery import Delivery
 from ssn_tf.cli.detect_options import DetectOptions as Options
-from ssn_tf.cli.detect_options import expand_folders, read_inputs
 from ssn_tf.core.boxes import Box
 from ssn_tf.core.errors import log, progress, require
 from ssn_tf.core.io import content_id, fingerprint, sha256
@@ -33,7 +33,7 @@ from ssn_tf.runtime.live.sources import Camera, Health, Limits
 from ssn_tf.runtime.reporter import Message, Report
 from ssn_tf.scoring.ranking import Ranking
 from ssn_tf.scoring.results import is_thumos_text, read_proposals, require_thumos_classes
-from ssn_tf.video.discovery import match_names
+from ssn_tf.video.discovery import match_names, source_name
 from ssn_tf.video.sampling import SUBJECT, Sampling
 
 
@@ -50,7 +50,7 @@ def main(options: Options) -> None:
         check_replaceable({options.jsonl: lambda _: True}, _tables_read(options), False)
     options.check_report()
     options.check_summary()
-    delivery = Delivery(options)
+    delivery = Delivery(options, _command(options, cameras))
     try:
         with Detector.load(options.model, options.backend, options.precision) as detector:
             log.info(f"Back end: {detector.backend.name}, {detector.backend.precision}.")
@@ -61,6 +61,15 @@ def main(options: Options) -> None:
             log.warning(line)
     require(not failures, "\n".join(failures))
     require(not undelivered, "Not every message was delivered.")
+
+
+def _command(options: Options, cameras: Sequence[Camera]) -> list[str]:
+    """What makes two runs the same one: the model's place and the sources, without passwords."""
+
+    def place(source: object) -> str:
+        return str(source.resolve()) if isinstance(source, Path) else source_name(str(source))
+
+    return [place(options.model), *sorted(f"{each.name}={place(each.source)}" for each in cameras)]
 
 
 def _tables_read(options: Options) -> tuple[Path | None, ...]:
@@ -74,10 +83,11 @@ def _mode(options: Options, is_live: bool) -> Mode:
         mode == "offline" or not options.proposal_file, "--proposal_file is for --mode=offline."
     )
     require(mode == "stream" or not options.early_warning, "--early_warning is for --mode=stream.")
-    require(
-        not options.metrics_port or (is_live and mode == "stream"),
-        "--metrics_port is for live sources. To play a file as one, add --realtime.",
-    )
+    for flag in ("metrics_port", "page_port", "home_assistant"):
+        require(
+            not getattr(options, flag) or (is_live and mode == "stream"),
+            f"--{flag} is for live sources. To play a file as one, add --realtime.",
+        )
     return mode
 
 
@@ -106,15 +116,21 @@ class Detection:
         names = [camera.name for camera in cameras]
         files = {each.name: each.source for each in cameras if isinstance(each.source, Path)}
         results.files.update(files if self._detector.bundle.image_shape else {})
+        live = [camera for camera in cameras if camera.is_live and self._mode == "stream"]
+        live_names = {camera.name for camera in live}
         if journal:
             inputs = *_tables_read(options), *self._detector.bundle.files
             options.check_outputs(
-                names, results.files, self._detector.classes, inputs, journal.has_written
+                names,
+                results.files,
+                live_names,
+                self._detector.classes,
+                inputs,
+                journal.has_written,
             )
-        live = [camera for camera in cameras if camera.is_live and self._mode == "stream"]
         require(not (live and options.scores), "--scores needs files. Record a live source first.")
         try:
-            self._read_all([camera for camera in cameras if not (live and camera in live)])
+            self._read_all([camera for camera in cameras if camera.name not in live_names])
         except (KeyboardInterrupt, OSError):
             results.unfinished.extend(name for name in names if name not in results.events)
             if journal and journal.folder.exists() and not results.durations_s:
@@ -142,7 +158,7 @@ class Detection:
                 if SUBJECT in bundle.modalities
             }
             failures += options.write_extras(
-                results, self._detector.classes, followed, self._labels
+                results, self._detector.classes, followed, live_names, self._labels
             )
         if journal:
             journal.remove()
@@ -251,6 +267,7 @@ class Detection:
         options, status = self._options, camera.source.stat()
         return fingerprint(
             (camera.name, status.st_size, status.st_mtime_ns, camera.crop, fps),
+            repr((camera.zones, camera.min_score, camera.false_per_hour, camera.start_score)),
             None if proposals_s is None else proposals_s.tolist(),
             (self._detector.bundle.checksums, self._detector.backend.precision),
             (self._mode, self._results.applied, options.keeps_tail),
@@ -269,11 +286,14 @@ class Detection:
         return settings | {"mode": self._mode, "min_score": self._results.applied}
 
     def _watch_live(self, cameras: Sequence[Camera]) -> None:
-        rankings = {camera.name: Ranking() for camera in cameras if self._options.keeps_tail}
-        watch = self._detector.watch(*cameras, rankings=rankings, **self._settings)
-        with self._delivery.live(watch), stopping_on_signals(watch.stop):
-            # Kept only if they will be written, so that a stream can run for ever.
-            reports = watch.follow(self._send, keeps_reports=bool(self._journal))
+        options, detector = self._options, self._detector
+        rankings = {camera.name: Ranking() for camera in cameras if options.keeps_tail}
+        watch = detector.watch(*cameras, rankings=rankings, clips=options.clips, **self._settings)
+        with (
+            self._delivery.live(watch, detector.classes, bool(options.clips)),
+            stopping_on_signals(watch.stop),
+        ):
+            reports = watch.follow(self._send, options.keeps_live_events)
         for camera in cameras:
             found = [report for report in reports if report.video == camera.name]
             self._record(

@@ -6,6 +6,7 @@ import itertools
 import json
 import os
 import shutil
+import signal
 import socket
 import subprocess
 import threading
@@ -82,8 +83,11 @@ class Server:
 
 
 class MediaMtx(Server):
-    def __init__(self, folder, key=None):
-        """With a `key`, the stem of a .pem and a .key file, it serves `tls_url` too."""
+    def __init__(self, folder, key=None, segment_s=None):
+        """With a `key`, the stem of a .pem and a .key file, it serves `tls_url` too.
+
+        With `segment_s`, it serves `hls_url`.
+        """
         super().__init__(folder, "mediamtx", "listener opened")
         rights = [{"action": "publish"}, {"action": "read"}]
         config = {
@@ -98,18 +102,31 @@ class MediaMtx(Server):
             config |= {"rtspEncryption": "optional", "rtspsAddress": address}
             config |= {"rtspServerKey": f"{key}.key", "rtspServerCert": f"{key}.pem"}
             self.tls_url = f"rtsps://user:{PASSWORD}@{address}/live"
+        if segment_s:
+            address = f"127.0.0.1:{free_port()}"
+            config |= {"hls": True, "hlsAddress": address, "hlsVariant": "mpegts"}
+            config |= {"hlsSegmentDuration": f"{segment_s}s", "hlsAlwaysRemux": True}
+            self.hls_url = f"http://user:{PASSWORD}@{address}/live/index.m3u8"
         self.config.write_text(json.dumps(config))
         self.command = ["mediamtx", self.config]
         self.url = f"rtsp://user:{PASSWORD}@127.0.0.1:{self.port}/live"
 
     @contextlib.contextmanager
-    def publishing(self, video, speed=1.0, loops=None, linger_s=1):
-        """Begins once someone is reading, so that they see the first frame. Yields the thread."""
+    def stalled(self):
+        self._process.send_signal(signal.SIGSTOP)
+        try:
+            yield
+        finally:
+            self._process.send_signal(signal.SIGCONT)
+
+    @contextlib.contextmanager
+    def publishing(self, video, speed=1.0, loops=None, linger_s=1, waits=True):
+        """If it `waits`, the first reader sees the first frame. Yields the thread."""
         stop = threading.Event()
         output = av.open(self.url, "w", "rtsp", {"rtsp_transport": "tcp"})
         with av.open(str(video)) as source:
             stream = output.add_stream_from_template(source.streams.video[0])
-        readers = self.log.read_text().count(_READING)
+        readers = self.log.read_text().count(_READING) if waits else -1
         output.start_encoding()
 
         def publish():

@@ -80,6 +80,47 @@ def test_a_live_feed_never_waits_and_counts_what_it_drops(detector):
         Feed().push(picture / 255)
 
 
+def test_times_that_stand_still_are_replaced_by_arrivals_or_refused(detector, caplog):
+    feed, picture = Feed(), np.zeros((48, 64, 3), np.uint8)
+    watch = detector.watch(feed, max_lag_s=60)
+    watch.start()
+    for _ in range(20):
+        feed.push(picture, 7)
+        time.sleep(0.05)
+    feed.close()
+    list(watch)
+    assert watch.health["feed"].frames == 18 and watch.health["feed"].time_s > 0.8
+    assert "a timestamp that does not advance" in caplog.text
+    recorded = Feed(live=False)
+    for number in range(50):
+        recorded.push(picture, number // 25)
+    recorded.close()
+    with pytest.raises(InputError, match="time_s of feed stands still at 0"):
+        list(detector.stream(recorded))
+
+
+@pytest.mark.parametrize("path", ["snapshot.jpg", "snapshot.cgi", "unsized", "still.png"])
+@pytest.mark.parametrize("flags", [{}, {"mode": "offline"}, {"realtime": True}])
+def test_the_address_of_one_picture_is_refused(bundle, caplog, path, flags):
+    kind = ".png" if path.endswith(".png") else ".jpg"
+    picture = cv2.imencode(kind, np.full((48, 64, 3), 128, np.uint8))[1].tobytes()
+
+    class Handler(http.server.BaseHTTPRequestHandler):
+        def do_GET(self):
+            self.send_response(200)
+            if path != "unsized":
+                self.send_header("Content-Length", len(picture))
+            self.end_headers()
+            self.wfile.write(picture)
+
+    with http.server.ThreadingHTTPServer(("127.0.0.1", 0), Handler) as server:
+        threading.Thread(target=server.serve_forever, args=[0.02], daemon=True).start()
+        url = f"http://127.0.0.1:{server.server_port}/{path}"
+        assert ssn("detect", url, model=bundle, **flags) == 1
+        server.shutdown()
+    assert "is one picture, and no video" in caplog.text
+
+
 def test_a_picture_that_is_black_or_frozen_is_noticed_and_a_quiet_one_is_not():
     rng, check = np.random.default_rng(0), BlindnessCheck(patience_s=5)
     room = rng.integers(60, 200, (128, 128, 3), np.uint8)

@@ -20,7 +20,7 @@ from helpers import ssn
 from servers import PASSWORD, MediaMtx, free_port, wait_until
 
 from ssn_tf import Camera, Detector, Report, Status
-from ssn_tf.video.encode import write_video
+from ssn_tf.video.encode import video_writer, write_video
 from ssn_tf.video.generated import Scene
 
 
@@ -151,6 +151,60 @@ def test_a_wrong_password_is_not_tried_again_or_shown(bundle, tmp_path, caplog):
     with MediaMtx(tmp_path) as server:
         assert ssn("detect", server.url.replace(PASSWORD, "mistaken"), model=bundle) == 1
     assert "401" in caplog.text and "mistaken" not in caplog.text
+
+
+def test_a_changed_password_is_named_and_seldom_tried(bundle, video, tmp_path, monkeypatch):
+    monkeypatch.setattr("ssn_tf.runtime.live.reader._PAUSES_IF_REFUSED_S", (1, 600))
+    with MediaMtx(tmp_path) as server:
+        watch = Detector.load(bundle).watch(Camera(server.url, "hall"))
+        messages = []
+        following = threading.Thread(target=watch.follow, args=(messages.append, False))
+        following.start()
+        with server.publishing(video):
+            wait_until(lambda: watch.health["hall"].frames > 5)
+            server.stop()
+        server.config.write_text(server.config.read_text().replace(PASSWORD, "changed"))
+        server.start()
+        wait_until(lambda: any("in 600 s" in each.detail for each in statuses(messages, "hall")))
+        time.sleep(1)
+        watch.stop()
+        following.join()
+        assert server.log.read_text().count("] opened") == 2
+    assert [each.status for each in statuses(messages, "hall")][-2:] == ["failed", "failed"]
+    assert "no longer takes its password" in watch.health["hall"].failure  # So `detect` gives 1.
+
+
+def test_a_server_that_stalls_is_lost_after_one_timeout(bundle, video, tmp_path, monkeypatch):
+    """FFmpeg's own timeout ends with one more packet, which must not start the wait again."""
+    monkeypatch.setattr("ssn_tf.runtime.live.capture._POLL_S", 0.9)  # So that FFmpeg's is first.
+    with MediaMtx(tmp_path) as server, server.publishing(video):
+        watch = Detector.load(bundle).watch(Camera(server.url, "hall"), timeout_s=3, max_lag_s=5)
+        with collecting(watch) as messages:
+            wait_until(lambda: watch.health["hall"].time_s > 2.4)
+            with server.stalled():
+                wait_until(lambda: statuses(messages, "hall")[-1].status == "disconnected")
+    lost = statuses(messages, "hall")[-1]
+    assert not watch.health["hall"].dropped_snippets
+    assert "no video for 3 s" in lost.detail and lost.start_s < watch.health["hall"].time_s + 5.5
+    assert reports(messages[: messages.index(lost)], "hall")  # It was pending.
+
+
+def test_hls_loses_nothing_with_segments_longer_than_its_limits(bundle, tmp_path):
+    scene, options = Scene.random(7, 20), {"g": "20", "bf": "0"}
+    with video_writer(video := tmp_path / "a.mp4", 20, options=options) as write:
+        for number, picture in enumerate(scene.pictures(20)):
+            write(picture, number / 20)
+    with MediaMtx(tmp_path, segment_s=4) as server, server.publishing(video, waits=False):
+        detector = Detector.load(bundle)
+        encode, snippet_s = detector.backend.encode, detector.bundle.layout.grid.seconds(1.0)
+        detector.backend.encode = lambda rows: time.sleep(snippet_s * len(rows) / 3) or encode(rows)
+        time.sleep(4)
+        watch = detector.watch(Camera(server.hls_url, "hall"), timeout_s=3)
+        with collecting(watch) as messages:
+            wait_until(lambda: watch.health["hall"].time_s > 11)
+    told, health = [each.status for each in statuses(messages, "hall")], watch.health["hall"]
+    assert told[told.index("connected") :] == ["connected"] and reports(messages, "hall")
+    assert health.dropped_frames == health.dropped_snippets == 0
 
 
 @pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM])

@@ -6,7 +6,7 @@ import pytest
 from helpers import ssn
 
 from ssn_tf import Camera, InputError
-from ssn_tf.cli.detect_options import read_inputs
+from ssn_tf.cli.cameras import read_inputs
 
 
 @pytest.mark.parametrize(

@@ -39,18 +39,26 @@ def camera_footage(
     return paths
 
 
-@contextlib.contextmanager
-def serving(files: Sequence[Path]) -> Iterator[list[str]]:
-    """Yields a URL for each file. `mediamtx` must be on the PATH."""
+def free_port() -> int:
     with socket.create_server(("127.0.0.1", 0)) as probe:
-        address = "{}:{}".format(*probe.getsockname())
+        return int(probe.getsockname()[1])
+
+
+def urls_of(files: Sequence[Path], port: int) -> list[str]:
+    return [f"rtsp://127.0.0.1:{port}/{number}" for number in range(len(files))]
+
+
+@contextlib.contextmanager
+def serving(files: Sequence[Path], port: int | None = None) -> Iterator[list[str]]:
+    """Yields a URL for each file. `mediamtx` must be on the PATH."""
+    port = port or free_port()
+    address, urls = f"127.0.0.1:{port}", urls_of(files, port)
     settings = {
         **dict.fromkeys(["rtmp", "hls", "webrtc", "srt"], False),
         **{"rtspAddress": address, "rtspTransports": ["tcp"], "logLevel": "error"},
         "paths": {"all_others": None},
     }
     (config := files[0].with_name("mediamtx.yml")).write_text(json.dumps(settings))
-    urls = [f"rtsp://{address}/{number}" for number in range(len(files))]
     publisher = multiprocessing.get_context("spawn").Process(target=_publish, args=(files, urls))
     with subprocess.Popen(["mediamtx", config]) as server:
         try:

@@ -18,8 +18,8 @@ from ssn_tf.core.errors import InputError, log, print_line, warnings_given
 from ssn_tf.core.flags import Options, describe_flags, parse_flags
 from ssn_tf.core.secrets import masked
 
-_TRAINING = "tensorflow", "keras", "onnx", "tf2onnx", "huggingface_hub", "safetensors", "filelock"
-_EXTRAS = {"apache_beam": "beam", **dict.fromkeys(_TRAINING, "train")}
+_TRAINING = "tensorflow", "keras", "onnx", "tf2onnx", "huggingface_hub", "safetensors"
+_EXTRAS = {"aiohttp": "page", "apache_beam": "beam", **dict.fromkeys(_TRAINING, "train")}
 _FILE = 2
 _MOST_WAITING = 1000
 _LAST_WAIT_S = 1.0

@@ -5,15 +5,22 @@ import dataclasses
 import json
 import sys
 import time
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from pathlib import Path
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
 from ssn_tf.cli.command import stop_blocking
-from ssn_tf.core.errors import print_line, require
+from ssn_tf.core.errors import log, print_line, require
+from ssn_tf.core.flags import with_variables
+from ssn_tf.core.io import fingerprint
 from ssn_tf.runtime.live.watch import Watch
 from ssn_tf.runtime.reporter import Message, Report
 from ssn_tf.runtime.sinks.outbox import LinesFile, Outbox, Sink, StandardOutput
+from ssn_tf.runtime.sinks.spool import Slot, default_state_folder
+
+if TYPE_CHECKING:
+    from ssn_tf.runtime.sinks.home_assistant import HomeAssistant
+    from ssn_tf.runtime.sinks.page import LivePage
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
@@ -25,37 +32,87 @@ class DeliveryOptions:
         str | None, "Sinks: publishes them to mqtt://user:password@host:port/prefix, or mqtts://."
     ] = None
     webhook: Annotated[str | None, "Sinks: POSTs each of them to this URL."] = None
+    home_assistant: Annotated[
+        bool, "Sinks: lets Home Assistant find each camera and class on the --mqtt broker."
+    ] = False
+    state_dir: Annotated[
+        Path | None,
+        "Sinks: where messages wait for a broker or a webhook. By default ~/.local/state/ssn_tf.",
+    ] = None
     flush_s: Annotated[float, "Sinks: how long waiting messages are tried, at the end."] = 10.0
     metrics_port: Annotated[int | None, "Live: serves Prometheus metrics on this port."] = None
     metrics_host: Annotated[str, "Live: the address that they are served on."] = "127.0.0.1"
+    page_port: Annotated[
+        int | None, "Live: serves a page with the cameras, their scores and events on this port."
+    ] = None
+    page_host: Annotated[
+        str, "Live: the address that it is served on. Beyond this machine it needs a --page_token."
+    ] = "127.0.0.1"
+    page_token: Annotated[
+        str | None, "Live: the page's secret, of 16 or more characters, or ${NAME} for a variable."
+    ] = None
 
     def __post_init__(self) -> None:
         require(0 <= self.flush_s < 1e6, "--flush_s must be a number from 0 up.")
-        port = self.metrics_port
-        require(port is None or 0 < port < 2**16, "--metrics_port must be from 1 to 65535.")
+        for name in ("metrics_port", "page_port"):
+            port = getattr(self, name)
+            require(port is None or 0 < port < 2**16, f"--{name} must be from 1 to 65535.")
+        require(self.mqtt or not self.home_assistant, "--home_assistant needs --mqtt.")
 
-    def sinks(self) -> list[Sink]:
-        sinks: list[Sink] = []
-        if self.mqtt or self.webhook:
-            from ssn_tf.runtime.sinks.network import Mqtt, Webhook  # Only then, for a quick start.
+    def page(self) -> "LivePage | None":
+        if not self.page_port:
+            return None
+        from ssn_tf.runtime.sinks.page import LivePage  # Each only if needed, for a quick start.
 
-            sinks += [Mqtt(self.mqtt)] if self.mqtt else []
-            sinks += [Webhook(self.webhook)] if self.webhook else []
-        return [*sinks, LinesFile(self.jsonl)] if self.jsonl else sinks
+        token = self.page_token and with_variables(self.page_token)
+        return LivePage(self.page_host, self.page_port, token)
 
 
 class Delivery:
     """Events go to standard output and to every sink. Statuses go to the sinks alone."""
 
-    def __init__(self, options: DeliveryOptions) -> None:
-        self._options, self._outboxes = options, list(map(Outbox, options.sinks()))
+    def __init__(self, options: DeliveryOptions, command: Sequence[str]) -> None:
+        """`command` tells this run's waiting messages from those of others."""
+        self._options, self._outboxes = options, list[Outbox]()
         self._standard_output: Outbox | None = None
+        self._slot: Slot | None = None
+        self._home: HomeAssistant | None = None
+        self._page = options.page()
+        log_file = [Outbox(LinesFile(options.jsonl))] if options.jsonl else []
+        for flag, sink in self._remote_sinks(command) if options.mqtt or options.webhook else ():
+            self._outboxes.append(Outbox(sink, self._slot and self._slot.spool(flag)))
+        self._outboxes += log_file
+
+    def _remote_sinks(self, command: Sequence[str]) -> Iterator[tuple[str, Sink]]:
+        from ssn_tf.runtime.sinks.home_assistant import HomeAssistant
+        from ssn_tf.runtime.sinks.network import Endpoint, Mqtt, Webhook
+
+        options = self._options
+        given = {"mqtt": options.mqtt, "webhook": options.webhook}
+        urls = {flag: with_variables(url) for flag, url in given.items() if url}
+        name = fingerprint(
+            *command, *(Endpoint.parse(url, flag).address for flag, url in urls.items())
+        )
+        try:
+            self._slot = Slot(options.state_dir or default_state_folder(), name)
+        except OSError as error:
+            require(not options.state_dir, f"--state_dir cannot be used ({error}).")
+            log.warning(f"Messages will wait only in memory ({error}). Give a --state_dir.")
+        run_id, name = (self._slot.id, self._slot.name) if self._slot else ("", name)
+        if options.home_assistant:
+            self._home = HomeAssistant(urls["mqtt"], run_id, name)
+        if options.mqtt:
+            yield "mqtt", self._home or Mqtt(urls["mqtt"], run_id)
+        if options.webhook:
+            yield "webhook", Webhook(urls["webhook"])
 
     def send(self, message: Message, brief: bool = False) -> None:
         for outbox in self._outboxes:
             outbox.put(message)
         if isinstance(message, Report):
             self.print(message, brief)
+        if self._page:
+            self._page.add(message)
 
     def print(self, report: Report, brief: bool) -> None:
         """`brief` prints no id and no state, where neither would say anything."""
@@ -68,28 +125,37 @@ class Delivery:
         print_line(json.dumps(fields), sys.stdout)
 
     @contextlib.contextmanager
-    def live(self, watch: Watch) -> Iterator[None]:
-        """Serves the metrics, and keeps blocked standard streams from holding up the cameras."""
+    def live(self, watch: Watch, classes: Sequence[str], has_clips: bool) -> Iterator[None]:
+        """Serves the metrics and the page, and keeps blocked standard streams from the cameras."""
         stop_blocking()
         self._standard_output = Outbox(StandardOutput(on_broken_pipe=watch.stop))
+        if self._home:
+            self._home.introduce(watch.health, classes, has_clips)
         with contextlib.ExitStack() as stack:
             if port := self._options.metrics_port:
                 from ssn_tf.runtime.sinks.metrics import serving_metrics
 
                 host = self._options.metrics_host
-                stack.enter_context(serving_metrics(host, port, watch.health, self._all))
+                stack.enter_context(serving_metrics(host, port, watch.health, classes, self._all))
+            if self._page:
+                stack.enter_context(self._page.serving(watch, classes, has_clips, self._outboxes))
             yield
 
     def close(self) -> list[str]:
         """Flushes. Returns a line for each receiver that has missed something."""
-        deadline_s = time.monotonic() + self._options.flush_s
+        deadline_s, lines = time.monotonic() + self._options.flush_s, []
         for outbox in self._all:
             outbox.close(deadline_s)
-        return [
-            f"{outbox.name} did not get {outbox.dropped} messages."
-            for outbox in self._all
-            if outbox.dropped
-        ]
+            if outbox.dropped:
+                lines.append(f"{outbox.name} did not get {outbox.dropped} messages.")
+            if outbox.kept and outbox.spool:
+                lines.append(
+                    f"{outbox.name} did not get {outbox.kept} messages yet. They wait in "
+                    f"{outbox.spool.folder}, and the same command will deliver them."
+                )
+        if self._slot:
+            self._slot.close()
+        return lines
 
     @property
     def _all(self) -> list[Outbox]:

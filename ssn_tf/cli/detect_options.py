@@ -1,19 +1,15 @@
-"""The flags of `detect`, and the sources that they name."""
+"""The flags of `detect`."""
 
 import collections
 import dataclasses
 import functools
-import itertools
-import json
 import os
-import re
-from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated
 
 from ssn_tf.cli.delivery import DeliveryOptions
 from ssn_tf.core.errors import InputError, log, require
-from ssn_tf.core.secrets import is_address, remember
 from ssn_tf.labels.options import LabelOptions
 from ssn_tf.labels.schema import LabelledVideo
 from ssn_tf.outputs.files import below, check_place, check_replaceable, path_for
@@ -24,17 +20,12 @@ from ssn_tf.outputs.tables import is_scores_table
 from ssn_tf.runtime.bundle import Precision
 from ssn_tf.runtime.detector import BackendName, check_start_score
 from ssn_tf.runtime.layout import Mode
-from ssn_tf.runtime.live.sources import Camera, Limits
+from ssn_tf.runtime.live.sources import Limits
 from ssn_tf.scoring.lineup import select_all
 from ssn_tf.scoring.results import Results, is_results_file
 from ssn_tf.scoring.thresholds import ThresholdOptions
-from ssn_tf.video.discovery import is_device, is_url, video_id
 from ssn_tf.video.features import Fps
 from ssn_tf.video.sampling import Sampling, subject_crops
-
-Finder = Callable[[Path], dict[str, Path]]
-_NAMED = re.compile(r"([^=:]+)=(.+)", re.DOTALL)
-_SHAPE = '{"hall": {"source": "rtsp://camera/live", "crop": [0, 0, 0.5, 1]}}'
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
@@ -47,7 +38,10 @@ class WritingOptions(ReportOptions):
     render: Annotated[
         Path | None, "Writes each video with its events drawn on it: a folder, or one .mp4."
     ] = None
-    clips: Annotated[Path | None, "Cuts each event out, into this folder."] = None
+    clips: Annotated[
+        Path | None,
+        "Cuts each event out, into this folder. Live: as it happens, and with a snapshot.",
+    ] = None
     summary: Annotated[
         Path | None,
         "Writes a .csv with each video's and class's count, total and mean duration, share of the "
@@ -78,6 +72,11 @@ class WritingOptions(ReportOptions):
         )
 
     @property
+    def keeps_live_events(self) -> bool:
+        """Whether they are written at the end. If not, a run can go on for ever."""
+        return bool(self.output or self.report or self.render or self.summary)
+
+    @property
     def keeps_tail(self) -> bool:
         """Whether an output has room for the detections that are too weak to be events."""
         return bool(self.report or (self.output and self.output.suffix.lower() == ".json"))
@@ -86,15 +85,25 @@ class WritingOptions(ReportOptions):
         self,
         videos: Collection[str],
         files: Mapping[str, Path],
+        live: Collection[str],
         classes: Sequence[str],
         inputs: Iterable[Path | None],
         is_partial: Callable[[Path], bool],
     ) -> None:
-        """Before any work. `files` are the videos that are files."""
+        """Before any work. `files` are the videos that are files, which may be played as `live`."""
         require(
-            len(files) == len(videos) or not (self.render or self.clips),
-            "--render and --clips need video files. Record a live source first.",
+            len(files) == len(videos) or not self.render,
+            "--render needs video files. Record a live source first.",
         )
+        require(
+            not self.clips or {*files, *live} >= {*videos},
+            "--clips needs video files, or live sources in stream mode.",
+        )
+        if self.clips and live:
+            require(
+                not self.clips.is_file(), f"{self.clips} is a file, where clips would be written."
+            )
+            check_place("clips", self.clips / "camera" / "clip.mp4")
         paths = output_paths(self.output, videos) if self.output else []
         outputs = dict.fromkeys(paths, is_partial)
         if self.output and self.output.suffix.lower() in (".json", ".txt"):
@@ -112,7 +121,7 @@ class WritingOptions(ReportOptions):
         for video, file in files.items():
             if path := self._rendering(video, len(videos)):
                 outputs[path] = functools.partial(is_made_from, "rendering", file)
-            if folder := self._clips(video):
+            if folder := self._clips(video, live):
                 require(not folder.is_file(), f"{folder} is a file, where clips would be written.")
                 for path in clips_in(folder):
                     outputs[path] = functools.partial(is_made_from, "clip", file)
@@ -123,11 +132,12 @@ class WritingOptions(ReportOptions):
         results: Results,
         classes: Sequence[str],
         followed: Mapping[str, Sampling],
+        live: Collection[str],
         labels: Sequence[LabelledVideo],
     ) -> list[str]:
         """The report, renderings and clips. Returns the errors: one bad video stops no other.
 
-        `followed` has the videos in which the model followed subjects.
+        `followed` has the videos in which the model followed subjects. The `live` have their clips.
         """
         if self.report:
             write_report(
@@ -141,7 +151,7 @@ class WritingOptions(ReportOptions):
                 if path := self._rendering(video, len(results.events)):
                     crops = subject_crops(file, followed[video]) if video in followed else ()
                     render(file, events, results.durations_s[video], colours(classes), path, crops)
-                if folder := self._clips(video):
+                if folder := self._clips(video, live):
                     cut_clips(file, events, folder)
             except InputError as error:
                 failures.append(str(error))
@@ -150,8 +160,8 @@ class WritingOptions(ReportOptions):
     def _rendering(self, video: str, count: int) -> Path | None:
         return self.render and path_for(video, self.render, ".mp4", count)
 
-    def _clips(self, video: str) -> Path | None:
-        return self.clips and below(self.clips, video)
+    def _clips(self, video: str, live: Collection[str]) -> Path | None:
+        return below(self.clips, video) if self.clips and video not in live else None
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
@@ -162,7 +172,9 @@ class DetectOptions(WritingOptions, ThresholdOptions, DeliveryOptions, Limits, L
         "Video or feature files, folders of them, URLs and /dev/video devices. NAME=SOURCE gives "
         "one a name.",
     ]
-    cameras: Annotated[Path | None, "More inputs, with names and crops, in a JSON file."] = None
+    cameras: Annotated[
+        Path | None, "More inputs, with names, crops, zones and thresholds, in a JSON file."
+    ] = None
     crop: Annotated[
         tuple[float, ...] | None, "In place of the bundle's: left,top,right,bottom, from 0 to 1."
     ] = None
@@ -233,83 +245,3 @@ class DetectOptions(WritingOptions, ThresholdOptions, DeliveryOptions, Limits, L
     @property
     def beam_flags(self) -> list[str]:
         return [f"--runner={self.runner}", *(text for text in self.inputs if text.startswith("--"))]
-
-
-def read_inputs(
-    inputs: Sequence[str], cameras_file: Path | None, shared: Mapping[str, Any]
-) -> list[Camera]:
-    """Each is SOURCE or NAME=SOURCE. A folder is left as it is. `shared` are fields of `Camera`."""
-    cameras = []
-    for text in inputs:
-        named = _NAMED.fullmatch(text)
-        name, source = (
-            named.groups() if named and not (_exists(text) or is_address(text)) else ("", text)
-        )
-        cameras.append(_camera(source, name, shared))
-    return cameras + (list(_read_cameras(cameras_file, shared)) if cameras_file else [])
-
-
-def expand_folders(cameras: Sequence[Camera], find: Finder) -> list[Camera]:
-    """Gives each video of a folder its path from there, after the folder's name if it has one."""
-    found: dict[str, Camera] = {}
-    for camera in cameras:
-        inside = [camera]
-        if isinstance(folder := camera.source, Path) and folder.is_dir():
-            prefix = "" if camera.name == str(folder) else f"{camera.name}/"
-            inside = [
-                dataclasses.replace(camera, source=path, name=prefix + name)
-                for name, path in find(folder).items()
-            ]
-        for member in inside:
-            if (first := found.setdefault(member.name, member)) != member:
-                places = " and ".join(Camera(each.source).name for each in (first, member))
-                raise InputError(
-                    f"{places} would both be '{member.name}'. Give a folder that holds both, or "
-                    "name each: NAME=SOURCE."
-                )
-    return list(found.values())
-
-
-def _camera(source: str, name: str, shared: Mapping[str, Any]) -> Camera:
-    if is_url(source) or is_device(source):  # A device that is not there may yet be plugged in.
-        return Camera(source, name, **shared)
-    require(
-        _exists(source),
-        f"{source} does not exist. Give a video, a folder, or a URL such as rtsp://camera/live.",
-    )
-    path = Path(source)
-    return Camera(path, name or ("" if path.is_dir() else video_id(path.name)), **shared)
-
-
-def _exists(text: str) -> bool:
-    return os.path.exists(text)  # noqa: PTH110 - Path.exists raises on a name that is too long.
-
-
-def _read_cameras(path: Path, shared: Mapping[str, Any]) -> Iterator[Camera]:
-    def without_repeats(pairs: list[tuple[str, object]]) -> dict[str, object]:
-        for text in itertools.chain.from_iterable(pairs):
-            if isinstance(text, str) and not _exists(str(path.parent / text)):
-                remember(text)
-        names = [name for name, _ in pairs]
-        if twice := [name for name in names if names.count(name) > 1]:
-            raise ValueError(f"'{twice[0]}' is there twice")
-        return dict(pairs)
-
-    try:
-        entries = json.loads(path.read_bytes(), object_pairs_hook=without_repeats)
-        require(entries, f"{path} lists no camera. It must look like {_SHAPE}")
-        for name, entry in entries.items():
-            entry = {"source": entry} if isinstance(entry, str) else entry
-            if unknown := sorted(entry.keys() - {"source", "crop", "ca_file"}):
-                raise ValueError(f"'{name}' has the unknown key '{unknown[0]}'")
-            source = entry["source"]
-            if not is_address(source) or _exists(str(path.parent / source)):
-                source = str(path.parent / source)
-            settings = {**shared, "crop": entry.get("crop", shared.get("crop"))}
-            if "ca_file" in entry:
-                settings["ca_file"] = path.parent / entry["ca_file"]
-            yield _camera(source, name, settings)
-    except (ValueError, LookupError, TypeError, AttributeError, RecursionError) as error:
-        raise InputError(
-            f"{path}: {type(error).__name__}: {error}. It must look like {_SHAPE}"
-        ) from None

@@ -12,6 +12,7 @@ import re
 import textwrap
 import types
 import typing
+import urllib.parse
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any, Literal, TypeVar, cast
@@ -112,6 +113,22 @@ def _remember_addresses(arguments: Sequence[str]) -> None:
         )
         is_login_open |= bool(_OPEN_LOGIN.fullmatch(value))
         remember(argument if is_address(argument) else value)
+
+
+def with_variables(text: str) -> str:
+    """Fills in each ${NAME} from the environment: percent-encoded, in a URL's login or query."""
+
+    def value(match: re.Match[str]) -> str:
+        require(match[1] in os.environ, f"The environment variable {match[1]} is not set.")
+        before, after = text[: match.start()], text[match.end() :]
+        is_login = re.search(r"://[^/]*$", before) and "@" in after.partition("/")[0]
+        is_part = is_login or ("://" in before and before.endswith("="))
+        return (
+            urllib.parse.quote(os.environ[match[1]], safe="") if is_part else os.environ[match[1]]
+        )
+
+    remember(filled := re.sub(r"\$\{(\w+)\}", value, text))
+    return filled
 
 
 def from_keywords(options: type[Options], /, **keywords: object) -> Options:

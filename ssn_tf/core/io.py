@@ -25,8 +25,11 @@ _ENCODINGS = ("utf-8", "utf-8-sig", "utf-16", "cp1252", "gb18030", "big5", "cp93
 
 
 @contextlib.contextmanager
-def atomic_write(path: Place) -> Iterator[Path]:
-    """Yields a place to write a file or folder, which replaces `path` if the block succeeds."""
+def atomic_write(path: Place, durable: bool = False) -> Iterator[Path]:
+    """Yields a place to write a file or folder, which replaces `path` if the block succeeds.
+
+    A `durable` file is on the disk by then, and so outlives a power cut.
+    """
     if isinstance(path, RemotePath):
         with tempfile.TemporaryDirectory() as folder:
             yield (draft := Path(folder, path.name))
@@ -41,7 +44,11 @@ def atomic_write(path: Place) -> Iterator[Path]:
         yield draft
         if draft.is_dir() and path.is_dir():  # A rename cannot replace a folder that has files.
             path.rename(scratch / f"{path.name}.old")
+        if durable:
+            _sync(draft, os.O_WRONLY)
         draft.replace(path)
+        if durable and os.name == "posix":  # There, a file's name is its folder's to keep.
+            _sync(path.parent, os.O_RDONLY)
     except OSError as error:
         if error.errno in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG):
             raise OSError(
@@ -51,6 +58,14 @@ def atomic_write(path: Place) -> Iterator[Path]:
         raise
     finally:
         shutil.rmtree(scratch)
+
+
+def _sync(path: Path, mode: int) -> None:
+    descriptor = os.open(path, mode)
+    try:
+        os.fsync(descriptor)
+    finally:
+        os.close(descriptor)
 
 
 def write_text(path: Place, text: str) -> None:

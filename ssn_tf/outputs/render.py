@@ -53,11 +53,11 @@ def render(
             while any(time_s <= frame.time_s + 1e-6 for time_s, _ in coming.peek(1)):
                 _, shown = next(coming)
             for crop in shown:
-                _outline(picture, crop, _WHITE, 1)
+                outline(picture, crop, _WHITE, 1)
             current = [event for event in events if event.start_s <= frame.time_s < event.end_s]
             for event in current:
                 if event.box:
-                    _outline(picture, np.array(event.box), rgb[event.label], max(2, unit // 6))
+                    outline(picture, np.array(event.box), rgb[event.label], max(2, unit // 6))
             for line, event in enumerate(sorted(current, key=lambda e: -e.score)[:_MOST_CAPTIONS]):
                 text = f"{printable(event.label)}  {event.score:.2f}"
                 at = (unit, unit * (2 + 2 * line))
@@ -71,7 +71,7 @@ def render(
             write(np.vstack([picture, strip]), frame.time_s)
 
 
-def _outline(picture: np.ndarray, box: np.ndarray, colour: Sequence[int], thickness: int) -> None:
+def outline(picture: np.ndarray, box: np.ndarray, colour: Sequence[int], thickness: int) -> None:
     corners = box.reshape(2, 2) * np.subtract(picture.shape[1::-1], 1)
     first, second = corners.round().astype(int).tolist()
     cv2.rectangle(picture, first, second, colour, thickness)

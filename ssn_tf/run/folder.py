@@ -11,6 +11,8 @@ import time
 from collections.abc import Iterator, Mapping
 from pathlib import Path
 
+import filelock
+
 from ssn_tf.core.errors import InputError, listing, require
 from ssn_tf.core.io import fingerprint, write_json, write_text
 from ssn_tf.core.remote import Place, RemotePath
@@ -246,8 +248,6 @@ def read_settings(run: Place) -> dict[str, dict[str, str]]:
 @contextlib.contextmanager
 def _locked(folder: Path, run: Place) -> Iterator[None]:
     """The system frees the lock when its process ends, however that comes."""
-    import filelock
-
     made = [path for path in (folder, *folder.parents) if not path.exists()]
     folder.mkdir(parents=True, exist_ok=True)
     try:

@@ -21,11 +21,13 @@ from ssn_tf.runtime.bundle import Bundle, Precision
 from ssn_tf.runtime.layout import MODES, Mode
 from ssn_tf.runtime.live.sources import AnySource, Camera, Health, Limits
 from ssn_tf.runtime.live.watch import Watch
-from ssn_tf.runtime.reporter import Report, Reporter
+from ssn_tf.runtime.reporter import Report, Reporter, Rules
 from ssn_tf.runtime.tensorrt.backend import open_tensorrt
+from ssn_tf.runtime.zones import Zone
 from ssn_tf.scoring.ranking import Ranking
 from ssn_tf.scoring.results import Results
 from ssn_tf.scoring.thresholds import MinScore, choose_thresholds
+from ssn_tf.video.sampling import SUBJECT
 
 Spans = Sequence[tuple[float, float]] | np.ndarray
 BackendName = Literal["auto", "tensorrt", "onnxruntime", "savedmodel"]
@@ -189,15 +191,17 @@ class Detector:
         early_warning: bool = False,
         start_score: float | None = None,
         rankings: Mapping[str, Ranking] | None = None,
+        clips: str | os.PathLike[str] | None = None,
         **limits: Any,
     ) -> Watch:
         """Follows many sources at once. Iterate over it for their reports and statuses.
 
         Args:
-            sources: As for `stream`, like the next five. A `Camera` gives one a name or a crop.
+            sources: As for `stream`, like the next five. A `Camera` gives one its own settings.
             early_warning: Also reports `started` while an action is under way, and `cancelled`.
             start_score: The threshold for `started`, in place of the calibrated one.
             rankings: By a source's name, where to keep its weaker detections too.
+            clips: A folder for a snapshot and a clip of each event. Every source must be live.
             limits: The fields of `Limits`, which are also flags of `detect`.
         """
         require(not self._is_closed, "This detector has been closed. Load it again.")
@@ -213,6 +217,10 @@ class Detector:
                 mode == "stream" or not camera.cannot_wait,
                 f"{camera.name} is live, so it can be read only in stream mode.",
             )
+            require(
+                not clips or (camera.is_live and mode == "stream"),
+                f"`clips` is for live sources, and {camera.name} is read as a recording.",
+            )
         if proposals_s is not None:
             spans_s = np.array(proposals_s if len(proposals_s) else np.zeros((0, 2)), float)
             require(
@@ -222,16 +230,48 @@ class Detector:
             proposals = layout.grid.snippets(spans_s)
         if start_score is None:
             start_score = self.bundle.variant(self.backend.precision).start_threshold
+        usual = Rules(thresholds, start_score if early_warning else None, ())
+        rules = [(camera, self._rules(camera, mode, usual)) for camera in cameras]
         new_reporter = functools.partial(
-            Reporter,
-            layout=layout,
-            thresholds=thresholds,
-            start_threshold=start_score if early_warning else None,
-            mode=mode,
-            proposals=proposals,
-            rankings=rankings,
+            Reporter, layout=layout, mode=mode, proposals=proposals, rankings=rankings
         )
-        return Watch(self.bundle, self.backend, cameras, mode, new_reporter, Limits(**limits), fps)
+        return Watch(
+            self.bundle,
+            self.backend,
+            rules,
+            mode,
+            new_reporter,
+            Limits(**limits),
+            fps,
+            Path(clips) if clips else None,
+        )
+
+    def _rules(self, camera: Camera, mode: Mode, usual: Rules) -> Rules:
+        """The `usual` ones, with what the camera has of its own."""
+        try:
+            check_start_score(camera.start_score)
+            thresholds = choose_thresholds(
+                usual.thresholds,
+                self.bundle.curves.get(mode),
+                camera.min_score,
+                camera.false_per_hour,
+            )
+        except InputError as error:
+            raise InputError(f"{camera.name}: {error}") from None
+        start_threshold = usual.start_threshold
+        if start_threshold is not None and camera.start_score is not None:
+            start_threshold = camera.start_score
+        require(
+            isinstance(areas := camera.zones or {}, Mapping),
+            f'The zones of {camera.name} need names, as in {{"bed": [0.5, 0, 1, 1]}}.',
+        )
+        require(
+            not areas or SUBJECT in self.bundle.modalities,
+            f"{camera.name} has zones, but this model's events have no box. Train one with "
+            "--streams=subject, or give the camera a crop.",
+        )
+        zones = [Zone.read(*pair, camera.name, self.classes) for pair in areas.items()]
+        return Rules(thresholds, start_threshold, zones)
 
 
 def check_start_score(score: object) -> None:
@@ -240,11 +280,12 @@ def check_start_score(score: object) -> None:
 
 
 def _events(watch: Watch) -> Iterator[Event]:
-    """A live source's are `Report`s, which have an id and can give UTC."""
+    """Those of a live source, or of one with zones, are `Report`s, which say more."""
     with contextlib.closing(iter(watch)) as messages:
         for report in (message for message in messages if isinstance(message, Report)):
             fields = report.label, report.score, report.start_s, report.end_s, report.emitted_s
-            yield Event(*fields, report.box) if report.utc_offset_s is None else report
+            is_plain = report.utc_offset_s is None and report.zones is None
+            yield Event(*fields, report.box) if is_plain else report
 
 
 def open_backend(bundle: Bundle, name: BackendName, precision: Precision | None) -> Backend:

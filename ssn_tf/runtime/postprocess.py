@@ -18,6 +18,7 @@ from ssn_tf.runtime.states import LONGEST_WAIT, StateTracker
 Scorer = Callable[[np.ndarray, np.ndarray, np.ndarray], tuple[Segments, np.ndarray]]
 
 _SPANS_AT_ONCE = 2048
+_LOWEST_SHOWN = 0.02
 
 
 def find_events(
@@ -156,6 +157,14 @@ class EventFinder:
         starts = (tracker.unsettled(index) for tracker in self.trackers)
         settled = min([self.pooling.snippets - self._reach, *starts])
         return self._origin_s + self._layout.grid.seconds(settled)
+
+    def latest(self, snippets: int) -> Iterator[Segments]:
+        """Each subject's candidates of the last push, of so many snippets, with the weak ones."""
+        anchors, now = self._layout.anchors, self.pooling.snippets
+        spans = anchors.candidates(max(1, self._scored_to - snippets + 1), self._scored_to)
+        limits, floors = np.full(len(spans), now), np.full(len(spans), _LOWEST_SHOWN)
+        for slot in range(len(self.pooling.slots)):
+            yield self.pooling.score(slot, spans, limits, floors)[0]
 
     def _decide(self, last_end: int, now: float) -> list[Event]:
         found = [self._nms.push(*self._candidates(last_end, now), now)]

@@ -2,8 +2,8 @@
 
 import dataclasses
 import datetime
-from collections.abc import Callable, Mapping
-from typing import Any, Literal, cast
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any, Literal, NamedTuple, cast
 
 import numpy as np
 
@@ -14,6 +14,7 @@ from ssn_tf.core.segments import Event
 from ssn_tf.runtime.layout import HeadLayout, Mode
 from ssn_tf.runtime.pooling import SubjectPooling, activity
 from ssn_tf.runtime.postprocess import EventFinder, new_finder
+from ssn_tf.runtime.zones import Zone, is_wanted
 from ssn_tf.scoring.ranking import WHOLE_CURVE_SCORE, EventFilter, Ranking
 from ssn_tf.video.subjects import MOST_SUBJECTS
 
@@ -32,6 +33,14 @@ class Report(Event):
     video: str
     state: State
     utc_offset_s: float | None = None  # Of a live source: added to its times, it gives Unix time.
+    zones: tuple[str, ...] | None = None  # Those that it is in, if its camera has any.
+    snapshot: str | None = None  # The paths of its picture and its video, if they are recorded.
+    clip: str | None = None
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if isinstance(self.zones, list):  # As JSON gives it.
+            object.__setattr__(self, "zones", tuple(self.zones))
 
     @classmethod
     def of(
@@ -46,7 +55,8 @@ class Report(Event):
         end_s = self.end_s if self.state == "ended" else None
         times = _times(self.utc_offset_s, start=self.start_s, end=end_s, emitted=self.emitted_s)
         what = {"video": self.video, "label": self.label, "score": round(self.score, 6)}
-        where = {"box": self.box} if self.box else {}
+        optional = {name: getattr(self, name) for name in ("box", "zones", "snapshot", "clip")}
+        where = {name: value for name, value in optional.items() if value is not None}
         return {**what, **times, **where, "id": self.id, "state": self.state}
 
 
@@ -89,6 +99,14 @@ def _utc(unix_s: float) -> str:
     return moment.isoformat(timespec="milliseconds").replace("+00:00", "Z")
 
 
+class Rules(NamedTuple):
+    """What is reported of one source. They are arguments of `Reporter`."""
+
+    thresholds: Mapping[str, float]
+    start_threshold: float | None
+    zones: Sequence[Zone]
+
+
 @dataclasses.dataclass
 class _Warning:
     report: Report
@@ -109,13 +127,14 @@ class Reporter:
         mode: Mode = "stream",
         proposals: np.ndarray | None = None,
         rankings: Mapping[str, Ranking] | None = None,
+        zones: Sequence[Zone] = (),
     ) -> None:
         """Without a `start_threshold` there are no warnings. `origin_s` is the first snippet's.
 
         If the video has one of the `rankings`, its weaker detections are found too, and go there.
         """
         self._video, self._layout, self._thresholds = video, layout, thresholds
-        self._ranking = (rankings or {}).get(video)
+        self._ranking, self._zones = (rankings or {}).get(video), zones
         lowest = min(*thresholds.values(), WHOLE_CURVE_SCORE if self._ranking else 1)
         self._start_threshold, self._origin_s = start_threshold, origin_s
         self._finder = new_finder(layout, mode, lowest, origin_s, proposals)
@@ -163,9 +182,27 @@ class Reporter:
             reports.append(report)
         return reports
 
+    def latest_scores(self, snippets: int) -> np.ndarray:
+        """Each class's best [K] in a stream's last push, which was of so many snippets."""
+        finder = cast(EventFinder, self._finder)
+        scores, classes = np.zeros(len(self._layout.classes)), self._layout.classes
+        for found in finder.latest(snippets):
+            boxes = [None] * len(found) if found.boxes is None else found.boxes.tolist()
+            for label, score, box in zip(found.classes, found.scores, boxes, strict=True):
+                if score > scores[label] and is_wanted(classes[label], box, self._zones):
+                    scores[label] = score
+        for slot in range(len(finder.trackers)):
+            for label, bout in self._bouts(slot, finder.pooling.snippets).items():
+                scores[label] = max(scores[label], bout.is_state * bout.likelihood)
+        return scores
+
     def _events(
         self, detections: list[Event], settled_s: Callable[[str], float] | None
     ) -> list[Event]:
+        if self._zones:
+            detections = [
+                each for each in detections if is_wanted(each.label, each.box, self._zones)
+            ]
         if self._ranking:
             self._ranking.extend(detections)
         return self._filter.push(detections, settled_s)
@@ -210,12 +247,13 @@ class Reporter:
                 continue
             length = scores[:, label].argmax()
             others = [each.report for key, each in self._warnings.items() if key[1] == label]
-            if not any(is_same_subject(np.array(each.box), boxes[length]) for each in others):
+            name, box = classes[label], boxes[length].tolist()
+            is_told = any(is_same_subject(np.array(each.box), boxes[length]) for each in others)
+            if not is_told and is_wanted(name, box, self._zones):
                 start, score = starts[length], best[label]
                 if state := states.get(label):
                     start, score = state.start, state.early_score
                 start_s = self._origin_s + self._layout.grid.seconds(float(start))
-                name, box = classes[label], boxes[length].tolist()
                 event = Event(
                     name, float(score), start_s, self._known_s, self._known_s, box or None
                 )
@@ -273,4 +311,8 @@ class Reporter:
         return dataclasses.replace(started, state="cancelled", end_s=now_s, emitted_s=now_s)
 
     def _report(self, event: Event, state: State) -> Report:
-        return Report.of(self._video, event, state, self.utc_offset_s)
+        report = Report.of(self._video, event, state, self.utc_offset_s)
+        if not self._zones:
+            return report
+        names = tuple(zone.name for zone in self._zones if event.box and zone.holds(event.box))
+        return dataclasses.replace(report, zones=names)

@@ -2,7 +2,8 @@
 
 Timestamps space the frames. Where they step back, the next frame simply follows the last. Where
 they leap ahead, that is a real gap only if a witness agrees: a live frame must also arrive that
-much later, and a recording's later timestamps must not return to the old clock.
+much later, and a recording's later timestamps must not return to the old clock. Where they
+stand still, frames are timed by their arrival, or else by the frame rate.
 """
 
 import collections
@@ -21,6 +22,8 @@ _SHORTEST_GAP_S, _SHORTEST_GAP_SNIPPETS = 2.0, 4.0
 _EARLIEST_S = 1.0  # A live frame further ahead of the wall clock than this has a false timestamp.
 _LATENESS_MEMORY_S = 30.0
 _LONGEST_STILL_S = 60.0
+_FEWEST_REPEATS = 3  # Of one timestamp in a row, for a clock that stands still.
+_SHORTEST_STEP_S = 0.001
 
 
 def shortest_gap_s(grid: Grid) -> float:
@@ -40,6 +43,8 @@ class Clock:
         self._longest_still_s = 0.0 if can_jump else _LONGEST_STILL_S
         self.last_s: float | None = None
         self.repairs = collections.Counter[str]()
+        self.has_stood_still = False
+        self._stamp_s, self._repeats = math.nan, 0  # The last timestamp.
         self._name, self._interval_s = name, interval_s
         self._steps_s = collections.deque([1 / 25], maxlen=9)
         # The timestamp of time 0, and what it was before the latest repairs.
@@ -61,8 +66,14 @@ class Clock:
         `later_s` are the timestamps that follow, which are read only after a leap. `due_s` is the
         time that a live frame's arrival gives it.
         """
+        self._repeats = self._repeats + 1 if stamp_s == self._stamp_s else 0
+        self._stamp_s = math.nan if stamp_s is None else stamp_s
+        self.has_stood_still |= self._repeats >= _FEWEST_REPEATS
         if self.last_s is None:
             time_s = 0.0
+        elif self._repeats and self.has_stood_still:
+            self.count("a timestamp that does not advance")
+            time_s = max(self.last_s + _SHORTEST_STEP_S, due_s or self.last_s + self.interval_s)
         elif stamp_s is None or not self._origins_s:
             time_s = max(self.last_s + self.interval_s, due_s or 0)
         else:

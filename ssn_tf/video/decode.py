@@ -15,7 +15,6 @@ import av
 import numpy as np
 from av.container import InputContainer
 from av.format import Flags
-from av.video.reformatter import VideoReformatter
 
 from ssn_tf.core.errors import InputError, log, require
 from ssn_tf.core.grid import Grid
@@ -23,7 +22,7 @@ from ssn_tf.core.iterators import Lookahead
 from ssn_tf.video.clock import REORDERED_FRAMES, Clock
 from ssn_tf.video.discovery import Source, is_device, is_url, source_name
 from ssn_tf.video.hardware import Decoder, is_large
-from ssn_tf.video.scale import Scale, Scaling, picture_scale, upright_rgb
+from ssn_tf.video.scale import Scale, Scaling, picture_scale, player_scale
 
 TIMEOUT_S = 10.0
 LONGEST_UNBLENDED = 1.05  # In snippets, between two frames. Timestamps are often rounded.
@@ -36,7 +35,7 @@ _SETTINGS: dict[str, Any] = {
     **({"metadata_errors": "ignore"} if int(av.__version__.split(".")[0]) < 19 else {}),
 }
 # PyAV 19 warns of each option that a format has no use for.
-warnings.filterwarnings("ignore", category=Warning, message=".*(merge_pmt_versions|tls_verify)")
+warnings.filterwarnings("ignore", ".*(merge_pmt_versions|tls_verify|live_start_index)")
 # Threads wait for each other's frames, so FFmpeg's own choice of cores + 1 leaves cores idle.
 _DECODER_THREADS = min(16, 2 * (os.cpu_count() or 1) + 1)
 _PLAYED_BY_BROWSERS = {
@@ -75,19 +74,20 @@ def read_frames(
 def upright_frames(
     path: Path, least: float = 0, most: float = math.inf
 ) -> Generator[Frame, None, None]:
-    """As a player shows them, all of one even size, whose longer side is `least` to `most`."""
-    reformatter, size = VideoReformatter(), list[int]()
-
-    def scale(frame: av.VideoFrame) -> np.ndarray:
-        if not size:
-            sides = frame.width * aspect, frame.height
-            factor = min(max(*sides, least), most) / max(sides)
-            size.extend(max(2, 2 * round(side * factor / 2)) for side in sides)
-        return upright_rgb(reformatter, frame, *size, interpolation="AREA").copy()
-
+    """At the size that `player_scale` gives them."""
     with open_recording(path) as stream:
-        aspect = float(stream.sample_aspect_ratio or 1)
-        yield from frames_of(stream, str(path), scale, None)
+        yield from frames_of(stream, str(path), player_scale(stream, least, most), None)
+
+
+def picture_at(path: Path, time_s: float, most: float) -> np.ndarray | None:
+    """The first from that timestamp on, or else the last. It decodes from the key frame before."""
+    with open_recording(path, live=True, decoder_threads=1) as stream:
+        container, frame = container_of(stream), None
+        container.seek(round(time_s / float(stream.time_base or 1)), stream=stream)
+        for frame in container.decode(stream):
+            if frame.time >= time_s - 1e-3:
+                break
+        return player_scale(stream, most=most)(frame) if frame else None
 
 
 def frames_of(
@@ -125,6 +125,8 @@ def frames_of(
                 if (time_s := clock.time_s(frame_s, stamps_after(frame_s))) is not None:
                     yield (last := lazy_frame(scale, frame, time_s, clock.interval_s))
     except av.FFmpegError as error:
+        if last and last.time_s == 0:  # FFmpeg calls the end of a reply without a size an error.
+            refuse_still(stream, name)
         if last is None or isinstance(error, (OSError, av.ExitError)):  # The disk or the network.
             raise _undecodable(name, error, f" after {last.end_s:.1f} s" if last else "") from None
         log.warning(
@@ -132,8 +134,20 @@ def frames_of(
         )
     else:
         require(last, f"{name} has no frame that can be decoded. Replace it or leave it out.")
+        if cast(Frame, last).time_s == 0:
+            refuse_still(stream, name)
         _check_whole(stream, name, cast(Frame, last).end_s, position)
     clock.log_totals()
+
+
+def refuse_still(stream: av.VideoStream, name: str) -> None:
+    """For a stream that has ended after one frame. The same formats can hold a run of pictures."""
+    kind = stream.container.format.name
+    require(
+        not (kind in ("image2", "mjpeg") or kind.endswith("_pipe")),
+        f"{name} is one picture, and no video. Give a video, or a camera's RTSP or Motion JPEG "
+        "address.",
+    )
 
 
 def _check_whole(stream: av.VideoStream, name: str, end_s: float, position: int) -> None:
@@ -259,6 +273,11 @@ def frame_interval_s(stream: av.VideoStream) -> float:
 def stamp_s(stream: av.VideoStream, item: av.VideoFrame | av.Packet) -> float | None:
     stamp = item.dts if _is_avi(stream) else item.pts  # Which rises as AVI's frames are shown.
     return None if stamp is None else stamp * float(stream.time_base or 0)
+
+
+def is_unstamped(stream: av.VideoStream) -> bool:
+    """Motion JPEG and raw H.264 have no timestamps, and FFmpeg makes some up at 25 a second."""
+    return Flags.no_timestamps in Flags(stream.container.format.flags)
 
 
 def _undecodable(name: str, error: av.FFmpegError, place: str = "") -> InputError:

@@ -16,6 +16,9 @@ from ssn_tf.core.secrets import public_name
 
 Source = str | os.PathLike[str]
 
+PLAYLISTS = ("hls", "dash")  # FFmpeg's names for the formats that come a segment at a time.
+LONGEST_SEGMENT_S = 20.0
+
 _DEVICE = re.compile(r"/dev/(video\d+|v4l/.+)")
 Folder = TypeVar("Folder", Path, RemotePath)
 Where = TypeVar("Where", bound=Place)

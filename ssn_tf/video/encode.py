@@ -1,4 +1,4 @@
-"""Writes pictures as a video, in H.264."""
+"""Writes pictures as a video in H.264, or as JPEG."""
 
 import contextlib
 from collections.abc import Callable, Iterable, Iterator, Mapping
@@ -6,6 +6,7 @@ from fractions import Fraction
 from pathlib import Path
 
 import av
+import cv2
 import numpy as np
 
 from ssn_tf.core.errors import InputError
@@ -15,6 +16,7 @@ from ssn_tf.video.discovery import add_mark
 Write = Callable[[np.ndarray, float], None]
 
 _TICK_S = Fraction(1, 10_000)  # MP4 counts a frame's length in 31 bits, so a gap can last 59 hours.
+_JPEG_QUALITY = 80
 _GOOD = {"preset": "veryfast", "crf": "20"}
 
 
@@ -59,3 +61,9 @@ def write_video(path: Path, pictures: Iterable[np.ndarray], fps: int | Fraction)
     with video_writer(path, fps, 1 / Fraction(fps)) as write:
         for number, picture in enumerate(pictures):
             write(picture, float(number / fps))
+
+
+def jpeg(picture: np.ndarray) -> bytes:
+    """Of an RGB picture."""
+    bgr = cv2.cvtColor(picture, cv2.COLOR_RGB2BGR)
+    return cv2.imencode(".jpg", bgr, [cv2.IMWRITE_JPEG_QUALITY, _JPEG_QUALITY])[1].tobytes()

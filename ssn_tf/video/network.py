@@ -3,6 +3,7 @@
 import base64
 import contextlib
 import errno
+import functools
 import http.client
 import io
 import socket
@@ -19,11 +20,12 @@ import av
 from av.container import InputContainer
 
 from ssn_tf.core.errors import InputError, require
+from ssn_tf.video.discovery import LONGEST_SEGMENT_S, PLAYLISTS
 
 # UDP loses packets whenever the machine is busy, and FFmpeg would study a stream for 5 s.
 _OPTIONS = {"rtsp_flags": "prefer_tcp", "analyzeduration": "500000"}
 _TLS_PORTS = {"https": 443, "rtsps": 322, "rtmps": 443, "tls": 443}
-_PLAYLISTS = (".m3u8", ".m3u", ".mpd")
+_PLAYLIST_ENDINGS = (".m3u8", ".m3u", ".mpd")
 _HTTP_ERRORS = {
     401: av.HTTPUnauthorizedError,
     403: av.HTTPForbiddenError,
@@ -38,16 +40,19 @@ def open_url(
 ) -> Iterator[InputContainer]:
     """Trusts the system's roots, and the certificates in `ca_file`. `settings` are `av.open`'s."""
 
-    def connect(url: str, io_open: Any = None, **options: str) -> InputContainer:
+    def connect(url: str, io_open: Any = None, wait_s: float = 0, **options: str) -> InputContainer:
         options |= _OPTIONS | trust
-        return av.open(url, "r", None, options, timeout=timeout_s, io_open=io_open, **settings)
+        timeouts_s = timeout_s, timeout_s + wait_s  # To open, and to read.
+        return av.open(url, "r", None, options, timeout=timeouts_s, io_open=io_open, **settings)
 
     def connect_to_playlist() -> InputContainer:
+        # By itself FFmpeg starts three segments back, and would repeat them after each outage.
+        join = functools.partial(connect, wait_s=LONGEST_SEGMENT_S, live_start_index="-1")
         fetch = _Fetcher(url, ca_file, timeout_s)
         with fetch.get(url) as reply:  # Its parts are named from where any redirects lead.
             if not (reply.url.startswith("https:") or b"https://" in reply.read(_LARGEST_PART)):
-                return connect(url)
-        return connect(reply.url, fetch, http_persistent="0", http_multiple="0")
+                return join(url)
+        return join(reply.url, fetch, http_persistent="0", http_multiple="0")
 
     is_web = url.lower().startswith(("http:", "https:"))
     with _roots(ca_file) as roots:
@@ -62,7 +67,7 @@ def open_url(
                 if not (error.errno == errno.EIO and (name := _pinned(url, ca_file, timeout_s))):
                     raise
                 container = connect(url, verifyhost=name)
-            if is_web and container.format.name in ("hls", "dash"):
+            if is_web and container.format.name in PLAYLISTS:
                 container.close()
                 container = connect_to_playlist()
         with container:
@@ -128,7 +133,7 @@ def _pinned(url: str, ca_file: Path | None, timeout_s: float) -> str | None:
 
 
 def _is_playlist(url: str) -> bool:
-    return any(ending in url.lower() for ending in _PLAYLISTS)
+    return any(ending in url.lower() for ending in _PLAYLIST_ENDINGS)
 
 
 def _untrusted(url: str, error: ssl.SSLCertVerificationError) -> InputError:

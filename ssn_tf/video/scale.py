@@ -1,5 +1,6 @@
 """Makes an upright RGB picture of a decoded frame, at the size that is wanted."""
 
+import math
 from collections.abc import Callable
 from typing import Any, Protocol
 
@@ -32,7 +33,7 @@ def picture_scale(scaling: Scaling, stream: av.VideoStream | None = None) -> Sca
     """Makes upright RGB of a frame's crop. The first frame decides the size for all."""
     reformatter, shrinker, size = VideoReformatter(), VideoReformatter(), list[int]()
     left, top, right, bottom = scaling.crop
-    aspect = float(stream.sample_aspect_ratio or 1) if stream else 1.0  # Of a pixel.
+    aspect = _pixel_aspect(stream)
 
     def scale(frame: av.VideoFrame) -> np.ndarray:
         order = -1 if round(frame.rotation / 90) % 2 else 1  # Of the stored sides.
@@ -57,6 +58,24 @@ def picture_scale(scaling: Scaling, stream: av.VideoStream | None = None) -> Sca
         return np.ascontiguousarray(whole[y : y + size[1], x : x + size[0]])
 
     return scale
+
+
+def player_scale(stream: av.VideoStream | None, least: float = 0, most: float = math.inf) -> Scale:
+    """As a player shows them, all of one even size, whose longer side is `least` to `most`."""
+    reformatter, size, aspect = VideoReformatter(), list[int](), _pixel_aspect(stream)
+
+    def scale(frame: av.VideoFrame) -> np.ndarray:
+        if not size:
+            sides = frame.width * aspect, frame.height
+            factor = min(max(*sides, least), most) / max(sides)
+            size.extend(max(2, 2 * round(side * factor / 2)) for side in sides)
+        return upright_rgb(reformatter, frame, *size, interpolation="AREA").copy()
+
+    return scale
+
+
+def _pixel_aspect(stream: av.VideoStream | None) -> float:
+    return float(stream.sample_aspect_ratio or 1) if stream else 1.0
 
 
 def upright_rgb(reformatter: Any, frame: av.VideoFrame, *size: int, **options: Any) -> np.ndarray:

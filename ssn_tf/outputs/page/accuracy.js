@@ -4,13 +4,14 @@ import { report, videos } from "./data.js";
 import { button, element, fill, table } from "./dom.js";
 import { confusion } from "./figures.js";
 import { findingsOf } from "./findings.js";
-import { className, fixed, percent, rate } from "./format.js";
+import { fixed, percent, rate } from "./format.js";
 import { findingRow } from "./lists.js";
 import { ERRORS } from "./matching.js";
 import { histogram } from "./plots.js";
 import { bisect, lengthOf, sum } from "./spans.js";
 import { onChange, state } from "./state.js";
 import { goTo } from "./view.js";
+import { className } from "./work.js";
 
 const WORST_OF_A_KIND = 4;
 

@@ -36,6 +36,19 @@ export const fill = (node, ...children) => node.replaceChildren(...flat(children
 export const button = (content, press, attributes = {}) =>
   element("button", { type: "button", onclick: () => press(), ...attributes }, content);
 
+/** @param {string} colour */
+export const swatch = (colour) => element("i", { class: "swatch", style: `background: ${colour}` });
+
+/** In a picture of that size. @param {Box} box @param {Pair} size @param {Attributes} attributes */
+export const outline = ([left, top, right, bottom], [width, height], attributes) =>
+  shape("rect", {
+    x: left * width,
+    y: top * height,
+    width: (right - left) * width,
+    height: (bottom - top) * height,
+    ...attributes,
+  });
+
 /** @param {string} title @param {Child} control */
 export const field = (title, control) =>
   element("label", {}, element("small", {}, title), " ", control);

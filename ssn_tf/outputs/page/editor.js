@@ -15,11 +15,11 @@ import {
 import { isDetected, report } from "./data.js";
 import { button, element, field, fill, offer } from "./dom.js";
 import { selection } from "./findings.js";
-import { className, clock, fixed, standing } from "./format.js";
+import { clock, fixed, standing } from "./format.js";
 import { play } from "./player.js";
 import { iou, lengthOf } from "./spans.js";
 import { cached, change, onChange, state } from "./state.js";
-import { allWork, edit, namedClasses, workOf } from "./work.js";
+import { allWork, className, edit, namedClasses, workOf } from "./work.js";
 
 /** @param {Child[]} children */
 const row = (...children) => element("div", { class: "row" }, children);

@@ -1,8 +1,5 @@
 // Numbers and findings in words.
 
-import { element } from "./dom.js";
-import { colourOf } from "./work.js";
-
 /** @param {number | null | undefined} value @param {number} digits */
 export const fixed = (value, digits, unit = "") =>
   typeof value === "number" ? value.toFixed(digits) + unit : "–";
@@ -29,13 +26,6 @@ export function clock(time, digits = 3) {
   const whole = hours ? `${hours}:${String(minutes).padStart(2, "0")}` : minutes;
   return `${time < 0 ? "-" : ""}${whole}:${rest}`;
 }
-
-/** @param {string} label */
-export const swatch = (label) =>
-  element("i", { class: "swatch", style: `background: ${colourOf(label)}` });
-
-/** Proposals have no class. @param {string} label */
-export const className = (label) => [swatch(label), label || "no class"];
 
 /** What the user has decided, or else what became of it. @param {Finding} finding */
 export function standing({ verdict, kind, detection, isSettled }) {

@@ -4,13 +4,13 @@ import { placeOfSelection } from "./commands.js";
 import { isDetected, videos } from "./data.js";
 import { element, offer } from "./dom.js";
 import { findingsOf, isShown } from "./findings.js";
-import { className, clock, counted, fixed, standing } from "./format.js";
+import { clock, counted, fixed, standing } from "./format.js";
 import { listbox } from "./listbox.js";
 import { eventList, queue } from "./queue.js";
 import { timeIn } from "./spans.js";
 import { change, onChange, state } from "./state.js";
 import { goTo, openVideo } from "./view.js";
-import { namedClasses } from "./work.js";
+import { className, namedClasses } from "./work.js";
 
 /** A video that was not read has no count of events, since 0 would mislead. @param {Video} video */
 export function summarise(video) {

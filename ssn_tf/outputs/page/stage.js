@@ -1,6 +1,6 @@
 // The picture with its boxes, and the player's controls.
 
-import { button, element, fill, shape } from "./dom.js";
+import { button, element, fill, outline, shape } from "./dom.js";
 import { findingsOf, isShown } from "./findings.js";
 import { clock } from "./format.js";
 import { middleOf } from "./frames.js";
@@ -66,12 +66,7 @@ function drawBoxes() {
     const isOn = finding.start <= middle && middle < finding.end && isShown(finding);
     const isEvent = finding.kind !== "below threshold";
     if (!(finding.detection?.box && (isChosen || (isOn && isEvent)))) return null;
-    const [left, top, right, bottom] = finding.detection.box;
-    return shape("rect", {
-      x: left * videoWidth,
-      y: top * videoHeight,
-      width: (right - left) * videoWidth,
-      height: (bottom - top) * videoHeight,
+    return outline(finding.detection.box, [videoWidth, videoHeight], {
       stroke: colourOf(finding.label),
       "stroke-width": isChosen ? 3 : 1.5,
     });

@@ -4,11 +4,11 @@ import { givenThresholds, lowestThresholds, videos } from "./data.js";
 import { button, element, fill } from "./dom.js";
 import { countAt, countsByClass, hasLabels, labelledHours, NO_COUNTS, ratesOf } from "./figures.js";
 import { findingsOf } from "./findings.js";
-import { className, counted, describeRates } from "./format.js";
+import { counted, describeRates } from "./format.js";
 import { thresholdChart } from "./plots.js";
 import { clamp } from "./spans.js";
 import { cached, change, onChange, say, state } from "./state.js";
-import { allWork } from "./work.js";
+import { allWork, className } from "./work.js";
 
 const PLOTTED = Array.from({ length: 19 }, (_, n) => (n + 1) / 20);
 const LOWEST = 0.02; // Below it, `detect` gives the whole ranking in place of events.

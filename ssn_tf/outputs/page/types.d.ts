@@ -163,6 +163,65 @@ interface Lane {
 
 type Lanes = Record<"overview" | "axis" | "labels" | "events" | "scores", Lane>;
 
+// What runtime/sinks/page.py serves.
+
+interface LiveZone {
+  name: string;
+  corners: Pair[];
+  filters: string; // In words.
+}
+
+interface LiveCamera {
+  name: string;
+  crop: Box | null;
+  zones: LiveZone[];
+  thresholds: number[]; // By class.
+}
+
+interface LiveRun {
+  id: string;
+  classes: string[];
+  colours: string[];
+  cameras: LiveCamera[];
+  hasClips: boolean;
+}
+
+interface LiveHealth {
+  connected: boolean;
+  blind: boolean;
+  failure: string | null;
+  detail: string | null; // Of its latest trouble.
+  frames: number;
+  dropped: number;
+  reconnects: number;
+  lag: number | null;
+  scores: number[] | null;
+  boxes: Box[];
+}
+
+interface LiveEvent {
+  id: string;
+  video: string;
+  label: string;
+  score: number;
+  state: "started" | "ended" | "cancelled";
+  start_utc: string;
+  age: number;
+  box?: Box;
+  zones?: string[];
+  snapshot: boolean;
+  clip: boolean;
+}
+
+interface LiveState {
+  run: string;
+  cameras: LiveHealth[];
+  events: LiveEvent[];
+  waiting: [sink: string, messages: number][];
+}
+
+// What dom.js takes.
+
 type Child = Node | string | null | false | undefined | Child[];
 
 type Attributes = Record<string, string | number | boolean | ((event: never) => void)>;

@@ -1,6 +1,7 @@
 // Each video's labels as the user has left them, with undo.
 
 import { report, videos } from "./data.js";
+import { swatch } from "./dom.js";
 import { joined } from "./spans.js";
 import { cached, change, state } from "./state.js";
 import { onStored, recall, remember } from "./storage.js";
@@ -83,6 +84,9 @@ export const namedClasses = () => classes().filter(Boolean);
 
 /** @param {string} label */
 export const colourOf = (label) => report.colours[classes().indexOf(label) % report.colours.length];
+
+/** Proposals have no class. @param {string} label */
+export const className = (label) => [swatch(colourOf(label)), label || "no class"];
 
 onStored((key) => {
   for (const video of videos.filter((each) => each.key === key)) {

@@ -10,16 +10,19 @@ from typing import Literal, TypeVar
 import av
 import cv2
 import numpy as np
-from av.format import Flags
 
 from ssn_tf.runtime.live.sources import Arrival, Feed, Health, Limits
-from ssn_tf.video.decode import container_of, stamp_s, timed_packets
+from ssn_tf.video.buffer import PacketBuffer
+from ssn_tf.video.decode import container_of, is_unstamped, stamp_s, timed_packets
+from ssn_tf.video.discovery import LONGEST_SEGMENT_S, PLAYLISTS
 from ssn_tf.video.hardware import Decoder
 
 Item = TypeVar("Item")
 
 _MOST_PACKETS = 4096
 _POLL_S = 0.1
+_HANDOVER_S = 0.5  # For what FFmpeg has read while it opened the source.
+_LONGEST_FRAME_S = 1.0  # A longer step is a break in the timestamps, and no video.
 _SIDE = 32  # Averaging down to this takes out what compression adds to a repeated picture.
 _DARK_LEVEL, _DARK_SHARE = 12, 0.95  # The rest may be a clock or a name that the camera draws.
 _LARGEST_CHANGE = 3  # Key frames flicker by up to this. An empty room changes more in seconds.
@@ -28,10 +31,11 @@ _LARGEST_CHANGE = 3  # Key frames flicker by up to this. An empty room changes m
 class Capture:
     """A thread of its own empties the connection, so that any backlog is here to be seen."""
 
-    def __init__(self, stream: av.VideoStream, paced: bool) -> None:
-        self._stream, self._paced = stream, paced
+    def __init__(self, stream: av.VideoStream, paced: bool, limits: Limits) -> None:
+        self._stream, self._paced, self._limits = stream, paced, limits
         self._container = container_of(stream)
         self._packets: queue.Queue[tuple[av.Packet, float] | Exception] = queue.Queue(_MOST_PACKETS)
+        self._burst_s = 0.0  # The most video that a playlist has brought at once.
         self._closing = threading.Event()
         self._thread = threading.Thread(target=self._receive, name="ssn_tf receiver", daemon=True)
 
@@ -47,14 +51,21 @@ class Capture:
                 self._packets.get()
             self._thread.join(_POLL_S)
 
-    def arrivals(self, limits: Limits, health: Health, stop: threading.Event) -> Iterator[Arrival]:
-        """Once a packet is too late, all are dropped up to a fresh key frame."""
-        # Motion JPEG and raw H.264 have no timestamps, and FFmpeg makes some up at 25 a second.
-        unstamped = Flags.no_timestamps in Flags(self._container.format.flags)
-        behind_since_s, decoder = None, Decoder(self._stream, limits.hardware_decoding)
-        timeout_s = math.inf if self._paced else limits.timeout_s  # A file's gap is played too.
-        for packet, arrived_s in _until_silent(self._take, timeout_s, stop):
-            waited_s = time.monotonic() - arrived_s
+    def arrivals(
+        self, health: Health, stop: threading.Event, asked_s: float, buffer: PacketBuffer | None
+    ) -> Iterator[Arrival]:
+        """Once a packet is too late, all are dropped up to a fresh key frame.
+
+        `asked_s` is when the source was opened, which is where its first silence begins.
+        """
+        is_timed_by_arrival = is_unstamped(self._stream) and not self._paced
+        limits, behind_since_s = self._limits, None
+        decoder = Decoder(self._stream, limits.hardware_decoding)
+        since_s = max(asked_s, time.monotonic() + _HANDOVER_S - limits.timeout_s)
+        for packet, arrived_s in _until_silent(self._take, self._patience_s, stop, since_s):
+            if buffer:
+                buffer.add_packet(packet)
+            waited_s = time.monotonic() - arrived_s - self._burst_s
             if waited_s > limits.max_lag_s:
                 behind_since_s = arrived_s
             elif behind_since_s and waited_s < limits.max_lag_s / 2:
@@ -70,10 +81,12 @@ class Capture:
                 health.damaged_frames += 1
                 continue
             for frame in frames:
-                frame_s = (
-                    arrived_s if unstamped and not self._paced else stamp_s(self._stream, frame)
-                )
-                yield Arrival(frame, frame_s, arrived_s)
+                frame_s = arrived_s if is_timed_by_arrival else stamp_s(self._stream, frame)
+                yield Arrival(frame, frame_s, arrived_s, self._burst_s)
+
+    def _patience_s(self) -> float:
+        """For the next packet. A file's gap is played too."""
+        return math.inf if self._paced else self._limits.timeout_s + self._burst_s
 
     def _take(self, timeout_s: float) -> tuple[av.Packet, float] | None:
         try:
@@ -88,26 +101,41 @@ class Capture:
         return item
 
     def _receive(self) -> None:
-        began_s = time.monotonic()
         try:
-            if self._paced:
-                packets = timed_packets(self._stream)
-            else:
-                packets = ((packet, 0.0) for packet in self._container.demux(self._stream))
-            for packet, due_s in packets:
-                if self._closing.wait(began_s + due_s - time.monotonic()):
+            for packet, due_s in self._played() if self._paced else self._received():
+                if self._closing.wait(due_s - time.monotonic()):
                     return
-                self._packets.put((packet, began_s + due_s if self._paced else time.monotonic()))
+                self._packets.put((packet, due_s))
             self._packets.put(EOFError())
         except Exception as error:
             self._packets.put(error)
+
+    def _played(self) -> Iterator[tuple[av.Packet, float]]:
+        began_s = time.monotonic()
+        return ((packet, began_s + due_s) for packet, due_s in timed_packets(self._stream))
+
+    def _received(self) -> Iterator[tuple[av.Packet, float]]:
+        is_playlist = self._container.format.name in PLAYLISTS
+        asked_s, ahead_s, last_s = time.monotonic(), 0.0, math.inf
+        for packet in self._container.demux(self._stream):
+            waited_s = time.monotonic() - asked_s
+            if waited_s >= self._patience_s():  # As it times out, FFmpeg gives what it had held.
+                raise TimeoutError
+            if is_playlist and packet.dts is not None:
+                before_s, last_s = last_s, float(packet.dts * packet.time_base)
+                step_s = min(max(last_s - before_s, 0), _LONGEST_FRAME_S)
+                ahead_s = max(0.0, ahead_s + step_s - waited_s)
+                self._burst_s = min(max(self._burst_s, ahead_s), LONGEST_SEGMENT_S)
+            yield packet, asked_s + waited_s
+            asked_s = time.monotonic()
 
 
 def feed_arrivals(
     feed: Feed, limits: Limits, health: Health, stop: threading.Event
 ) -> Iterator[Arrival]:
     overflowed = feed.dropped if health.frames else 0
-    for arrival in _until_silent(feed.take, limits.timeout_s if feed.live else float("inf"), stop):
+    timeout_s = limits.timeout_s if feed.live else math.inf
+    for arrival in _until_silent(feed.take, lambda: timeout_s, stop, time.monotonic()):
         late = feed.live and time.monotonic() - arrival.arrived_s > limits.max_lag_s
         before, overflowed = overflowed, feed.dropped
         health.dropped_frames += late + overflowed - before
@@ -116,10 +144,12 @@ def feed_arrivals(
 
 
 def _until_silent(
-    take: Callable[[float], Item | None], timeout_s: float, stop: threading.Event
+    take: Callable[[float], Item | None],
+    patience_s: Callable[[], float],
+    stop: threading.Event,
+    since_s: float,
 ) -> Iterator[Item]:
     """Ends with the source or on `stop`, and raises TimeoutError on silence."""
-    deadline_s = time.monotonic() + timeout_s
     while not stop.is_set():
         try:
             item = take(_POLL_S)
@@ -127,8 +157,8 @@ def _until_silent(
             return
         if item is not None:
             yield item
-            deadline_s = time.monotonic() + timeout_s
-        elif time.monotonic() > deadline_s:
+            since_s = time.monotonic()
+        elif time.monotonic() - since_s > patience_s():
             raise TimeoutError
 
 

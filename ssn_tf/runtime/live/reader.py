@@ -1,6 +1,7 @@
 """One source's thread: opens it, again if need be, and makes snippets of what comes."""
 
 import collections
+import contextlib
 import dataclasses
 import threading
 import time
@@ -10,12 +11,14 @@ from typing import cast
 
 import av
 
-from ssn_tf.core.errors import InputError
+from ssn_tf.core.errors import InputError, require
 from ssn_tf.core.iterators import Lookahead
 from ssn_tf.runtime.bundle import Bundle
 from ssn_tf.runtime.live.capture import BlindnessCheck, Capture, feed_arrivals
 from ssn_tf.runtime.live.sources import Arrival, Camera, Feed, Health, Limits
+from ssn_tf.runtime.live.view import PICTURE_SIDE, View
 from ssn_tf.runtime.reporter import Condition, Status
+from ssn_tf.video.buffer import PacketBuffer
 from ssn_tf.video.clock import LiveClock, shortest_gap_s
 from ssn_tf.video.decode import (
     Frame,
@@ -24,10 +27,11 @@ from ssn_tf.video.decode import (
     frames_of,
     lazy_frame,
     open_track,
+    refuse_still,
 )
-from ssn_tf.video.discovery import Source, source_name
+from ssn_tf.video.discovery import PLAYLISTS, Source, source_name
 from ssn_tf.video.sampling import Sample, Sampling, Snippet, make_snippets, sample
-from ssn_tf.video.scale import Scale, picture_scale
+from ssn_tf.video.scale import picture_scale, player_scale
 
 _FIRST_PAUSE_S, _LONGEST_PAUSE_S = 0.25, 4.0
 _MOST_LIVE, _MOST_RECORDED, _MOST_STATUSES = 256, 128, 1000
@@ -35,13 +39,10 @@ _PUSHED_WITNESSES = 32  # Frames of a recording that are looked at after a leap 
 _PATIENCE = 0.4  # Of the lag allowed, for a snippet that is not yet framed.
 _SIGHTS = {"visible": "is back", "black": "is black", "frozen": "does not change"}
 
-# Trying again cannot mend these, and cameras lock an account after a few wrong passwords.
-_HOPELESS = (
-    av.ProtocolNotFoundError,
-    av.HTTPUnauthorizedError,
-    av.HTTPForbiddenError,
-    PermissionError,
-)
+_REFUSED = (av.HTTPUnauthorizedError, av.HTTPForbiddenError)
+_PAUSES_IF_REFUSED_S = (30, 300, 1800)  # Cameras lock an account after a few wrong passwords.
+# At the first contact, trying again cannot mend these.
+_HOPELESS = (*_REFUSED, av.ProtocolNotFoundError, PermissionError)
 _HOPELESS_OVER_HTTP = (av.HTTPNotFoundError, av.InvalidDataError)
 
 
@@ -51,6 +52,7 @@ class Inbox:
     def __init__(self, health: Health, wake: threading.Event) -> None:
         self.least = 1  # Snippets that are worth taking. A file can wait for a full batch.
         self.open_stretch: int | None = None  # The one that more snippets may come for.
+        self.burst_s = 0.0  # As `Arrival` has it.
         self._health, self._wake = health, wake
         self._snippets: collections.deque[Snippet] = collections.deque(maxlen=_MOST_LIVE)
         self._statuses: collections.deque[Status] = collections.deque(maxlen=_MOST_STATUSES)
@@ -93,7 +95,7 @@ class Inbox:
     def take(self, most: int, patience_s: float) -> list[Snippet]:
         """The oldest snippets. If they have waited too long, a few spread evenly over all."""
         with self._changed:
-            arrived_s = self._snippets[0].arrived_s
+            arrived_s, patience_s = self._snippets[0].arrived_s, patience_s + self.burst_s
             is_late = arrived_s is not None and time.monotonic() - arrived_s > patience_s
             count = len(self) if is_late else min(most, len(self))
             taken = [self._snippets.popleft() for _ in range(count)]
@@ -116,6 +118,8 @@ class Inbox:
 @dataclasses.dataclass
 class Reader:
     camera: Camera
+    view: View
+    buffer: PacketBuffer | None  # For its clips.
     bundle: Bundle
     limits: Limits
     is_live: bool  # Whether it cannot wait. A URL stops being so if it is a recording.
@@ -129,11 +133,13 @@ class Reader:
         self.health, self.clock = Health(), LiveClock(self.camera.name)
         self.inbox = Inbox(self.health, self.wake)
         self.thread = threading.Thread(target=self._run, name="ssn_tf reader", daemon=True)
-        self.has_ended = False
+        self.has_ended = self.is_given_up = False
         self.crash: Exception | None = None  # A fault of ours, for the caller's thread to raise.
         self._sampling = cast(Sampling, self.bundle.sampling.cropped(self.camera.crop))
         self._blindness = BlindnessCheck(self.limits.blind_s)
         self._arrived_s, self._told_of_outage = 0.0, False
+        self._refusals = 0  # Of its password, since its last frame.
+        self._least_pause_s = 0.0
 
     def status(
         self,
@@ -149,15 +155,16 @@ class Reader:
         source, pause_s = self.camera.source, _FIRST_PAUSE_S
         try:
             while not self.stop.is_set():
-                began_s = time.monotonic()
+                began_s = self.clock.now_s
                 if self._read(source):
                     return
-                if self._arrived_s - began_s > _LONGEST_PAUSE_S or isinstance(source, Feed):
+                has_lasted = (self.clock.last_s or 0) - began_s > _LONGEST_PAUSE_S
+                if has_lasted or isinstance(source, Feed):
                     pause_s = _FIRST_PAUSE_S
-                self.stop.wait(pause_s)
-                pause_s = min(2 * pause_s, _LONGEST_PAUSE_S)
+                self.stop.wait(max(pause_s, self._least_pause_s))
+                pause_s, self._least_pause_s = min(2 * pause_s, _LONGEST_PAUSE_S), 0.0
         except InputError as error:
-            self.health.failure = str(error)
+            self.health.failure, self.is_given_up = str(error), True
             if self.is_live:
                 self.inbox.tell(self.status("failed", str(error)))
         except Exception as error:
@@ -174,9 +181,8 @@ class Reader:
         self.bundle.sampling.check(name)
         if isinstance(source, Feed):
             arrivals = feed_arrivals(source, self.limits, self.health, self.stop)
-            return self._follow(
-                arrivals, picture_scale(self._sampling), source.interval_s, can_end=True
-            )
+            self.clock.connect(source.interval_s)
+            return self._follow(arrivals, None, can_end=True)
         ca_file = Path(self.camera.ca_file) if self.camera.ca_file else None
         if not self.is_live:
             bundle, self.inbox.least = self.bundle, self.batch
@@ -184,35 +190,42 @@ class Reader:
             of_features = {"fps": self.fps, "feature_size": bundle.feature_size}
             self._send(self._sampling.read(source, bundle.modalities, **of_video, **of_features))
             return True
-        deadline_s = time.monotonic() + self.limits.timeout_s
+        asked_s = time.monotonic()
         try:
             with open_track(source, self.limits.timeout_s, True, ca_file) as stream:
-                is_recorded = self.camera.is_file or _is_recording(stream)
-                if is_recorded and not self.camera.realtime:
-                    return self._read_recording(stream)
-                with Capture(stream, paced=is_recorded) as capture:
-                    arrivals = capture.arrivals(self.limits, self.health, self.stop)
-                    can_end = is_recorded or not self.limits.reconnect
-                    scale, interval_s = (
-                        picture_scale(self._sampling, stream),
-                        frame_interval_s(stream),
-                    )
-                    return self._follow(arrivals, scale, interval_s, can_end)
+                return self._read_stream(stream, asked_s)
         except av.FFmpegError as error:
-            is_silent = time.monotonic() >= deadline_s  # FFmpeg then blames whatever it was doing.
+            # At its timeout, FFmpeg blames whatever it was doing.
+            is_silent = time.monotonic() >= asked_s + self.limits.timeout_s
             over_http = str(source).lower().startswith("http")
             is_hopeless = isinstance(error, _HOPELESS + _HOPELESS_OVER_HTTP * over_http)
-            for_good = is_hopeless and not (is_silent or self.health.frames)
-            self._lose(None if is_silent else error.strerror, for_good)
+            if isinstance(error, _REFUSED) and self.health.frames and self.limits.reconnect:
+                self._back_off(str(error.strerror))
+            else:
+                for_good = is_hopeless and not (is_silent or self.health.frames)
+                self._lose(None if is_silent else error.strerror, for_good)
         except InputError as error:
             is_retried = self.is_live and self.limits.reconnect and not self.camera.is_file
-            if not (is_retried and self.health.frames):
+            if not (is_retried and self.health.frames > 1):  # One frame is a still picture.
                 raise
             self._lose(str(error).split(". ")[0])
         return False
 
+    def _read_stream(self, stream: av.VideoStream, asked_s: float) -> bool:
+        is_recorded = self.camera.is_file or _is_recording(stream)
+        if is_recorded and not self.camera.realtime:
+            return self._read_recording(stream)
+        self.clock.connect(frame_interval_s(stream))
+        with Capture(stream, is_recorded, self.limits) as capture:
+            arrivals = capture.arrivals(self.health, self.stop, asked_s, self.buffer)
+            return self._follow(arrivals, stream, can_end=is_recorded or not self.limits.reconnect)
+
     def _read_recording(self, stream: av.VideoStream) -> bool:
         self.is_live, self.inbox.least = False, self.batch
+        require(
+            not self.buffer,
+            f"{self.camera.name} is a recording. For its clips, download it, or add --realtime.",
+        )
         frames = frames_of(
             stream,
             self.camera.name,
@@ -224,9 +237,10 @@ class Reader:
         return True
 
     def _follow(
-        self, arrivals: Iterator[Arrival], scale: Scale, interval_s: float | None, can_end: bool
+        self, arrivals: Iterator[Arrival], stream: av.VideoStream | None, can_end: bool
     ) -> bool:
-        reasons: list[str | None] = []
+        scale, reasons = picture_scale(self._sampling, stream), list[str | None]()
+        shown = player_scale(stream, most=PICTURE_SIDE)
 
         def frames() -> Iterator[Frame]:
             try:  # Caught here, so that the frames before the error are scored.
@@ -234,14 +248,20 @@ class Reader:
                     later = ahead.peek(1 if self.is_live else _PUSHED_WITNESSES)
                     stamps_s = (each.stamp_s for each in later if each.stamp_s is not None)
                     if (time_s := self._time_s(arrival, stamps_s)) is not None:
+                        self.view.frame = arrival.frame, shown
+                        if self.buffer:
+                            self.buffer.add_frame(arrival.frame, arrival.stamp_s, time_s)
                         yield lazy_frame(scale, arrival.frame, time_s, self.clock.interval_s)
             except (TimeoutError, av.ExitError):  # The second is PyAV's own timeout.
                 reasons.append(None)
             except av.FFmpegError as error:
                 reasons.append(error.strerror)
+            self._arrived_s = time.monotonic()  # The last snippet has waited for this, not for us.
 
-        self.clock.connect(interval_s)
-        self._send(self._snippets(frames()))
+        with self.buffer.connected(stream) if self.buffer else contextlib.nullcontext():
+            self._send(self._snippets(frames()))
+        if stream and self.health.frames == 1 and not (None in reasons or self.stop.is_set()):
+            refuse_still(stream, self.camera.name)
         if self.stop.is_set() or (can_end and not reasons):
             self.clock.log_totals()
             return True
@@ -257,20 +277,26 @@ class Reader:
             time_s = clock.arrive(arrival.stamp_s, arrival.arrived_s, later_s)
         else:
             time_s = clock.time_s(arrival.stamp_s, later_s)
+            if clock.has_stood_still:  # And nothing else says when its frames were taken.
+                raise InputError(
+                    f"The time_s of {self.camera.name} stands still at {arrival.stamp_s}. Give "
+                    "each frame the time at which it was taken, in seconds with a fraction."
+                )
         health.clock_repairs = clock.repairs.total()
         if time_s is None:
             health.damaged_frames += 1
             return None
-        if self.is_live and not health.connected:
+        is_new, health.connected = not health.connected, True
+        if self.is_live and is_new:
+            health.reconnects += last_s is not None
+            health.failure, self._refusals = None, 0
             size = f"{arrival.frame.width}x{arrival.frame.height}"
             self.inbox.tell(self.status("connected", f"Connected, at {size}.", time_s))
-            health.reconnects += last_s is not None
-        is_broken = not health.connected or time_s - (last_s or 0) > longest_step_s
-        if self.is_live and is_broken and last_s is not None:
+        if self.is_live and last_s is not None and (is_new or time_s - last_s > longest_step_s):
             detail = f"{time_s - last_s:.1f} s of video were not seen."
             self.inbox.tell(self.status("gap", detail, last_s, time_s))
-        health.connected, self._told_of_outage, self._arrived_s = True, False, arrival.arrived_s
-        health.frames += 1
+        self._told_of_outage, self._arrived_s = False, arrival.arrived_s
+        health.frames, self.inbox.burst_s = health.frames + 1, arrival.burst_s
         return time_s
 
     def _snippets(self, frames: Iterable[Frame]) -> Iterator[Snippet]:
@@ -297,7 +323,8 @@ class Reader:
         And a snippet is a smaller loss than all the frames up to the next key frame.
         """
         for taken in samples:
-            if time.monotonic() - self._arrived_s > _PATIENCE * self.limits.max_lag_s:
+            waited_s = time.monotonic() - self._arrived_s - self.inbox.burst_s
+            if waited_s > _PATIENCE * self.limits.max_lag_s:
                 self.inbox.count_dropped()
                 continue
             with self.turn:
@@ -324,9 +351,22 @@ class Reader:
             self.inbox.tell(self.status("disconnected", f"No picture ({reason}). Trying again."))
         self._told_of_outage = True
 
+    def _back_off(self, reason: str) -> None:
+        """A password that has worked is tried again, since a camera may refuse it as it starts."""
+        self._least_pause_s = _PAUSES_IF_REFUSED_S[
+            min(self._refusals, len(_PAUSES_IF_REFUSED_S) - 1)
+        ]
+        self._refusals += 1
+        self.health.failure = (
+            f"{self.camera.name} no longer takes its password ({reason}). If that has changed, "
+            "start again with the new one."
+        )
+        detail = f"{self.health.failure} The next try is in {self._least_pause_s:g} s."
+        self.inbox.tell(self.status("failed", detail))
+
 
 def _is_recording(stream: av.VideoStream) -> bool:
     """It states a duration, or a size: a playlist's or an endless reply's says nothing."""
-    container, endless = container_of(stream), ("hls", "dash", "mpjpeg", "sdp")
+    container, endless = container_of(stream), (*PLAYLISTS, "mpjpeg", "sdp")
     is_sized = (container.size or 0) > 0 and container.format.name not in endless
     return bool(container.duration) or is_sized

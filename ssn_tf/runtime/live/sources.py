@@ -7,9 +7,9 @@ import math
 import os
 import threading
 import time
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 import av
 import numpy as np
@@ -17,6 +17,7 @@ import numpy as np
 from ssn_tf.core.boxes import Box
 from ssn_tf.core.errors import InputError, require
 from ssn_tf.core.secrets import is_address, masked, public_name
+from ssn_tf.scoring.thresholds import MinScore
 from ssn_tf.video.decode import TIMEOUT_S
 from ssn_tf.video.discovery import Source, is_device, is_url, video_id
 from ssn_tf.video.sampling import check_crop
@@ -31,6 +32,7 @@ class Arrival:
     frame: av.VideoFrame
     stamp_s: float | None  # On the source's clock, which may jump, wrap or drift.
     arrived_s: float  # On `time.monotonic`.
+    burst_s: float = 0.0  # So much video comes at once, and a frame may wait as much longer.
 
 
 class Feed:
@@ -115,6 +117,7 @@ class Camera:
 
     `crop` replaces the bundle's. `realtime` plays a file at its own speed, as if it were live.
     `ca_file` holds a certificate to trust beside the system's, such as the camera's own.
+    `zones` are areas by name, as docs/alarms.md has them. The last three replace the run's.
     """
 
     source: Source | Feed = dataclasses.field(repr=False)  # It may hold a password.
@@ -122,6 +125,10 @@ class Camera:
     crop: Box | None = None
     realtime: bool = False
     ca_file: Source | None = None
+    zones: Mapping[str, Any] | None = dataclasses.field(default=None, hash=False)
+    min_score: MinScore | None = dataclasses.field(default=None, hash=False)
+    false_per_hour: float | None = None
+    start_score: float | None = None
 
     def __post_init__(self) -> None:
         name = self.name or ("feed" if isinstance(self.source, Feed) else str(self.source))
@@ -177,13 +184,18 @@ class Limits:
     decoder_threads: Annotated[int | None, "For each file. By default, its share of the cores."] = (
         None
     )
+    clip_margin_s: Annotated[float, "Live: what a clip shows before and after its event."] = 3.0
+    clips_max_mb: Annotated[float, "Live: beyond this size, the oldest clips are removed."] = 2000.0
+    clips_max_days: Annotated[float, "Live: older clips are removed."] = 30.0
 
     def __post_init__(self) -> None:
         require(
             self.decoder_threads in (None, *range(1, 65)), "--decoder_threads must be from 1 to 64."
         )
-        for name in ("max_lag_s", "timeout_s", "blind_s"):
+        for name in ("max_lag_s", "timeout_s", "blind_s", "clips_max_days"):
             require(0 < getattr(self, name) < 1e6, f"--{name} must be a number above 0.")
+        require(0 < self.clips_max_mb < math.inf, "--clips_max_mb must be a number above 0.")
+        require(0 <= self.clip_margin_s <= 60, "--clip_margin_s must be from 0 to 60.")
 
 
 @dataclasses.dataclass
@@ -207,4 +219,4 @@ class Health:
     lags_s: collections.deque[float] = dataclasses.field(  # From a frame's arrival to its score.
         default_factory=lambda: collections.deque(maxlen=_RECENT_LAGS)
     )
-    failure: str | None = None  # Why it was given up.
+    failure: str | None = None  # Why it was given up, or is refusing us.

@@ -13,6 +13,7 @@ import queue
 import threading
 import time
 from collections.abc import Callable, Generator, Sequence
+from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
@@ -22,13 +23,15 @@ from ssn_tf.runtime.backends import Backend
 from ssn_tf.runtime.bundle import Bundle
 from ssn_tf.runtime.layout import Mode
 from ssn_tf.runtime.live.reader import Reader
+from ssn_tf.runtime.live.recorder import Recorder
 from ssn_tf.runtime.live.sources import Camera, Limits
-from ssn_tf.runtime.reporter import Message, Report, Reporter, Status
+from ssn_tf.runtime.live.view import View
+from ssn_tf.runtime.reporter import Message, Report, Reporter, Rules, Status
 from ssn_tf.runtime.responses import Blocks, Chunk, Encoded, SnippetEncoder
 from ssn_tf.video.clock import shortest_gap_s
-from ssn_tf.video.sampling import Snippet
+from ssn_tf.video.sampling import Sampling, Snippet
 
-NewReporter = Callable[[str, float], Reporter]  # For a source's name, and a stretch's start.
+NewReporter = Callable[..., Reporter]  # For a source's name, a stretch's start, and its `Rules`.
 
 _FEATURE_BATCH = 128  # Rows. Without an encoder, the fixed cost of a round is most of the work.
 _SNIPPETS_A_CAMERA = 8
@@ -49,13 +52,14 @@ class Watch:
         self,
         bundle: Bundle,
         backend: Backend,
-        cameras: Sequence[Camera],
+        sources: Sequence[tuple[Camera, Rules]],
         mode: Mode,
         new_reporter: NewReporter,
         limits: Limits,
         fps: float | None,
+        clips: Path | None,
     ) -> None:
-        counts = collections.Counter(camera.name for camera in cameras)
+        counts = collections.Counter(camera.name for camera, _ in sources)
         twice = [name for name, count in counts.items() if count > 1]
         require(not twice, f"Two sources would both be {listing(twice)}. Give each a name.")
         self._backend, self._limits, self._encode = (
@@ -74,9 +78,21 @@ class Watch:
             self._stop_readers,
             threading.Semaphore(_FRAMED_AT_ONCE),
         )
+        self._recorder = clips and Recorder(clips, list(counts), bundle, limits)
+        buffers = self._recorder.buffers if self._recorder else {}
+        crop = bundle.sampling.crop if isinstance(bundle.sampling, Sampling) else None
+        self.views = {camera.name: View(rules, camera.crop or crop) for camera, rules in sources}
         self._readers = [
-            Reader(camera, bundle, limits, camera.is_live and mode == "stream", *settings)
-            for camera in cameras
+            Reader(
+                camera,
+                self.views[camera.name],
+                buffers.get(camera.name),
+                bundle,
+                limits,
+                camera.is_live and mode == "stream",
+                *settings,
+            )
+            for camera, _ in sources
         ]
         new_blocks = None
         if self._offline:
@@ -98,6 +114,8 @@ class Watch:
         if not self._scorer.ident:
             for thread in (*(reader.thread for reader in self._readers), self._scorer):
                 thread.start()
+            if self._recorder:
+                self._recorder.folder.thread.start()
 
     @property
     def is_busy(self) -> bool:
@@ -111,6 +129,8 @@ class Watch:
                     raise message
                 if isinstance(message, Status):
                     self._log(message)
+                elif self._recorder:
+                    message = self._recorder.record(message)
                 yield message
         finally:
             self.close()
@@ -148,9 +168,14 @@ class Watch:
         for reader in self._readers:  # One that waits for a silent source ends at its timeout.
             if reader.thread.ident:
                 reader.thread.join(max(0.0, deadline_s - time.monotonic()))
+        if self._recorder:
+            self._recorder.finish_clips(is_last=True)
+            self._recorder.folder.close()
 
     def _next(self) -> Message | Exception | None:
         while True:
+            if self._recorder:
+                self._recorder.finish_clips()
             try:
                 return self._unread.get(timeout=_POLL_S)
             except queue.Empty:
@@ -162,6 +187,10 @@ class Watch:
         if status.status != "failed":
             is_good = status.status in ("connected", "visible")
             (log.info if is_good else log.warning)(f"{status.video}: {status.detail}")
+        elif any(
+            each.camera.name == status.video and not each.is_given_up for each in self._readers
+        ):
+            log.warning(status.detail)
         elif len(self._readers) > 1:
             log.warning(f"{status.detail} Going on with the others.")
 
@@ -270,7 +299,8 @@ class _Track:
             if last and last.stretch == rows.snippets[0].stretch:  # The reader tells of the others.
                 detail = f"{start_s - last.known_s:.1f} s of video were not scored in time."
                 self._messages.append(self.reader.status("gap", detail, last.known_s, start_s))
-            self._reporter = self._new_reporter(self.reader.camera.name, start_s)
+            rules = self.reader.view.rules._asdict()
+            self._reporter = self._new_reporter(self.reader.camera.name, start_s, **rules)
             self._blocks = self._new_blocks() if self._new_blocks else None
             self._state = self.reader.bundle.new_state(rows.features.rows.shape[1])
         return rows.features.rows.swapaxes(0, 1), self._state
@@ -285,6 +315,10 @@ class _Track:
         chunk = Chunk(rows.swapaxes(0, 1), known_s, features.subjects)
         for responses in self._blocks.push(chunk) if self._blocks else [chunk]:
             self._add(self._reporter.push(*responses[:3]))
+        view = self.reader.view
+        view.subjects = self._last.subjects
+        if view.is_watched:
+            view.add_scores(self._reporter.latest_scores(len(snippets)))
         arrivals_s = {snippet.index: snippet.arrived_s for snippet in snippets}.values()
         health.snippets += len(arrivals_s)
         health.lags_s.extend([time.monotonic() - at_s for at_s in arrivals_s if at_s is not None])

@@ -1,7 +1,9 @@
 """Serves each source's and each receiver's counts to Prometheus."""
 
 import contextlib
+import itertools
 from collections.abc import Callable, Iterator, Mapping, Sequence
+from typing import get_args
 
 import numpy as np
 from prometheus_client import CollectorRegistry, Metric, ProcessCollector, start_http_server
@@ -10,6 +12,7 @@ from prometheus_client.registry import Collector
 
 from ssn_tf.core.errors import InputError
 from ssn_tf.runtime.live.sources import Health
+from ssn_tf.runtime.reporter import State
 from ssn_tf.runtime.sinks.outbox import Outbox
 
 _COUNTS = {
@@ -30,8 +33,10 @@ _GAUGES: dict[str, tuple[str, Callable[[Health], float]]] = {
 
 
 class _Collector(Collector):
-    def __init__(self, health: Mapping[str, Health], outboxes: Sequence[Outbox]) -> None:
-        self._health, self._outboxes = health, outboxes
+    def __init__(
+        self, health: Mapping[str, Health], classes: Sequence[str], outboxes: Sequence[Outbox]
+    ) -> None:
+        self._health, self._classes, self._outboxes = health, classes, outboxes
 
     def collect(self) -> Iterator[Metric]:
         for name, text in _COUNTS.items():
@@ -48,8 +53,9 @@ class _Collector(Collector):
             "ssn_tf_events", "Reports.", labels=["stream", "label", "state"]
         )
         for source, health in self._health.items():
-            for kind, count in dict(health.reports).items():
-                events.add_metric([source, *kind], count)
+            # From 0, since Prometheus sees no increase in a series that begins at 1.
+            for kind in itertools.product(self._classes, get_args(State)):
+                events.add_metric([source, *kind], health.reports[kind])
         yield events
         for name in ("sent", "dropped", "waiting"):
             family = GaugeMetricFamily if name == "waiting" else CounterMetricFamily
@@ -61,10 +67,14 @@ class _Collector(Collector):
 
 @contextlib.contextmanager
 def serving_metrics(
-    host: str, port: int, health: Mapping[str, Health], outboxes: Sequence[Outbox]
+    host: str,
+    port: int,
+    health: Mapping[str, Health],
+    classes: Sequence[str],
+    outboxes: Sequence[Outbox],
 ) -> Iterator[None]:
     registry = CollectorRegistry()
-    registry.register(_Collector(health, outboxes))
+    registry.register(_Collector(health, classes, outboxes))
     ProcessCollector(registry=registry)
     try:
         server, thread = start_http_server(port, host, registry)

@@ -2,15 +2,18 @@
 
 import base64
 import dataclasses
+import email.utils
 import http.client
 import json
 import ssl
 import threading
+import time
 import urllib.error
 import urllib.parse
 import urllib.request
-from collections.abc import Sequence
-from typing import Any
+import uuid
+from collections.abc import Iterable
+from typing import Any, NamedTuple
 
 from paho.mqtt import client as paho
 from paho.mqtt.enums import CallbackAPIVersion
@@ -18,13 +21,17 @@ from paho.mqtt.reasoncodes import ReasonCode
 
 from ssn_tf.core.errors import InputError, require
 from ssn_tf.runtime.reporter import Message, Status
-from ssn_tf.runtime.sinks.outbox import Refused
+from ssn_tf.runtime.sinks.outbox import Busy, Refused, Sink
 
 _PORTS = {"mqtt": 1883, "mqtts": 8883}
+_SCHEMES = {"mqtt": tuple(_PORTS), "webhook": ("https", "http")}
 _MQTT_TIMEOUT_S = 5.0
 _KEEP_ALIVE_S = 15
 _HTTP_TIMEOUT_S = 10.0
-_ABOUT_THE_MESSAGE = (400, 409, 413, 415, 422)  # Any other error may pass, or be mended.
+_ABOUT_THE_MESSAGE = (400, 413, 415, 422)  # Any other error may pass, or be mended.
+# To most receivers, 409 means that an earlier try is still in work. To some, that they have it.
+_CONFLICT, _LONGEST_CONFLICT_S = 409, 60.0
+_LONGEST_WAIT_S = 600.0  # That a Retry-After is granted.
 
 
 @dataclasses.dataclass(frozen=True, repr=False)
@@ -37,7 +44,8 @@ class Endpoint:
     login: tuple[str, str] | None
 
     @classmethod
-    def parse(cls, url: str, flag: str, schemes: Sequence[str]) -> "Endpoint":
+    def parse(cls, url: str, flag: str) -> "Endpoint":
+        schemes = _SCHEMES[flag]
         try:
             parts = urllib.parse.urlsplit(url.strip())
             # With a raw / ? or # in it, part of a password would be taken for the host.
@@ -57,38 +65,68 @@ class Endpoint:
             ) from None
 
     @property
+    def address(self) -> str:
+        """Without the login, and not safe to show."""
+        return self.origin + (f"{self.path}?{self.query}" if self.query else self.path)
+
+    @property
     def origin(self) -> str:
         """Safe to show. A webhook's path is often its secret."""
         host = f"[{self.host}]" if ":" in self.host else self.host
         return f"{self.scheme}://{host}{f':{self.port}' if self.port else ''}"
 
 
-class Mqtt:
+class Publication(NamedTuple):
+    topic: str
+    payload: str | bytes
+    retain: bool = False
+
+
+class Mqtt(Sink):
     """Topics are PREFIX/VIDEO/events and PREFIX/VIDEO/status. The URL's path is the prefix."""
 
-    def __init__(self, url: str) -> None:
-        self._endpoint = Endpoint.parse(url, "mqtt", tuple(_PORTS))
+    def __init__(self, url: str, run_id: str = "") -> None:
+        """A `run_id` of hexadecimal digits names the client. By default it is a new one."""
+        self._endpoint = Endpoint.parse(url, "mqtt")
         self.name = f"The broker at {self._endpoint.origin}"
         self._prefix = urllib.parse.unquote(self._endpoint.path).strip("/") or "ssn_tf"
         require(not set("+#") & set(self._prefix), "--mqtt's topic cannot hold + or #.")
+        # Every broker must take up to 23 letters and digits.
+        self._client_id = f"ssntf{run_id or uuid.uuid4().hex}"[:23]
         self._client: paho.Client | None = None
+        self._will: Publication | None = None
 
     def send(self, message: Message) -> None:
-        video = urllib.parse.quote(message.video, safe="")  # A / + or # means something in a topic.
-        topic = f"{self._prefix}/{video}/{'status' if isinstance(message, Status) else 'events'}"
-        if not (self._client and self._client.is_connected()):
-            self.close()
-            self._client = self._connect()
-        sending = self._client.publish(topic, json.dumps(message.to_json()), qos=1)
-        try:
-            sending.wait_for_publish(_MQTT_TIMEOUT_S)
-            if not sending.is_published():
-                raise RuntimeError("it did not answer")
-        except RuntimeError as error:
-            self.close()  # With paho's own copy of the message: the outbox does the trying again.
-            raise OSError(str(error)) from None
+        topic = self._topic(message.video, "status" if isinstance(message, Status) else "events")
+        self._publish([Publication(topic, json.dumps(message.to_json()))])
 
     def close(self) -> None:
+        self._disconnect()
+
+    def _topic(self, *levels: str) -> str:
+        """A / + or # means something in a topic, so each level is percent-encoded."""
+        return "/".join([self._prefix, *(urllib.parse.quote(level, safe="") for level in levels)])
+
+    @property
+    def _is_connected(self) -> bool:
+        return bool(self._client and self._client.is_connected())
+
+    def _publish(self, publications: Iterable[Publication]) -> None:
+        """In order, and until the broker has them all."""
+        client = self._client if self._client and self._is_connected else self._connect()
+        sent = [
+            client.publish(topic, payload, 1, retain) for topic, payload, retain in publications
+        ]
+        try:
+            for sending in sent:
+                sending.wait_for_publish(_MQTT_TIMEOUT_S)
+                if not sending.is_published():
+                    raise RuntimeError("it did not answer")
+        except RuntimeError as error:
+            self._disconnect()  # With paho's own copies: the outbox does the trying again.
+            raise OSError(str(error)) from None
+
+    def _disconnect(self) -> None:
         if client := self._client:
             self._client = None
             client.disconnect()
@@ -101,8 +139,13 @@ class Mqtt:
             answers.append(arguments[3])  # After the client, its user data and the flags.
             answered.set()
 
-        self._client = client = paho.Client(CallbackAPIVersion.VERSION2, reconnect_on_failure=False)
+        self._disconnect()
+        self._client = client = paho.Client(
+            CallbackAPIVersion.VERSION2, self._client_id, reconnect_on_failure=False
+        )
         client.on_connect = on_connect
+        if will := self._will:
+            client.will_set(will.topic, will.payload, 1, will.retain)
         if endpoint.login:
             client.username_pw_set(*endpoint.login)
         if endpoint.scheme == "mqtts":
@@ -121,17 +164,17 @@ class _NoRedirects(urllib.request.HTTPRedirectHandler):
         return None
 
 
-class Webhook:
+class Webhook(Sink):
     def __init__(self, url: str) -> None:
-        endpoint = Endpoint.parse(url, "webhook", ("https", "http"))
-        target = f"{endpoint.path}?{endpoint.query}" if endpoint.query else endpoint.path
+        endpoint = Endpoint.parse(url, "webhook")
         self.name = f"The webhook at {endpoint.origin}"
-        self._url = endpoint.origin + urllib.parse.quote(target, safe="%/?&=:@+,;!$'()*[]~")
+        self._url = urllib.parse.quote(endpoint.address, safe="%/?&=:@+,;!$'()*[]~")
         self._opener = urllib.request.build_opener(_NoRedirects)
         self._headers = {"Content-Type": "application/json", "User-Agent": "ssn_tf"}
         if endpoint.login:
             login = base64.b64encode(":".join(endpoint.login).encode()).decode()
             self._headers["Authorization"] = f"Basic {login}"
+        self._conflict: tuple[Message | None, float] = None, 0.0  # And since when.
 
     def send(self, message: Message) -> None:
         content = message.to_json()
@@ -143,10 +186,25 @@ class Webhook:
             self._opener.open(request, timeout=_HTTP_TIMEOUT_S).close()
         except urllib.error.HTTPError as error:
             error.close()
-            kind = Refused if error.code in _ABOUT_THE_MESSAGE else OSError
-            raise kind(f"HTTP status {error.code}") from None
+            raise self._failure(message, error) from None
         except http.client.HTTPException as error:
             raise OSError(type(error).__name__) from None
 
-    def close(self) -> None:
-        """No connection is held open."""
+    def _failure(self, message: Message, answer: urllib.error.HTTPError) -> Exception:
+        reason = f"HTTP status {answer.code}"
+        if answer.code == _CONFLICT:
+            if self._conflict[0] is not message:
+                self._conflict = message, time.monotonic()
+            if time.monotonic() - self._conflict[1] > _LONGEST_CONFLICT_S:
+                return Refused(reason)
+        if (wait_s := _retry_after_s(answer.headers.get("Retry-After", ""))) is not None:
+            return Busy(reason, min(wait_s, _LONGEST_WAIT_S))
+        return (Refused if answer.code in _ABOUT_THE_MESSAGE else OSError)(reason)
+
+
+def _retry_after_s(header: str) -> float | None:
+    """It is a number of seconds, or a date."""
+    if header.strip().isdecimal():
+        return float(header)
+    date = email.utils.parsedate_tz(header)
+    return email.utils.mktime_tz(date) - time.time() if date else None
