@@ -1,4 +1,4 @@
-"""Real browsers with no network, and the report as a user handles it."""
+"""Real browsers with no network but the loopback, and the report as a user handles it."""
 
 import contextlib
 import json
@@ -25,7 +25,7 @@ def launch(playwright, downloads, name):
     if name == "firefox":
         settings = {"channel": "moz-firefox", "firefox_user_prefs": {"network.dns.disabled": True}}
     else:
-        settings = {"args": ["--host-resolver-rules=MAP * ~NOTFOUND"]}
+        settings = {"args": ["--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1"]}
     program = installed({"firefox": "firefox-esr"}.get(name, name))
     browser = playwright[name].launch(executable_path=program, downloads_path=downloads, **settings)
     browser.downloads = downloads  # Playwright is not told of Firefox's, so the folder is watched.
@@ -37,6 +37,13 @@ def numbered_pictures(count):
     for number in range(count):
         bits = 255 * ((number >> np.arange(_BITS)) & 1).astype(np.uint8)
         yield np.broadcast_to(bits.repeat(8)[None, :, None], (32, 8 * _BITS, 3)).copy()
+
+
+def number_in(grey):
+    """Of one of those, which may have bars at its sides."""
+    height, width = grey.shape
+    columns = width / 2 + min(width, 3 * height) * ((np.arange(_BITS) + 0.5) / _BITS - 0.5)
+    return (grey[height // 2, columns.astype(int)] > 127) @ 2 ** np.arange(_BITS)
 
 
 def write_numbered(path, duration_s, fps=10):
@@ -124,10 +131,7 @@ class Review:
 
         def shown():
             png = np.frombuffer(self.page.locator("video").screenshot(), np.uint8)
-            picture = cv2.imdecode(png, cv2.IMREAD_GRAYSCALE)
-            height, width = picture.shape
-            columns = width / 2 + min(width, 3 * height) * ((np.arange(_BITS) + 0.5) / _BITS - 0.5)
-            return (picture[height // 2, columns.astype(int)] > 127) @ 2 ** np.arange(_BITS)
+            return number_in(cv2.imdecode(png, cv2.IMREAD_GRAYSCALE))
 
         wait_until(lambda: shown() == number, 20)
 

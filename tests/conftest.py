@@ -3,6 +3,7 @@
 import functools
 import gc
 import logging
+import shutil
 import sys
 from pathlib import Path
 
@@ -42,6 +43,14 @@ def pytest_collection_modifyitems(config, items):
 @pytest.fixture(autouse=True)
 def messages(caplog):
     caplog.set_level(logging.INFO, "ssn_tf")
+
+
+@pytest.fixture(autouse=True)
+def state_folder(tmp_path_factory, monkeypatch):
+    """So that no test's messages wait in the user's own."""
+    monkeypatch.setenv("STATE_DIRECTORY", str(folder := tmp_path_factory.getbasetemp() / "state"))
+    yield folder
+    shutil.rmtree(folder, ignore_errors=True)
 
 
 @pytest.fixture(scope="session")

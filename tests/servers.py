@@ -9,11 +9,13 @@ import shutil
 import signal
 import socket
 import subprocess
+import sys
 import threading
 import time
 
 import av
 import pytest
+from paho.mqtt import client as paho
 
 PASSWORD = "hunter2"
 
@@ -216,12 +218,48 @@ class Mosquitto(Server):
         self._process.terminate()
         self._process.wait()
 
-    def collect(self, count):
+    def collect(self, count, topics="#"):
         """The next topics and messages of a lasting subscription, which the first call makes."""
-        login = "-h", "127.0.0.1", "-p", str(self.port), "-u", "user", "-P", PASSWORD
         until = ["-C", str(count), "-W", "60"] if count else ["-E"]
-        words = "mosquitto_sub", *login, "-i", "test", "-c", "-q", "1", "-t", "#", "-v", *until
+        login = "-h", "127.0.0.1", "-p", str(self.port), "-u", "user", "-P", PASSWORD
+        words = "mosquitto_sub", *login, "-i", "test", "-c", "-q", "1", "-t", topics, "-v", *until
         lines = subprocess.run(
             words, capture_output=True, text=True, check=True
         ).stdout.splitlines()
         return [(topic, json.loads(text)) for topic, text in (line.split(" ", 1) for line in lines)]
+
+    @contextlib.contextmanager
+    def listening(self):
+        """Yields a list that grows by each topic and its bytes, from the retained ones on."""
+        heard, is_subscribed = [], threading.Event()
+        client = paho.Client(paho.CallbackAPIVersion.VERSION2)
+        client.username_pw_set("user", PASSWORD)
+        client.on_connect = lambda *_: client.subscribe("#")
+        client.on_subscribe = lambda *_: is_subscribed.set()
+        client.on_message = lambda *given: heard.append((given[2].topic, given[2].payload))
+        client.connect("127.0.0.1", self.port)
+        client.loop_start()
+        try:
+            wait_until(is_subscribed.is_set)
+            yield heard
+        finally:
+            client.disconnect()
+            client.loop_stop()
+
+
+@contextlib.contextmanager
+def detecting(*words, **flags):
+    """`detect` in a process of its own, which is killed at the end. Its `events` grow."""
+    flags = (f"--{name}={value}" for name, value in flags.items())
+    words = [sys.executable, "-m", "ssn_tf.detect", *flags, *words]
+    with subprocess.Popen(words, stdout=subprocess.PIPE) as service:
+        service.events = []
+        reading = threading.Thread(
+            target=service.events.extend, args=[map(json.loads, service.stdout)]
+        )
+        reading.start()
+        try:
+            yield service
+        finally:
+            service.kill()
+            reading.join()

@@ -22,6 +22,8 @@ if TYPE_CHECKING:
     from ssn_tf.runtime.sinks.home_assistant import HomeAssistant
     from ssn_tf.runtime.sinks.page import LivePage
 
+_ENDING_S = 3.0  # What a run needs to end, beside its flush.
+
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
 class DeliveryOptions:
@@ -94,7 +96,8 @@ class Delivery:
             *command, *(Endpoint.parse(url, flag).address for flag, url in urls.items())
         )
         try:
-            self._slot = Slot(options.state_dir or default_state_folder(), name)
+            state = options.state_dir or default_state_folder()
+            self._slot = Slot(state, name, options.flush_s + _ENDING_S)
         except OSError as error:
             require(not options.state_dir, f"--state_dir cannot be used ({error}).")
             log.warning(f"Messages will wait only in memory ({error}). Give a --state_dir.")

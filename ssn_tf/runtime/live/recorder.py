@@ -92,9 +92,10 @@ class Recorder:
             if is_last or not buffer.is_open or buffer.last_s > report.end_s + self._margin_s:
                 del self._unfinished[clip]
                 packets = self._cut(report)
-                has_start = packets and packets[0].time_s <= max(first_s, report.start_s)
+                if not packets or first_s <= report.start_s < packets[0].time_s:
+                    continue  # Its beginning is worth more than its margin.
                 try:
-                    if has_start and packets[-1].time_s > last_s:
+                    if packets[-1].time_s > last_s:
                         self._write_clip(Path(str(clip)), packets)
                 except _FAILURES as error:
                     self._warn(error)
@@ -129,7 +130,7 @@ class Recorder:
             raise OSError("its video cannot be decoded")
         if report.box:
             colour = tuple(bytes.fromhex(self._colours[report.label][1:]))
-            outline(picture, np.array(report.box), colour, 1 + max(picture.shape) // 500)
+            outline(picture, np.array(report.box), colour, 1 + max(picture.shape) // 320)
         data = jpeg(picture)
         with self.folder.writing(clip.with_suffix(".jpg"), len(data) + _OVERHEAD_BYTES) as draft:
             draft.write_bytes(data)

@@ -5,6 +5,7 @@ STATE/outbox/COMMAND-SLOT/SINK/NUMBER.json
 A run holds the lock of one slot. There is a second only while the same command runs twice.
 """
 
+import contextlib
 import itertools
 import json
 import os
@@ -66,9 +67,16 @@ class Spool:
 class Slot:
     """A run's own folder. It takes over what earlier runs of the same `command` have left."""
 
-    def __init__(self, state: Path, command: str) -> None:
+    def __init__(self, state: Path, command: str, patience_s: float = 0.0) -> None:
+        """It waits so long for a run that holds messages, and may be about to end."""
         self._root = state / "outbox"
         self._root.mkdir(0o700, parents=True, exist_ok=True)
+        for folder in filter(_has_messages, self._root.glob(f"{command}-*")):
+            with (
+                contextlib.suppress(filelock.Timeout),
+                filelock.FileLock(folder / "lock", patience_s),
+            ):
+                pass
         self._turn = filelock.FileLock(self._root / "lock")  # For taking and leaving slots.
         with self._turn:
             slots = (self._root / f"{command}-{number}" for number in itertools.count(1))
@@ -102,7 +110,7 @@ class Slot:
 def _take(folder: Path) -> filelock.BaseFileLock | None:
     folder.mkdir(exist_ok=True)
     try:
-        (lock := filelock.FileLock(folder / "lock")).acquire(blocking=False)
+        (lock := filelock.FileLock(folder / "lock", thread_local=False)).acquire(blocking=False)
     except filelock.Timeout:
         return None
     return lock
@@ -110,8 +118,12 @@ def _take(folder: Path) -> filelock.BaseFileLock | None:
 
 def _leave(folder: Path, lock: filelock.BaseFileLock) -> None:
     lock.release()
-    if not any(folder.glob(f"*/{_MESSAGES}")):
-        shutil.rmtree(folder)
+    if not _has_messages(folder):
+        shutil.rmtree(folder, ignore_errors=True)
+
+
+def _has_messages(folder: Path) -> bool:
+    return any(folder.glob(f"*/{_MESSAGES}"))
 
 
 def _numbered(folder: Path, number: int) -> Path:
