@@ -5,7 +5,7 @@ import { counted, fixed } from "./format.js";
 import { address, classColour, repeat, run } from "./run.js";
 
 const PICTURE_PAUSE = 250; // In milliseconds.
-const EVENT_SHOWN = 5; // Seconds for which an event's box stays on the picture.
+const EVENT_SHOWN = 3; // Seconds for which an event's box stays on the picture.
 const MOST_BARS = 8;
 /** @type {Pair} */
 const SHARES = [1, 1];

@@ -14,7 +14,7 @@ const tabs = ["Cameras", "Events"].map((name) => button(name, () => choose(name)
 const legend = element(
   "small",
   {},
-  "White boxes are what the model follows, and it does not see what is shaded. Tap a picture's points to draw a zone.",
+  "White boxes are what the model follows, and it does not see what is shaded. To draw a zone, tap its corners.",
 );
 const main = element(
   "main",
