@@ -67,7 +67,7 @@ def _command(options: Options, cameras: Sequence[Camera]) -> list[str]:
     """What makes two runs the same one: the model's place and the sources, without passwords."""
 
     def place(source: object) -> str:
-        return str(source.resolve()) if isinstance(source, Path) else source_name(str(source))
+        return str(source.absolute()) if isinstance(source, Path) else source_name(str(source))
 
     return [place(options.model), *sorted(f"{each.name}={place(each.source)}" for each in cameras)]
 

@@ -1,6 +1,5 @@
 """One source's thread: opens it, again if need be, and makes snippets of what comes."""
 
-import collections
 import contextlib
 import dataclasses
 import threading
@@ -15,6 +14,7 @@ from ssn_tf.core.errors import InputError, require
 from ssn_tf.core.iterators import Lookahead
 from ssn_tf.runtime.bundle import Bundle
 from ssn_tf.runtime.live.capture import BlindnessCheck, Capture, feed_arrivals
+from ssn_tf.runtime.live.inbox import Inbox
 from ssn_tf.runtime.live.sources import Arrival, Camera, Feed, Health, Limits
 from ssn_tf.runtime.live.view import PICTURE_SIDE, View
 from ssn_tf.runtime.reporter import Condition, Status
@@ -34,7 +34,6 @@ from ssn_tf.video.sampling import Sample, Sampling, Snippet, make_snippets, samp
 from ssn_tf.video.scale import picture_scale, player_scale
 
 _FIRST_PAUSE_S, _LONGEST_PAUSE_S = 0.25, 4.0
-_MOST_LIVE, _MOST_RECORDED, _MOST_STATUSES = 256, 128, 1000
 _PUSHED_WITNESSES = 32  # Frames of a recording that are looked at after a leap of its clock.
 _PATIENCE = 0.4  # Of the lag allowed, for a snippet that is not yet framed.
 _SIGHTS = {"visible": "is back", "black": "is black", "frozen": "does not change"}
@@ -44,75 +43,6 @@ _PAUSES_IF_REFUSED_S = (30, 300, 1800)  # Cameras lock an account after a few wr
 # At the first contact, trying again cannot mend these.
 _HOPELESS = (*_REFUSED, av.ProtocolNotFoundError, PermissionError)
 _HOPELESS_OVER_HTTP = (av.HTTPNotFoundError, av.InvalidDataError)
-
-
-class Inbox:
-    """Carries one source's snippets and statuses from its thread to the one that scores them."""
-
-    def __init__(self, health: Health, wake: threading.Event) -> None:
-        self.least = 1  # Snippets that are worth taking. A file can wait for a full batch.
-        self.open_stretch: int | None = None  # The one that more snippets may come for.
-        self.burst_s = 0.0  # As `Arrival` has it.
-        self._health, self._wake = health, wake
-        self._snippets: collections.deque[Snippet] = collections.deque(maxlen=_MOST_LIVE)
-        self._statuses: collections.deque[Status] = collections.deque(maxlen=_MOST_STATUSES)
-        self._changed = threading.Condition()
-        self._abandoned = False
-
-    def __len__(self) -> int:
-        return len(self._snippets)
-
-    @property
-    def is_ready(self) -> bool:
-        return len(self) >= (1 if self.open_stretch is None else self.least)
-
-    def put(self, snippet: Snippet) -> None:
-        """A live snippet pushes the oldest out of a full inbox. A recorded one waits for room."""
-        with self._changed:
-            if snippet.arrived_s is None:
-                self._changed.wait_for(lambda: len(self) < _MOST_RECORDED or self._abandoned)
-            self._health.dropped_snippets += len(self) == _MOST_LIVE
-            self.open_stretch = snippet.stretch
-            self._snippets.append(snippet)
-        if self.is_ready:
-            self._wake.set()
-
-    def count_dropped(self) -> None:
-        with self._changed:
-            self._health.dropped_snippets += 1
-
-    def end_stretch(self) -> None:
-        self.open_stretch = None
-        self._wake.set()
-
-    def tell(self, status: Status) -> None:
-        self._statuses.append(status)
-        self._wake.set()
-
-    def statuses(self) -> list[Status]:
-        return [self._statuses.popleft() for _ in range(len(self._statuses))]
-
-    def take(self, most: int, patience_s: float) -> list[Snippet]:
-        """The oldest snippets. If they have waited too long, a few spread evenly over all."""
-        with self._changed:
-            arrived_s, patience_s = self._snippets[0].arrived_s, patience_s + self.burst_s
-            is_late = arrived_s is not None and time.monotonic() - arrived_s > patience_s
-            count = len(self) if is_late else min(most, len(self))
-            taken = [self._snippets.popleft() for _ in range(count)]
-            if count > most:
-                self._health.dropped_snippets += count - most
-                taken = [taken[count * (number + 1) // most - 1] for number in range(most)]
-            self._changed.notify_all()
-            return taken
-
-    def has_more_of(self, stretch: int) -> bool:
-        with self._changed:
-            return stretch == (self._snippets[0].stretch if self._snippets else self.open_stretch)
-
-    def abandon(self) -> None:
-        with self._changed:
-            self._abandoned = True
-            self._changed.notify_all()
 
 
 @dataclasses.dataclass
@@ -353,10 +283,8 @@ class Reader:
 
     def _back_off(self, reason: str) -> None:
         """A password that has worked is tried again, since a camera may refuse it as it starts."""
-        self._least_pause_s = _PAUSES_IF_REFUSED_S[
-            min(self._refusals, len(_PAUSES_IF_REFUSED_S) - 1)
-        ]
         self._refusals += 1
+        self._least_pause_s = _PAUSES_IF_REFUSED_S[: self._refusals][-1]
         self.health.failure = (
             f"{self.camera.name} no longer takes its password ({reason}). If that has changed, "
             "start again with the new one."

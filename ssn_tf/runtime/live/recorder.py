@@ -4,11 +4,11 @@ So an alarm is not held up for the seconds after its event, and a power cut leav
 Once those seconds have come, the clip is written again with them.
 """
 
+import contextlib
 import dataclasses
 import datetime
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Sequence
 from pathlib import Path
-from typing import NamedTuple
 
 import av
 import numpy as np
@@ -29,13 +29,19 @@ _HELD_CANDIDATES = 4  # An event is reported within so many of the longest, from
 _SNAPSHOT_SIDE = 1280
 _MIDDLE = 0.35  # A key frame within this share of an event from its middle is the snapshot.
 _OVERHEAD_BYTES, _PACKET_BYTES = 2000, 40  # Of an MP4 file, at most.
-_FAILURES = (OSError, av.FFmpegError, InputError)
 
 
-class _Written(NamedTuple):
-    report: Report  # With its files.
-    first_s: float  # Of its clip.
+@dataclasses.dataclass
+class _Files:
+    report: Report
+    clip: Path
+    first_s: float  # Of the clip's packets.
     last_s: float
+    snapshot: Path | None = None
+
+    def named_in(self, report: Report) -> Report:
+        snapshot = str(self.snapshot) if self.snapshot else None
+        return dataclasses.replace(report, snapshot=snapshot, clip=str(self.clip))
 
 
 class Recorder:
@@ -48,57 +54,42 @@ class Recorder:
         held_s = max(_LEAST_HELD_S, _HELD_CANDIDATES * layout.grid.seconds(layout.anchors.longest))
         self.buffers = {name: PacketBuffer(held_s + self._margin_s) for name in cameras}
         self.folder = ClipFolder(folder, 1e6 * limits.clips_max_mb, 86_400 * limits.clips_max_days)
-        self._colours: Mapping[str, str] = colours(layout.classes)
-        self._started: dict[str, _Written] = {}  # By id, until they have ended.
-        self._unfinished: dict[str | None, _Written] = {}  # By clip, until its margin has come.
+        self._colours = colours(layout.classes)
+        self._started: dict[str, _Files] = {}  # By id, until they have ended.
+        self._unfinished: dict[Path, _Files] = {}  # By clip, until its margin has come.
         self._is_failing = False
 
     def record(self, report: Report) -> Report:
         """Returns it with its files, or with those that could be written."""
-        started = self._started.pop(report.id, None)
-        if report.state == "cancelled" and started:
-            return dataclasses.replace(
-                report, snapshot=started.report.snapshot, clip=started.report.clip
-            )
-        packets = self._cut(report)
-        # A long action's beginning has left the buffer, so the files of its `started` stay.
-        goes_on = started and packets and packets[0].time_s <= max(started.first_s, report.start_s)
-        clip = (
-            Path(started.report.clip or "")
-            if started and goes_on
-            else self._path(report, "_end" * bool(started))
-        )
-        try:
-            self._write_clip(clip, packets)
-            report = dataclasses.replace(report, clip=str(clip))
-            written = _Written(report, packets[0].time_s, packets[-1].time_s)
-            self._unfinished[report.clip] = written
-            self._write_snapshot(report, clip, packets)
-        except _FAILURES as error:
-            self._warn(error)
-            return report
-        report, self._is_failing = (
-            dataclasses.replace(report, snapshot=str(clip.with_suffix(".jpg"))),
-            False,
-        )
-        if report.state == "started":
-            self._started[report.id] = written._replace(report=report)
-        return report
+        files = started = self._started.pop(report.id, None)
+        if report.state != "cancelled":
+            packets = self._cut(report)
+            # If a long action's beginning has left the buffer, the files of its `started` stay.
+            if started and packets and packets[0].time_s <= max(started.first_s, report.start_s):
+                clip = started.clip
+            else:
+                clip = self._path(report, "_end" if started else "")
+            with self._warning_of_failure():
+                self._write_clip(clip, packets)
+                files = _Files(report, clip, packets[0].time_s, packets[-1].time_s)
+                self._unfinished[clip] = files
+                files.snapshot = self._write_snapshot(report, clip, packets)
+        if files and report.state == "started":
+            self._started[report.id] = files
+        return files.named_in(report) if files else report
 
     def finish_clips(self, is_last: bool = False) -> None:
         """Those whose margin has come, or never will."""
-        for clip, (report, first_s, last_s) in list(self._unfinished.items()):
-            buffer = self.buffers[report.video]
+        for clip, files in list(self._unfinished.items()):
+            report, buffer = files.report, self.buffers[files.report.video]
             if is_last or not buffer.is_open or buffer.last_s > report.end_s + self._margin_s:
                 del self._unfinished[clip]
                 packets = self._cut(report)
-                if not packets or first_s <= report.start_s < packets[0].time_s:
+                if not packets or files.first_s <= report.start_s < packets[0].time_s:
                     continue  # Its beginning is worth more than its margin.
-                try:
-                    if packets[-1].time_s > last_s:
-                        self._write_clip(Path(str(clip)), packets)
-                except _FAILURES as error:
-                    self._warn(error)
+                if packets[-1].time_s > files.last_s:
+                    with self._warning_of_failure():
+                        self._write_clip(clip, packets)
 
     def _cut(self, report: Report) -> list[Packet]:
         return self.buffers[report.video].cut(report.start_s, report.end_s, self._margin_s)
@@ -116,12 +107,10 @@ class Recorder:
         with self.folder.writing(clip, size) as draft:
             write_packets(draft, packets)
 
-    def _write_snapshot(self, report: Report, clip: Path, packets: Sequence[Packet]) -> None:
+    def _write_snapshot(self, report: Report, clip: Path, packets: Sequence[Packet]) -> Path:
         """From the middle of the event, or a key frame near it, which needs no other decoded."""
-        middle_s, reach_s = (
-            (report.start_s + report.end_s) / 2,
-            _MIDDLE * (report.end_s - report.start_s),
-        )
+        middle_s = (report.start_s + report.end_s) / 2
+        reach_s = _MIDDLE * (report.end_s - report.start_s)
         keys_s = (each.time_s for each in packets if each.is_key)
         near_s = [key_s for key_s in keys_s if abs(key_s - middle_s) <= reach_s]
         time_s = min(near_s, key=lambda key_s: abs(key_s - middle_s), default=middle_s)
@@ -131,14 +120,21 @@ class Recorder:
         if report.box:
             colour = tuple(bytes.fromhex(self._colours[report.label][1:]))
             outline(picture, np.array(report.box), colour, 1 + max(picture.shape) // 320)
-        data = jpeg(picture)
-        with self.folder.writing(clip.with_suffix(".jpg"), len(data) + _OVERHEAD_BYTES) as draft:
+        data, snapshot = jpeg(picture), clip.with_suffix(".jpg")
+        with self.folder.writing(snapshot, len(data) + _OVERHEAD_BYTES) as draft:
             draft.write_bytes(data)
+        return snapshot
 
-    def _warn(self, error: Exception) -> None:
-        if not self._is_failing:
-            log.warning(
-                f"An event cannot be recorded in {self.folder.path} ({error.__cause__ or error}). "
-                "Its message is sent all the same."
-            )
-        self._is_failing = True
+    @contextlib.contextmanager
+    def _warning_of_failure(self) -> Iterator[None]:
+        """Once, until something has been written again."""
+        try:
+            yield
+            self._is_failing = False
+        except (OSError, av.FFmpegError, InputError) as error:
+            if not self._is_failing:
+                log.warning(
+                    f"An event cannot be recorded in {self.folder.path} "
+                    f"({error.__cause__ or error}). Its message is sent all the same."
+                )
+            self._is_failing = True
