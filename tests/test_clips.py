@@ -1,6 +1,8 @@
 """Clips and snapshots of live events, and the folder that holds them."""
 
+import contextlib
 import hashlib
+import io
 import itertools
 import os
 import shutil
@@ -35,9 +37,9 @@ SOURCES = {  # The encoder, its options, and whether its packets are copied.
 }
 
 
-def numbered(path, duration_s, codec="libx264", options=EVERY_2_S):
+def numbered(path, duration_s, codec="libx264", options=EVERY_2_S, zoom=1):
     with av.open(str(path), "w") as output:
-        stream = output.add_stream(codec, FPS, dict(options), width=96, height=32)
+        stream = output.add_stream(codec, FPS, dict(options), width=96 * zoom, height=32 * zoom)
         for picture in numbered_pictures(duration_s * FPS):
             output.mux(stream.encode(av.VideoFrame.from_ndarray(picture, "rgb24")))
         output.mux(stream.encode())
@@ -86,6 +88,33 @@ def test_a_clip_has_every_frame_of_its_span_and_is_copied_where_it_can_be(tmp_pa
     assert (digests(clip)[:38] == digests(video)[40:78]) or not is_copied
     with av.open(str(clip)) as container:
         assert container.streams.video[0].codec_context.codec_tag in ("avc1", "hvc1")
+
+
+@pytest.mark.parametrize("name", ["annex_b.ts", "hevc.ts"])
+def test_a_stream_may_be_joined_between_key_frames_and_change_its_size(tmp_path, name):
+    codec, options, _ = SOURCES[name]
+    seldom = {key: value.replace("20", "100") for key, value in options.items()}
+    small = numbered(tmp_path / "a.ts", 14, codec, seldom)
+    large = numbered(tmp_path / "b.ts", 6, codec, options, zoom=2)
+    with av.open(str(small)) as container:
+        skipped = [packet.pos for packet in container.demux(video=0)][2]
+    joined = io.BytesIO(
+        small.read_bytes()[:564] + small.read_bytes()[skipped:] + large.read_bytes()
+    )
+    buffer, count = PacketBuffer(60), itertools.count()
+    with av.open(joined, options={"analyzeduration": "500000", "probesize": "1000"}) as container:
+        stream = container.streams.video[0]
+        assert not stream.width
+        with buffer.connected(stream):
+            for packet in container.demux(stream):
+                buffer.add_packet(packet)
+                with contextlib.suppress(av.InvalidDataError):
+                    for frame in stream.decode(packet):
+                        buffer.add_frame(frame, stamp_s(stream, frame), next(count) / FPS)
+    for span_s, widths in {(0.5, 1.5): {96}, (7, 9): {192}, (3, 5): {96, 192}}.items():
+        write_packets(clip := tmp_path / "clip.mp4", buffer.cut(*span_s, margin_s=0))
+        assert {picture.shape[1] for _, picture in frames_in(clip)} == widths
+        assert len(set(numbers_in(clip))) > 10
 
 
 def test_a_clip_has_the_frames_that_were_dropped_before_decoding(tmp_path):

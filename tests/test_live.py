@@ -1,6 +1,7 @@
 """Live sources without a server: clocks, pushed frames, early warnings, and the inputs' flags."""
 
 import contextlib
+import functools
 import http.server
 import json
 import os
@@ -220,6 +221,28 @@ def test_motion_jpeg_over_http_is_timed_by_arrival_and_tried_again(detector):
         )
         server.shutdown()
     assert gap.start_s > 2.2  # At 25 a second, the 40 frames would last 1.6 s.
+
+
+def test_a_playlist_that_has_frozen_is_played_once(detector, tmp_path, monkeypatch):
+    monkeypatch.setattr("ssn_tf.runtime.live.capture.LONGEST_SEGMENT_S", 0)
+    monkeypatch.setattr("ssn_tf.video.network.LONGEST_SEGMENT_S", 0)
+    write_video(tmp_path / "a.ts", Scene.random(7, 5).pictures(20), 20)
+    (tmp_path / "a.m3u8").write_text("#EXTM3U\n#EXT-X-TARGETDURATION:5\n#EXTINF:5,\na.ts\n")
+    fetches = []
+
+    class Handler(http.server.SimpleHTTPRequestHandler):
+        def log_message(self, *_):
+            fetches.append(self.path)
+
+    handler = functools.partial(Handler, directory=tmp_path)
+    with http.server.ThreadingHTTPServer(("127.0.0.1", 0), handler) as server:
+        threading.Thread(target=server.serve_forever, args=[0.02], daemon=True).start()
+        url = f"http://127.0.0.1:{server.server_port}/a.m3u8"
+        watch = detector.watch(url, timeout_s=1, max_lag_s=30)
+        watch.on_progress = lambda: fetches.count("/a.ts") > 2 and watch.stop()
+        told = [getattr(message, "status", "event") for message in watch]
+        server.shutdown()
+    assert sorted(told) == ["connected", "disconnected", "event"]
 
 
 def test_a_slow_caller_costs_no_snippet(detector, tmp_path):

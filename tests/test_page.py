@@ -109,8 +109,8 @@ def test_another_site_can_load_nothing_of_it(chromium, port, tmp_path):
         assert review.page.evaluate(attempts, f"http://127.0.0.1:{port}/") == ["rejected"] * 2
         assert not review.page.frames[1].locator(".live").count()
         site.shutdown()
-    assert get(port, "/state", Host=f"localhost:{port}")[0] == 200
-    assert get(port, "/state", Host=f"rebound.example:{port}")[0] == 403
+    hosts = {"localhost": 200, "[::1]": 200, "127.0.0.1.rebound.example": 403, "localhost:x": 403}
+    assert {host: get(port, "/state", Host=f"{host}:{port}")[0] for host in hosts} == hosts
     assert get(port, "/", Sec_Fetch_Site="cross-site", Sec_Fetch_Dest="document")[0] == 200
     for path in ("/clip/..%2Fcameras.json", "/snapshot/0", "/picture/1", "/picture/2"):
         assert get(port, path)[0] == 404

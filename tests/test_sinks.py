@@ -20,6 +20,8 @@ from servers import PASSWORD, Mosquitto, detecting, free_port, wait_until
 
 from ssn_tf import Event, InputError, Report, Status
 from ssn_tf.core.flags import with_variables
+from ssn_tf.runtime.live.sources import Health
+from ssn_tf.runtime.sinks.home_assistant import HomeAssistant
 from ssn_tf.runtime.sinks.network import Mqtt, Webhook
 from ssn_tf.runtime.sinks.outbox import Busy, LinesFile, Outbox, Refused, Sink
 from ssn_tf.runtime.sinks.spool import Slot
@@ -96,14 +98,14 @@ def test_a_webhook_is_tried_again_under_one_id_unless_it_refuses_the_message(cap
 
 def test_a_webhook_is_given_the_time_that_it_asks_for(monkeypatch):
     date = email.utils.formatdate(time.time() + 100, usegmt=True)
-    with receiver(["429 7", f"503 {date}", "413 99999", "503 soon", 409, 409]) as (url, _):
+    with receiver(["429 7", f"503 {date}", "413 99999", "503 soon", "400 1", 409, 409]) as (url, _):
         webhook, failures = Webhook(url), []
-        for longest_s in [60] * 5 + [0]:
+        for longest_s in [60] * 6 + [0]:
             monkeypatch.setattr("ssn_tf.runtime.sinks.network._LONGEST_CONFLICT_S", longest_s)
             with pytest.raises((OSError, Refused)) as raised:
                 webhook.send(REPORTS[0])
             failures.append(raised.value)
-    assert list(map(type, failures)) == [Busy, Busy, Busy, OSError, OSError, Refused]
+    assert list(map(type, failures)) == [Busy, Busy, Busy, OSError, Refused, OSError, Refused]
     assert [each.wait_s for each in failures[:3]] == [7, pytest.approx(90, abs=10), 600]
 
 
@@ -136,12 +138,13 @@ def run_with(slot, messages, is_up, **settings):
     return sink.got, outbox
 
 
-def test_messages_wait_on_disk_for_their_own_command_and_leave_nothing_behind(tmp_path):
+def test_messages_wait_on_disk_for_their_own_command_and_leave_nothing_behind(tmp_path, caplog):
     zoned = dataclasses.replace(REPORTS[0], box=(0, 0, 1, 1), zones=("bed",), clip="é.mp4")
     status = Status("hall", "gap", "1.0 s were not seen.", 1e9 / 3, 1 / 3, 4 / 3)
     assert run_with(Slot(tmp_path, "a"), [zoned, status], is_up=False)[1].kept == 2
     assert run_with(Slot(tmp_path, "a"), REPORTS[1:2], is_up=False)[1].kept == 3
     assert run_with(Slot(tmp_path, "b"), REPORTS[5:], is_up=True)[0] == REPORTS[5:]
+    assert f"another command wait in {tmp_path / 'outbox/a-1'}" in caplog.text
     got, _ = run_with(Slot(tmp_path, "a"), REPORTS[2:3], is_up=True)
     assert got == [zoned, status, *REPORTS[1:3]] and got[1].id == status.id
     assert (
@@ -187,7 +190,7 @@ def test_the_same_command_delivers_to_a_webhook_that_is_back_with_another_passwo
     write_video(video := tmp_path / "a.mp4", Scene.random(7, 5).pictures(20), 20)
     answers = itertools.takewhile(lambda _: os.environ["HOOK"] == "old", itertools.repeat(401))
     with receiver(answers) as (url, requests):
-        flags = {"model": bundle, "webhook": url.replace(f"{PASSWORD}@", "${HOOK}@")}
+        flags = {"model": bundle, "webhook": url.replace(f"{PASSWORD}@", "${HOOK}@") + "&t=${HOOK}"}
         monkeypatch.setenv("HOOK", "old")
         assert ssn("detect", video, **flags, flush_s=0.3) == 1
         assert f"They wait in {state_folder}" in caplog.text
@@ -217,6 +220,7 @@ def test_a_state_folder_that_cannot_be_written_stops_only_a_run_that_named_it(
         ("rtsp://me:${P}@camera/live", "rtsp://me:a%2F%40b@camera/live"),
         ("http://camera/flv?user=me&password=${P}", "http://camera/flv?user=me&password=a%2F%40b"),
         ("https://${HOST}/${P}", "https://home:8123/a/@b"),
+        ("rtsp://${HOST}@camera/live", "rtsp://home:8123@camera/live"),
         ("${URL}", "rtsp://me:a%40@camera/live"),
         ("rtsp://me:pa$$word@camera/live", "rtsp://me:pa$$word@camera/live"),
     ],
@@ -261,6 +265,18 @@ def test_home_assistant_is_told_of_each_camera_and_class_and_of_our_death(bundle
     assert latest[named["Connected"]["state_topic"]] == b"ON"
     availability = alarm["availability_topic"]
     assert [text for topic, text in again if topic == availability] == [b"online", b"offline"]
+
+
+def test_an_alarm_from_an_earlier_run_is_not_switched_off_by_the_discovery(tmp_path):
+    with Mosquitto(tmp_path) as broker, broker.listening() as heard:
+        home = HomeAssistant(broker.url, "", "run")
+        home.send(Report.of("hall", Event("fall", 0.9, 0, 1, 2), utc_offset_s=1e9))
+        home.introduce({"hall": Health()}, ["fall", "sit"], has_snapshots=False)
+        home.keep_alive()
+        home.close()
+        wait_until(lambda: ("home/availability/run", b"offline") in heard)
+    states = [pair for pair in heard if pair[0].endswith("/state")]
+    assert states == [("home/hall/fall/state", b"ON"), ("home/hall/sit/state", b"OFF")]
 
 
 def test_a_stuck_receiver_blocks_nothing_and_the_oldest_are_dropped():

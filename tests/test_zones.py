@@ -1,5 +1,6 @@
 """Zones and thresholds of one camera."""
 
+import dataclasses
 import json
 import shutil
 from pathlib import Path
@@ -8,7 +9,9 @@ import numpy as np
 import pytest
 from helpers import assert_same_events, ssn
 
-from ssn_tf import Camera, Detector, InputError
+from ssn_tf import Camera, Detector, Event, InputError
+from ssn_tf.core.relations import Relations
+from ssn_tf.runtime.reporter import Reporter
 from ssn_tf.runtime.zones import Zone, is_wanted
 
 CLASSES = "fall", "lie_down"
@@ -72,6 +75,18 @@ def test_zones_label_and_filter_events_and_change_no_other(detector, video, mode
         detector.stream(Camera(video, zones={"tv": {"area": left, "ignore": True}}), mode=mode)
     )
     assert_same_events(kept, [event for event in labelled if event.zones == ("right",)])
+
+
+def test_an_ignored_event_does_not_make_room_for_a_weaker_rival(detector):
+    layout = dataclasses.replace(detector.bundle.layout, relations=Relations([], exclusive=True))
+    bed = Zone.read("bed", {"area": [0, 0, 1, 1], "ignore": "spin"}, "hall", layout.classes)
+    found = [
+        Event(label, score, 1, 3, 4, (0, 0, 1, 1))
+        for label, score in (("spin", 0.9), ("jump", 0.3))
+    ]
+    thresholds = dict.fromkeys(layout.classes, 0.25)
+    for room, events in ([], found[:1]), ([bed], []):
+        assert Reporter("hall", 0, layout, thresholds, zones=room)._events(found, None) == events
 
 
 def test_an_ignored_zone_gives_no_warning(detector, video):

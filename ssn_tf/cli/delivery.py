@@ -3,6 +3,7 @@
 import contextlib
 import dataclasses
 import json
+import re
 import sys
 import time
 from collections.abc import Iterator, Sequence
@@ -92,9 +93,10 @@ class Delivery:
         options = self._options
         given = {"mqtt": options.mqtt, "webhook": options.webhook}
         urls = {flag: with_variables(url) for flag, url in given.items() if url}
-        name = fingerprint(
-            *command, *(Endpoint.parse(url, flag).address for flag, url in urls.items())
-        )
+        # As they were typed, so that a password or a token in a variable can be mended.
+        typed = (re.sub(r"//[^/]*@", "//", url) for url in given.values() if url)
+        hosts = (Endpoint.parse(url, flag).origin for flag, url in urls.items())
+        name = fingerprint(*command, *typed, *hosts)
         try:
             state = options.state_dir or default_state_folder()
             self._slot = Slot(state, name, options.flush_s + _ENDING_S)

@@ -124,7 +124,7 @@ def with_variables(text: str) -> str:
         is_login = re.search(r"://[^/]*$", before) and "@" in after.partition("/")[0]
         is_part = is_login or ("://" in before and before.endswith("="))
         return (
-            urllib.parse.quote(os.environ[match[1]], safe="") if is_part else os.environ[match[1]]
+            urllib.parse.quote(os.environ[match[1]], safe=":") if is_part else os.environ[match[1]]
         )
 
     remember(filled := re.sub(r"\$\{(\w+)\}", value, text))

@@ -199,13 +199,13 @@ class Reporter:
     def _events(
         self, detections: list[Event], settled_s: Callable[[str], float] | None
     ) -> list[Event]:
-        if self._zones:
-            detections = [
-                each for each in detections if is_wanted(each.label, each.box, self._zones)
-            ]
+        """An event that a zone ignores still keeps out its rivals, which would be false."""
         if self._ranking:
-            self._ranking.extend(detections)
-        return self._filter.push(detections, settled_s)
+            self._ranking.extend(self._wanted(detections))
+        return self._wanted(self._filter.push(detections, settled_s))
+
+    def _wanted(self, events: list[Event]) -> list[Event]:
+        return [event for event in events if is_wanted(event.label, event.box, self._zones)]
 
     def _activity(
         self, pooling: SubjectPooling, slot: int, spans: np.ndarray

@@ -45,7 +45,7 @@ class Zone:
 
 def is_wanted(label: str, box: Box | None, zones: Sequence[Zone]) -> bool:
     """An event without a box is never filtered out."""
-    if not box:
+    if not (box and zones):
         return True
     required = [zone for zone in zones if label in zone.required]
     is_ignored = any(label in zone.ignored and zone.holds(box) for zone in zones)

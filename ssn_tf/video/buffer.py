@@ -19,7 +19,9 @@ from ssn_tf.video.decode import is_unstamped, stamp_s
 from ssn_tf.video.scale import Scale, player_scale
 
 _MOST_BYTES = 64_000_000
-_COPIED = ("h264", "hevc")
+# For each codec that is copied: the mask and shift of a unit's type, and the types of parameters.
+_PARAMETER_SETS = {"h264": (0x1F, 0, (7, 8)), "hevc": (0x7E, 1, (32, 33, 34))}
+_START_CODE, _AS_IN_MP4 = b"\0\0\1", b"\1"  # The second begins parameters of packets without them.
 _LONGEST_GROUP_S = 30.0  # Some encoders refresh the picture in strips, and send no key frame.
 _TICK_S = Fraction(1, 10_000)
 _LARGEST_SIDE, _SHORTEST_STEP_S, _KEY_FRAME_S = 960, 0.05, 2.0  # Of what we encode.
@@ -28,16 +30,32 @@ _MOST_REORDERED_S, _MOST_UNTIMED = 2.0, 2000
 
 
 class _Format:
-    """What a run of packets needs to be decoded. It outlives their connection."""
+    """The codec and rotation of a run of packets. It outlives their connection."""
 
-    def __init__(self, like: av.VideoStream | tuple[int, int]) -> None:
-        """Like a source's stream, or of H.264 with this width and height."""
+    def __init__(self, like: av.VideoStream | None) -> None:
+        """Like a source's stream, or else of the H.264 that we encode."""
         holder = av.open(io.BytesIO(), "w", "mp4")  # PyAV has no stream without a container.
         weakref.finalize(self, holder.close)
-        if isinstance(like, tuple):
-            self.stream = holder.add_stream("h264", width=like[0], height=like[1])
-        else:
-            self.stream = holder.add_stream_from_template(like)
+        self.stream = holder.add_stream_from_template(like) if like else holder.add_stream("h264")
+        self._codec = self.stream.codec_context.codec.canonical_name
+        self._parameters = self.stream.codec_context.extradata or b""
+
+    def packet(self, packet: av.Packet, time_s: float, frame: av.VideoFrame) -> "Packet":
+        """A stream may tell its size and parameters only after it is opened, and change them."""
+        data = bytes(packet)
+        if packet.is_keyframe and not self._parameters.startswith(_AS_IN_MP4):
+            self._parameters = _parameter_sets(data, self._codec) or self._parameters
+        size = frame.width, frame.height
+        return Packet(data, time_s, packet.is_keyframe, self, size, self._parameters)
+
+
+def _parameter_sets(data: bytes, codec: str) -> bytes:
+    """Those in a packet that has start codes."""
+    mask, shift, kinds = _PARAMETER_SETS[codec]
+    units = data.split(_START_CODE)[1:]
+    return b"".join(
+        _START_CODE + unit for unit in units if unit and (unit[0] & mask) >> shift in kinds
+    )
 
 
 @dataclasses.dataclass(slots=True)
@@ -46,6 +64,8 @@ class Packet:
     time_s: float  # When it is shown, on the source's clock.
     is_key: bool
     format: _Format
+    size: tuple[int, int]
+    parameters: bytes  # What a decoder must be told before it can begin here.
 
 
 class PacketBuffer:
@@ -72,7 +92,7 @@ class PacketBuffer:
         self._encoder = _Encoder(player_scale(stream, most=_LARGEST_SIDE))
         if (
             stream
-            and stream.codec_context.codec.canonical_name in _COPIED
+            and stream.codec_context.codec.canonical_name in _PARAMETER_SETS
             and not is_unstamped(stream)
         ):
             self._copied = _Format(stream)
@@ -90,11 +110,10 @@ class PacketBuffer:
     def add_frame(self, frame: av.VideoFrame, frame_s: float | None, time_s: float) -> None:
         """Takes its timestamp, and the time that the source's clock has given it."""
         self._key_s = time_s if self._key_s is None else self._key_s
-        is_too_long = time_s - self._key_s > _LONGEST_GROUP_S or self._bytes > _MOST_BYTES
-        if self._copied and is_too_long:
-            self._copied, self._untimed = None, []
         if self._copied:
-            self._copy(self._copied, frame_s, time_s)
+            self._copy(self._copied, frame, frame_s, time_s)
+            if time_s - self._key_s > _LONGEST_GROUP_S or self._bytes > _MOST_BYTES:
+                self._copied, self._untimed = None, []
         elif self._encoder:
             for packet in self._encoder.encode(frame, time_s):
                 self._hold(packet)
@@ -116,18 +135,20 @@ class PacketBuffer:
             packets.pop()
         return packets
 
-    def _copy(self, copied: _Format, frame_s: float | None, time_s: float) -> None:
+    def _copy(
+        self, copied: _Format, frame: av.VideoFrame, frame_s: float | None, time_s: float
+    ) -> None:
         """Holds the packets up to the frame's own, which a B-frame's references come before."""
         stamps_s = [at_s for _, at_s in self._untimed]
         if frame_s in stamps_s:
             count = stamps_s.index(frame_s) + 1
         else:  # It is held already, or the decoder has made its timestamp up.
             count = sum(1 for _ in itertools.takewhile(lambda at_s: at_s is None, stamps_s))
-        earliest_s = max(self.last_s, time_s - _LONGEST_GROUP_S) - _MOST_REORDERED_S
+        earliest_s = max(self.last_s, time_s - self._held_s) - _MOST_REORDERED_S
         for packet, at_s in self._untimed[:count]:
             later_s = 0.0 if at_s is None or frame_s is None else at_s - frame_s
             shown_s = min(max(time_s + later_s, earliest_s), time_s + _MOST_REORDERED_S)
-            self._hold(Packet(bytes(packet), shown_s, packet.is_keyframe, copied))
+            self._hold(copied.packet(packet, shown_s, frame))
         del self._untimed[:count]
 
     def _hold(self, packet: Packet) -> None:
@@ -162,7 +183,7 @@ class _Encoder:
         if time_s - self._key_s >= _KEY_FRAME_S:
             frame.pict_type, self._key_s = av.video.frame.PictureType.I, time_s
         packets = codec.encode(frame)  # Without latency, so they are this frame's.
-        return [Packet(bytes(packet), time_s, packet.is_keyframe, kind) for packet in packets]
+        return [kind.packet(packet, time_s, frame) for packet in packets]
 
     @staticmethod
     def _open(frame: av.VideoFrame) -> tuple[av.VideoCodecContext, _Format]:
@@ -170,7 +191,7 @@ class _Encoder:
         codec.width, codec.height, codec.pix_fmt = frame.width, frame.height, "yuv420p"
         codec.time_base, codec.framerate = _TICK_S, Fraction(15)
         codec.options, codec.thread_count = dict(_CHEAP), 1
-        return codec, _Format((frame.width, frame.height))
+        return codec, _Format(None)
 
 
 def write_packets(path: Path, packets: Sequence[Packet]) -> None:
@@ -185,8 +206,11 @@ def write_packets(path: Path, packets: Sequence[Packet]) -> None:
     with av.open(str(path), "w", "mp4", container_options={"movflags": "faststart"}) as output:
         stream = output.add_stream_from_template(packets[0].format.stream)
         stream.time_base = _TICK_S
-        if stream.codec_context.codec.canonical_name == "hevc":
-            stream.codec_context.codec_tag = "hvc1"  # Apple's players take no other.
+        codec = stream.codec_context
+        (codec.width, codec.height), codec.extradata = packets[0].size, packets[0].parameters
+        # Apple's players take no other tag, but it allows only one set of parameters.
+        if codec.codec.canonical_name == "hevc" and len({each.parameters for each in packets}) == 1:
+            codec.codec_tag = "hvc1"
         for held, *timing in zip(
             packets, shown.tolist(), decoded.tolist(), lengths.tolist(), strict=True
         ):

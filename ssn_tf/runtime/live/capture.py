@@ -1,9 +1,12 @@
 """Takes a live source's frames as they come, drops those that are late, and notices blindness."""
 
+import collections
+import itertools
 import math
 import queue
 import threading
 import time
+import zlib
 from collections.abc import Callable, Iterator
 from typing import Literal, TypeVar
 
@@ -20,6 +23,7 @@ from ssn_tf.video.hardware import Decoder
 Item = TypeVar("Item")
 
 _MOST_PACKETS = 4096
+_MOST_SEEN = 1500  # More than the longest segment has.
 _POLL_S = 0.1
 _HANDOVER_S = 0.5  # For what FFmpeg has read while it opened the source.
 _LONGEST_FRAME_S = 1.0  # A longer step is a break in the timestamps, and no video.
@@ -28,11 +32,25 @@ _DARK_LEVEL, _DARK_SHARE = 12, 0.95  # The rest may be a clock or a name that th
 _LARGEST_CHANGE = 3  # Key frames flicker by up to this. An empty room changes more in seconds.
 
 
+class Seen:
+    """A playlist's latest packets. It offers them again after an outage, or once it froze."""
+
+    def __init__(self) -> None:
+        self._marks = collections.deque[tuple[int | None, int]](maxlen=_MOST_SEEN)
+
+    def new(self, packets: Iterator[av.Packet]) -> Iterator[av.Packet]:
+        before = set(self._marks)
+        marked = ((packet, (packet.dts, zlib.crc32(bytes(packet)))) for packet in packets)
+        for packet, mark in itertools.dropwhile(lambda pair: pair[1] in before, marked):
+            self._marks.append(mark)
+            yield packet
+
+
 class Capture:
     """A thread of its own empties the connection, so that any backlog is here to be seen."""
 
-    def __init__(self, stream: av.VideoStream, paced: bool, limits: Limits) -> None:
-        self._stream, self._paced, self._limits = stream, paced, limits
+    def __init__(self, stream: av.VideoStream, paced: bool, limits: Limits, seen: Seen) -> None:
+        self._stream, self._paced, self._limits, self._seen = stream, paced, limits, seen
         self._container = container_of(stream)
         self._packets: queue.Queue[tuple[av.Packet, float] | Exception] = queue.Queue(_MOST_PACKETS)
         self._burst_s = 0.0  # The most video that a playlist has brought at once.
@@ -117,7 +135,8 @@ class Capture:
     def _received(self) -> Iterator[tuple[av.Packet, float]]:
         is_playlist = self._container.format.name in PLAYLISTS
         asked_s, ahead_s, last_s = time.monotonic(), 0.0, math.inf
-        for packet in self._container.demux(self._stream):
+        packets = self._container.demux(self._stream)
+        for packet in self._seen.new(packets) if is_playlist else packets:
             waited_s = time.monotonic() - asked_s
             if waited_s >= self._patience_s():  # As it times out, FFmpeg gives what it had held.
                 raise TimeoutError

@@ -13,7 +13,7 @@ import av
 from ssn_tf.core.errors import InputError, require
 from ssn_tf.core.iterators import Lookahead
 from ssn_tf.runtime.bundle import Bundle
-from ssn_tf.runtime.live.capture import BlindnessCheck, Capture, feed_arrivals
+from ssn_tf.runtime.live.capture import BlindnessCheck, Capture, Seen, feed_arrivals
 from ssn_tf.runtime.live.inbox import Inbox
 from ssn_tf.runtime.live.sources import Arrival, Camera, Feed, Health, Limits
 from ssn_tf.runtime.live.view import PICTURE_SIDE, View
@@ -70,6 +70,7 @@ class Reader:
         self._arrived_s, self._told_of_outage = 0.0, False
         self._refusals = 0  # Of its password, since its last frame.
         self._least_pause_s = 0.0
+        self._seen = Seen()
 
     def status(
         self,
@@ -146,16 +147,16 @@ class Reader:
         if is_recorded and not self.camera.realtime:
             return self._read_recording(stream)
         self.clock.connect(frame_interval_s(stream))
-        with Capture(stream, is_recorded, self.limits) as capture:
+        with Capture(stream, is_recorded, self.limits, self._seen) as capture:
             arrivals = capture.arrivals(self.health, self.stop, asked_s, self.buffer)
             return self._follow(arrivals, stream, can_end=is_recorded or not self.limits.reconnect)
 
     def _read_recording(self, stream: av.VideoStream) -> bool:
-        self.is_live, self.inbox.least = False, self.batch
         require(
             not self.buffer,
             f"{self.camera.name} is a recording. For its clips, download it, or add --realtime.",
         )
+        self.is_live, self.inbox.least = False, self.batch
         frames = frames_of(
             stream,
             self.camera.name,

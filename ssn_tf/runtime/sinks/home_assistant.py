@@ -11,6 +11,7 @@ Beside the usual topics, these are published below the prefix:
 
 import contextlib
 import json
+import time
 from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 
@@ -33,6 +34,7 @@ class HomeAssistant(Mqtt):
         self._health: Mapping[str, Health] = {}
         self._entities: dict[str, str] = {}  # Payloads by topic, as is the next.
         self._told: dict[str, str] = {}  # Over this connection.
+        self._alarms_s: dict[str, float] = {}  # By topic, when each was last switched on.
         self._pictured: Message | None = None
 
     def introduce(
@@ -53,6 +55,9 @@ class HomeAssistant(Mqtt):
         for camera, health in self._health.items():
             for name in ("connected", "blind"):
                 retained[self._topic(camera, name)] = "ON" if getattr(health, name) else "OFF"
+        for topic, since_s in self._alarms_s.items():  # Its first OFF must not cut an alarm short.
+            if time.monotonic() - since_s < _ON_FOR_S:
+                retained.pop(topic, None)
         news = {topic: text for topic, text in retained.items() if self._told.get(topic) != text}
         self._publish(Publication(*pair, retain=True) for pair in news.items())
         self._told |= news
@@ -60,7 +65,11 @@ class HomeAssistant(Mqtt):
     def send(self, message: Message) -> None:
         self.keep_alive()
         super().send(message)
-        if isinstance(message, Report) and message.utc_offset_s is not None:
+        if (
+            isinstance(message, Report)
+            and message.utc_offset_s is not None
+            and message.state != "cancelled"
+        ):
             self._publish(list(self._alarm(message)))
 
     def close(self) -> None:
@@ -74,9 +83,9 @@ class HomeAssistant(Mqtt):
 
     def _alarm(self, report: Report) -> Iterator[Publication]:
         """The picture comes first, so that it is there for whatever the alarm sets off."""
-        camera, is_cancelled = report.video, report.state == "cancelled"
+        camera = report.video
         # One try: a broker hangs up on a packet that is too large, and the alarm must get through.
-        if report.snapshot and not is_cancelled and self._pictured is not report:
+        if report.snapshot and self._pictured is not report:
             self._pictured = report
             with contextlib.suppress(OSError):  # It may have been removed while the message waited.
                 picture = Path(report.snapshot).read_bytes()
@@ -84,9 +93,8 @@ class HomeAssistant(Mqtt):
         if report.state == "ended":  # Retained, for a Home Assistant that was away.
             topic = self._topic(camera, report.label, "last")
             yield Publication(topic, json.dumps(report.to_json()), retain=True)
-        yield Publication(
-            self._topic(camera, report.label, "state"), "OFF" if is_cancelled else "ON"
-        )
+        self._alarms_s[topic := self._topic(camera, report.label, "state")] = time.monotonic()
+        yield Publication(topic, "ON")
 
     def _discovery(
         self, camera: str, classes: Sequence[str], has_snapshots: bool

@@ -28,7 +28,8 @@ _SCHEMES = {"mqtt": tuple(_PORTS), "webhook": ("https", "http")}
 _MQTT_TIMEOUT_S = 5.0
 _KEEP_ALIVE_S = 15
 _HTTP_TIMEOUT_S = 10.0
-_ABOUT_THE_MESSAGE = (400, 413, 415, 422)  # Any other error may pass, or be mended.
+_ABOUT_THE_MESSAGE = (400, 415, 422)  # Any other error may pass, or be mended.
+_TOO_LARGE = 413  # For good, unless it has a Retry-After.
 # To most receivers, 409 means that an earlier try is still in work. To some, that they have it.
 _CONFLICT, _LONGEST_CONFLICT_S = 409, 60.0
 _LONGEST_WAIT_S = 600.0  # That a Retry-After is granted.
@@ -63,11 +64,6 @@ class Endpoint:
                 f"--{flag} must be like {schemes[0]}://host:port/path. Write any @ / ? or # in a "
                 "password or a path as %40, %2F, %3F or %23."
             ) from None
-
-    @property
-    def address(self) -> str:
-        """Without the login, and not safe to show."""
-        return self.origin + (f"{self.path}?{self.query}" if self.query else self.path)
 
     @property
     def origin(self) -> str:
@@ -167,8 +163,9 @@ class _NoRedirects(urllib.request.HTTPRedirectHandler):
 class Webhook(Sink):
     def __init__(self, url: str) -> None:
         endpoint = Endpoint.parse(url, "webhook")
+        target = f"{endpoint.path}?{endpoint.query}" if endpoint.query else endpoint.path
         self.name = f"The webhook at {endpoint.origin}"
-        self._url = urllib.parse.quote(endpoint.address, safe="%/?&=:@+,;!$'()*[]~")
+        self._url = endpoint.origin + urllib.parse.quote(target, safe="%/?&=:@+,;!$'()*[]~")
         self._opener = urllib.request.build_opener(_NoRedirects)
         self._headers = {"Content-Type": "application/json", "User-Agent": "ssn_tf"}
         if endpoint.login:
@@ -192,6 +189,8 @@ class Webhook(Sink):
 
     def _failure(self, message: Message, answer: urllib.error.HTTPError) -> Exception:
         reason = f"HTTP status {answer.code}"
+        if answer.code in _ABOUT_THE_MESSAGE:
+            return Refused(reason)
         if answer.code == _CONFLICT:
             if self._conflict[0] is not message:
                 self._conflict = message, time.monotonic()
@@ -199,12 +198,14 @@ class Webhook(Sink):
                 return Refused(reason)
         if (wait_s := _retry_after_s(answer.headers.get("Retry-After", ""))) is not None:
             return Busy(reason, min(wait_s, _LONGEST_WAIT_S))
-        return (Refused if answer.code in _ABOUT_THE_MESSAGE else OSError)(reason)
+        return (Refused if answer.code == _TOO_LARGE else OSError)(reason)
 
 
 def _retry_after_s(header: str) -> float | None:
     """It is a number of seconds, or a date."""
     if header.strip().isdecimal():
         return float(header)
-    date = email.utils.parsedate_tz(header)
-    return email.utils.mktime_tz(date) - time.time() if date else None
+    try:
+        return email.utils.parsedate_to_datetime(header).timestamp() - time.time()
+    except (ValueError, OverflowError):
+        return None

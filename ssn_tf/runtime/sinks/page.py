@@ -10,6 +10,8 @@ import concurrent.futures
 import contextlib
 import hmac
 import ipaddress
+import logging
+import re
 import statistics
 import threading
 import time
@@ -87,7 +89,8 @@ class LivePage:
         app.router.add_get("/state", self._state)
         app.router.add_get(r"/picture/{number:[0-9]{1,6}}", self._picture)
         app.router.add_get("/{kind:snapshot|clip}/{id}", self._file)
-        runner = web.AppRunner(app, access_log=None, shutdown_timeout=1)
+        silent = logging.Logger("page", logging.CRITICAL)  # Bad requests would be shown, token too.
+        runner = web.AppRunner(app, access_log=None, logger=silent, shutdown_timeout=1)
         with contextlib.ExitStack() as stack:
             loop = stack.enter_context(contextlib.closing(asyncio.new_event_loop()))
             # So however many are looking, they take at most one core from the cameras.
@@ -116,7 +119,7 @@ class LivePage:
         if request.headers.get("Sec-Fetch-Site") in ("cross-site", "same-site") and not is_link:
             raise web.HTTPForbidden(text="Another site may not load this.")
         if self._token is None:
-            if not _is_loopback(request.url.host or ""):
+            if not _is_loopback(re.sub(r"^\[|\]?(:\d+)?$", "", request.host)):
                 raise web.HTTPForbidden(text="Open this as localhost, or give it a --page_token.")
         elif not hmac.compare_digest(
             *(

@@ -81,9 +81,17 @@ class Slot:
         with self._turn:
             slots = (self._root / f"{command}-{number}" for number in itertools.count(1))
             self._folder, self._lock = next((each, lock) for each in slots if (lock := _take(each)))
-            for other in sorted(self._root.glob(f"{command}-*")):
-                if other != self._folder and (lock := _take(other)):
-                    self._adopt(other)
+            for other in sorted(self._root.glob("*-*")):
+                is_ours = other.name.startswith(f"{command}-")
+                is_wanted = other != self._folder and (is_ours or _has_messages(other))
+                if is_wanted and (lock := _take(other)):
+                    if is_ours:
+                        self._adopt(other)
+                    else:
+                        log.warning(
+                            f"Messages of another command wait in {other}. Give that command "
+                            "again to deliver them, or delete the folder."
+                        )
                     _leave(other, lock)
         self.name = self._folder.name
         # It outlives a power cut, so that a broker knows the new connection for the lost one's.
