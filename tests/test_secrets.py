@@ -98,3 +98,12 @@ def test_an_address_that_is_a_key_of_cameras_reaches_no_output(
     assert ssn("detect", model=bundle, cameras=cameras, jsonl=lines, output=found) == 0
     shown = lines.read_text() + found.read_text() + capsys.readouterr().out + caplog.text
     assert f'"{scheme}camera/live"' in lines.read_text() and "hunter2" not in shown
+
+
+@pytest.mark.parametrize("password", ["hun/ter2", "hun?ter2", "hun#ter2", "h@un#ter2"])
+def test_a_password_that_would_be_taken_for_a_host_is_refused(password):
+    with pytest.raises(InputError, match="seems to have a /") as raised:
+        read_inputs([f"rtsp://user:{password}@127.0.0.1:1/live"], None, {})
+    assert "ter2" not in str(raised.value)
+    fine = "rtsp://a:b@c@camera/x@1", "http://camera:80/?user=a@b", "rtsp://[::1]:554/a@b"
+    assert len(read_inputs(fine, None, {})) == 3

@@ -23,7 +23,7 @@ from ssn_tf.core.flags import with_variables
 from ssn_tf.runtime.live.sources import Health
 from ssn_tf.runtime.sinks.home_assistant import HomeAssistant
 from ssn_tf.runtime.sinks.network import Mqtt, Webhook
-from ssn_tf.runtime.sinks.outbox import Busy, LinesFile, Outbox, Refused, Sink
+from ssn_tf.runtime.sinks.outbox import Declined, LinesFile, Outbox, Refused, Sink
 from ssn_tf.runtime.sinks.spool import Slot
 from ssn_tf.video.encode import write_video
 from ssn_tf.video.generated import Scene
@@ -105,8 +105,16 @@ def test_a_webhook_is_given_the_time_that_it_asks_for(monkeypatch):
             with pytest.raises((OSError, Refused)) as raised:
                 webhook.send(REPORTS[0])
             failures.append(raised.value)
-    assert list(map(type, failures)) == [Busy, Busy, Busy, OSError, Refused, OSError, Refused]
-    assert [each.wait_s for each in failures[:3]] == [7, pytest.approx(90, abs=10), 600]
+    assert list(map(type, failures)) == [
+        Declined,
+        Declined,
+        Declined,
+        Declined,
+        Refused,
+        Declined,
+        Refused,
+    ]
+    assert [each.wait_s for each in failures[:4]] == [7, pytest.approx(90, abs=10), 600, 0]
 
 
 def test_a_message_is_tried_again_after_a_conflict_and_after_the_wait():

@@ -50,8 +50,11 @@ def test_an_event_must_be_in_one_zone_that_requires_it_and_in_none_that_ignores_
         ("0,0,1,1", "must be"),
         ({"ignore": True}, "must be"),
         ([[0, 0], [1, 0], [0, 1], [0.8, 0.9]], "sides that cross"),
-        ({"area": LEFT, "ignore": ["fell"]}, "names 'fell', but the classes are fall, lie_down"),
-        ({"area": LEFT, "exclude": True}, "has exclude, but takes"),
+        (
+            {"area": LEFT, "ignore": ["fell"]},
+            "is to ignore 'fell', but the classes are fall, lie_down",
+        ),
+        ({"area": LEFT, "exclude": True}, "unknown key 'exclude'"),
         ({"area": LEFT, "ignore": True, "require": "fall"}, "both ignores and requires"),
     ],
 )
@@ -98,6 +101,15 @@ def test_an_ignored_zone_gives_no_warning(detector, video):
     assert "jump" in labels[0] and labels[1] and "jump" not in labels[1]
 
 
+def test_a_raised_threshold_holds_back_its_classs_warnings_too(detector, video):
+    def warned(**settings):
+        reports = detector.watch(Camera(video, **settings), early_warning=True)
+        return {each.label for each in reports if each.state == "started"}
+
+    strict = {"min_score": {"jump": 1}}
+    assert warned() - warned(**strict) == {"jump"} and "jump" in warned(**strict, start_score=0.5)
+
+
 def test_each_camera_of_a_file_has_its_zones_and_thresholds(
     bundle, video, tmp_path, capsys, caplog
 ):
@@ -117,7 +129,7 @@ def test_each_camera_of_a_file_has_its_zones_and_thresholds(
     entries["strict"]["min_score"] = 60
     cameras.write_text(json.dumps(entries))
     assert ssn("detect", model=bundle, cameras=cameras) == 1
-    assert "strict: --min_score must be from 0 to 1" in caplog.text
+    assert "strict: min_score must be from 0 to 1" in caplog.text
 
 
 def test_a_model_without_boxes_refuses_zones(video, tmp_path):

@@ -18,6 +18,8 @@ from ssn_tf.video.discovery import is_device, is_url, video_id
 Finder = Callable[[Path], dict[str, Path]]
 
 _NAMED = re.compile(r"([^=:]+)=(.+)", re.DOTALL)
+# FFmpeg would take a part of such a password for the host: it has no port, or a # before the @.
+_SPLIT_LOGIN = re.compile(r"\w+://[^/?#:@\[]*:((?!\d*[/?])[^/?#@]*[/?][^@]*|[^/?]*#.*)@")
 _SHAPE = '{"hall": {"source": "rtsp://camera/live", "crop": [0, 0, 0.5, 1]}}'
 _KEYS = "source", "crop", "ca_file", "zones", "min_score", "false_per_hour", "start_score"
 
@@ -52,12 +54,17 @@ def expand_folders(cameras: Sequence[Camera], find: Finder) -> list[Camera]:
                 places = " and ".join(Camera(each.source).name for each in (first, member))
                 raise InputError(
                     f"{places} would both be '{member.name}'. Give a folder that holds both, or "
-                    "name each: NAME=SOURCE."
+                    "give each a name of its own: NAME=SOURCE."
                 )
     return list(found.values())
 
 
 def _camera(source: str, name: str, shared: Mapping[str, Any]) -> Camera:
+    require(
+        not (is_url(source) and _SPLIT_LOGIN.match(source)),
+        f"The password of {name or source} seems to have a /, ? or # in it. Write those as %2F, "
+        "%3F and %23, or put it in a variable, as docs/live.md shows.",
+    )
     if is_url(source) or is_device(source):  # A device that is not there may yet be plugged in.
         return Camera(source, name, **shared)
     require(
@@ -100,6 +107,5 @@ def _read_cameras(path: Path, shared: Mapping[str, Any]) -> Iterator[Camera]:
                 settings["ca_file"] = path.parent / entry["ca_file"]
             yield _camera(source, name, settings)
     except (ValueError, LookupError, TypeError, AttributeError, RecursionError) as error:
-        raise InputError(
-            f"{path}: {type(error).__name__}: {error}. It must look like {_SHAPE}"
-        ) from None
+        cause = f"a camera has no {error}" if isinstance(error, KeyError) else error
+        raise InputError(f"{path} cannot be read: {cause}. It must look like {_SHAPE}") from None

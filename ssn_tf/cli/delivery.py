@@ -11,7 +11,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
 from ssn_tf.cli.command import stop_blocking
-from ssn_tf.core.errors import log, print_line, require
+from ssn_tf.core.errors import counted, log, print_line, require
 from ssn_tf.core.flags import with_variables
 from ssn_tf.core.io import fingerprint
 from ssn_tf.runtime.live.watch import Watch
@@ -67,7 +67,7 @@ class DeliveryOptions:
             return None
         from ssn_tf.runtime.sinks.page import LivePage  # Each only if needed, for a quick start.
 
-        token = self.page_token and with_variables(self.page_token)
+        token = self.page_token and with_variables(self.page_token).strip()
         return LivePage(self.page_host, self.page_port, token)
 
 
@@ -152,11 +152,11 @@ class Delivery:
         for outbox in self._all:
             outbox.close(deadline_s)
             if outbox.dropped:
-                lines.append(f"{outbox.name} did not get {outbox.dropped} messages.")
+                lines.append(f"{outbox.name} did not get {counted(outbox.dropped, 'message')}.")
             if outbox.kept and outbox.spool:
                 lines.append(
-                    f"{outbox.name} did not get {outbox.kept} messages yet. They wait in "
-                    f"{outbox.spool.folder}, and the same command will deliver them."
+                    f"{outbox.name} did not get {counted(outbox.kept, 'message')} yet. They wait "
+                    f"in {outbox.spool.folder}, and the same command will deliver them."
                 )
         if self._slot:
             self._slot.close()

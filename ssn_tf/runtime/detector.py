@@ -228,10 +228,10 @@ class Detector:
                 "proposals_s must be pairs of a start and a later end, such as [(2.1, 4.4)].",
             )
             proposals = layout.grid.snippets(spans_s)
-        if start_score is None:
-            start_score = self.bundle.variant(self.backend.precision).start_threshold
-        usual = Rules(thresholds, start_score if early_warning else None, ())
-        rules = [(camera, self._rules(camera, mode, usual)) for camera in cameras]
+        rules = [
+            (camera, self._rules(camera, mode, thresholds, early_warning, start_score))
+            for camera in cameras
+        ]
         new_reporter = functools.partial(
             Reporter, layout=layout, mode=mode, proposals=proposals, rankings=rankings
         )
@@ -246,21 +246,25 @@ class Detector:
             Path(clips) if clips else None,
         )
 
-    def _rules(self, camera: Camera, mode: Mode, usual: Rules) -> Rules:
-        """The `usual` ones, with what the camera has of its own."""
+    def _rules(
+        self,
+        camera: Camera,
+        mode: Mode,
+        thresholds: Mapping[str, float],
+        warns: bool,
+        start_score: float | None,
+    ) -> Rules:
+        """The run's, with what the camera has of its own."""
         try:
             check_start_score(camera.start_score)
+            curve = self.bundle.curves.get(mode)
             thresholds = choose_thresholds(
-                usual.thresholds,
-                self.bundle.curves.get(mode),
-                camera.min_score,
-                camera.false_per_hour,
+                thresholds, curve, camera.min_score, camera.false_per_hour
             )
         except InputError as error:
-            raise InputError(f"{camera.name}: {error}") from None
-        start_threshold = usual.start_threshold
-        if start_threshold is not None and camera.start_score is not None:
-            start_threshold = camera.start_score
+            raise InputError(f"{camera.name}: {str(error).replace('--', '')}") from None
+        given = start_score if camera.start_score is None else camera.start_score
+        starts = self._start_thresholds(mode, thresholds) if given is None else given
         require(
             isinstance(areas := camera.zones or {}, Mapping),
             f'The zones of {camera.name} need names, as in {{"bed": [0.5, 0, 1, 1]}}.',
@@ -271,7 +275,20 @@ class Detector:
             "--streams=subject, or give the camera a crop.",
         )
         zones = [Zone.read(*pair, camera.name, self.classes) for pair in areas.items()]
-        return Rules(thresholds, start_threshold, zones)
+        return Rules(thresholds, starts if warns else None, zones)
+
+    def _start_thresholds(self, mode: Mode, thresholds: Mapping[str, float]) -> list[float]:
+        """Where a class's threshold was raised, this goes the same share of the way to 1.
+
+        Otherwise a stricter run would raise every alarm as before, and only cancel more of them.
+        """
+        variant = self.bundle.variant(self.backend.precision)
+        start, usual = variant.start_threshold, variant.thresholds[mode]
+        shares = (
+            max(0, thresholds[name] - usual[name]) / max(1 - usual[name], 1e-9)
+            for name in self.classes
+        )
+        return [start + share * (1 - start) for share in shares]
 
 
 def check_start_score(score: object) -> None:

@@ -103,7 +103,7 @@ class Rules(NamedTuple):
     """What is reported of one source. They are arguments of `Reporter`."""
 
     thresholds: Mapping[str, float]
-    start_threshold: float | None
+    start_threshold: float | Sequence[float] | None
     zones: Sequence[Zone]
 
 
@@ -123,13 +123,13 @@ class Reporter:
         origin_s: float,
         layout: HeadLayout,
         thresholds: Mapping[str, float],
-        start_threshold: float | None = None,
+        start_threshold: float | Sequence[float] | None = None,
         mode: Mode = "stream",
         proposals: np.ndarray | None = None,
         rankings: Mapping[str, Ranking] | None = None,
         zones: Sequence[Zone] = (),
     ) -> None:
-        """Without a `start_threshold` there are no warnings. `origin_s` is the first snippet's.
+        """Warnings need a `start_threshold`, or one a class. `origin_s` is the first snippet's.
 
         If the video has one of the `rankings`, its weaker detections are found too, and go there.
         """
@@ -225,13 +225,14 @@ class Reporter:
         self, slot: int, now: int, starts: np.ndarray, scores: np.ndarray, boxes: np.ndarray
     ) -> list[Report]:
         """Takes one slot's scores [lengths, K] and boxes of the spans that end now."""
-        anchors, threshold, reports = self._layout.anchors, self._start_threshold or 0, []
+        anchors, reports = self._layout.anchors, []
+        thresholds = np.broadcast_to(self._start_threshold or 0, scores.shape[1:])
         scores = scores * (starts[:, None] >= self._settled[slot])
         best, bouts, classes = scores.max(axis=0), self._bouts(slot, now), self._layout.classes
         wait = 2 * (anchors.look_ahead + anchors.hold)  # Twice what an `ended` takes.
         for label in [label for of_slot, label in self._warnings if of_slot == slot]:
             warning = self._warnings[slot, label]
-            if best[label] >= _STILL_GOING * threshold or label in bouts:
+            if best[label] >= _STILL_GOING * thresholds[label] or label in bouts:
                 warning.last = now
             if now - wait > warning.last:
                 self._settled[slot, label] = warning.last
@@ -242,7 +243,7 @@ class Reporter:
             for label, bout in bouts.items()
             if bout.outgrown <= now and bout.early_score >= self._thresholds[classes[label]]
         }
-        for label in sorted({*np.flatnonzero((best >= threshold) & (best > 0)).tolist(), *states}):
+        for label in sorted({*np.flatnonzero((best >= thresholds) & (best > 0)).tolist(), *states}):
             if (slot, label) in self._warnings:
                 continue
             length = scores[:, label].argmax()

@@ -31,9 +31,12 @@ class Zone:
         what = f"The zone '{name}' of {camera}"
         given = given if isinstance(given, Mapping) else {"area": given}
         unknown = given.keys() - {"area", "ignore", "require"}
-        require(not unknown, f"{what} has {listing(unknown)}, but takes area, ignore and require.")
+        require(
+            not unknown,
+            f"{what} has the unknown key '{listing(unknown)}'. It takes area, ignore and require.",
+        )
         ignored, required = (
-            _classes(given.get(key, False), classes, f"{what} has a `{key}` that")
+            _classes(given.get(key, False), classes, f"{what} is to {key}")
             for key in ("ignore", "require")
         )
         require(not ignored & required, f"{what} both ignores and requires a class.")
@@ -88,7 +91,7 @@ def _classes(given: Any, classes: Sequence[str], what: str) -> set[str]:
     spellings = {name.casefold(): name for name in classes}
     for name in names:
         require(
-            str(name).casefold() in spellings,
-            f"{what} names '{name}', but the classes are {listing(classes, 20)}.",
+            str(name).strip().casefold() in spellings,
+            f"{what} '{name}', but the classes are {listing(classes, 20)}.",
         )
-    return {spellings[str(name).casefold()] for name in names}
+    return {spellings[str(name).strip().casefold()] for name in names}

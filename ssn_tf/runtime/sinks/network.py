@@ -21,7 +21,7 @@ from paho.mqtt.reasoncodes import ReasonCode
 
 from ssn_tf.core.errors import InputError, require
 from ssn_tf.runtime.reporter import Message, Status
-from ssn_tf.runtime.sinks.outbox import Busy, Refused, Sink
+from ssn_tf.runtime.sinks.outbox import Declined, Refused, Sink
 
 _PORTS = {"mqtt": 1883, "mqtts": 8883}
 _SCHEMES = {"mqtt": tuple(_PORTS), "webhook": ("https", "http")}
@@ -148,8 +148,10 @@ class Mqtt(Sink):
             client.tls_set_context(ssl.create_default_context())
         client.connect(endpoint.host, endpoint.port or _PORTS[endpoint.scheme], _KEEP_ALIVE_S)
         client.loop_start()
-        if not answered.wait(_MQTT_TIMEOUT_S) or answers[0].is_failure:
-            raise OSError(str(answers[0]) if answers else "it did not answer")
+        if not answered.wait(_MQTT_TIMEOUT_S):
+            raise OSError("it did not answer")
+        if answers[0].is_failure:
+            raise Declined(f"{answers[0]}: check the user and the password")
         return client
 
 
@@ -197,8 +199,8 @@ class Webhook(Sink):
             if time.monotonic() - self._conflict[1] > _LONGEST_CONFLICT_S:
                 return Refused(reason)
         if (wait_s := _retry_after_s(answer.headers.get("Retry-After", ""))) is not None:
-            return Busy(reason, min(wait_s, _LONGEST_WAIT_S))
-        return (Refused if answer.code == _TOO_LARGE else OSError)(reason)
+            return Declined(reason, min(wait_s, _LONGEST_WAIT_S))
+        return (Refused if answer.code == _TOO_LARGE else Declined)(reason)
 
 
 def _retry_after_s(header: str) -> float | None:

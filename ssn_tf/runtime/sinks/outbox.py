@@ -26,10 +26,10 @@ class Refused(Exception):
     """The receiver will never take this message, so trying again would hold up the rest."""
 
 
-class Busy(OSError):
-    """The receiver has said how long to wait."""
+class Declined(OSError):
+    """The receiver has answered, and does not take it now. It may have said how long to wait."""
 
-    def __init__(self, reason: str, wait_s: float) -> None:
+    def __init__(self, reason: str, wait_s: float = 0.0) -> None:
         super().__init__(reason)
         self.wait_s = wait_s
 
@@ -57,7 +57,7 @@ class Outbox:
     def __init__(self, sink: Sink, spool: Spool | None = None, most: int = _MOST_WAITING) -> None:
         self.name, self.spool, self._sink, self._most = sink.name, spool, sink, most
         self.sent = self.dropped = self.kept = 0
-        self.is_held_up = False  # Whether the receiver cannot be reached.
+        self.is_held_up = False  # Whether a message has to be tried again.
         self._waiting = collections.deque[_Entry](spool.load() if spool else ())
         self._sending: _Entry | None = None
         self._closed = self._overflowed = False
@@ -123,7 +123,7 @@ class Outbox:
             self._changed.notify_all()
 
     def _send(self, message: Message) -> bool:
-        pause_s, faults = _FIRST_PAUSE_S, 0
+        pause_s, faults, told = _FIRST_PAUSE_S, 0, ""
         while not self._closed:
             wait_s = pause_s
             try:
@@ -132,10 +132,12 @@ class Outbox:
                 log.warning(f"{self.name} refused a message ({error}), which is dropped.")
                 break
             except OSError as error:
-                if not self.is_held_up:
-                    log.warning(f"{self.name} cannot be reached ({error}). Messages will wait.")
-                self.is_held_up = True
-                wait_s = max(pause_s, error.wait_s if isinstance(error, Busy) else 0)
+                trouble = "cannot be reached"
+                if isinstance(error, Declined):
+                    trouble, wait_s = "does not take messages", max(pause_s, error.wait_s)
+                if trouble != told:
+                    log.warning(f"{self.name} {trouble} ({error}). Messages will wait.")
+                self.is_held_up, told = True, trouble
             except Exception as error:  # It may pass, or it may be about this message alone.
                 if (faults := faults + 1) == _MOST_FAULTS:
                     log.warning(f"{self.name} failed on a message ({error!r}), which is dropped.")

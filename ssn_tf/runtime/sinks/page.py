@@ -11,6 +11,7 @@ import contextlib
 import hmac
 import ipaddress
 import logging
+import os
 import re
 import statistics
 import threading
@@ -121,13 +122,11 @@ class LivePage:
         if self._token is None:
             if not _is_loopback(re.sub(r"^\[|\]?(:\d+)?$", "", request.host)):
                 raise web.HTTPForbidden(text="Open this as localhost, or give it a --page_token.")
-        elif not hmac.compare_digest(
-            *(
-                text.encode(errors="replace")
-                for text in (request.query.get("token", ""), self._token)
-            )
-        ):
-            raise web.HTTPUnauthorized(text=_LOGIN, content_type="text/html")
+        else:
+            given = request.query.get("token", "").strip()
+            if not hmac.compare_digest(given.encode(errors="replace"), os.fsencode(self._token)):
+                text = _LOGIN + "<p>That was not the token.</p>" * bool(given)
+                raise web.HTTPUnauthorized(text=text, content_type="text/html")
         return await handler(request)
 
     def _setup(self, classes: Sequence[str], has_clips: bool) -> dict[str, Any]:
