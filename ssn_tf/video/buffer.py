@@ -50,12 +50,12 @@ class _Format:
 
 
 def _parameter_sets(data: bytes, codec: str) -> bytes:
-    """Those in a packet that has start codes."""
+    """Those in a packet that has start codes, if it has every kind."""
     mask, shift, kinds = _PARAMETER_SETS[codec]
-    units = data.split(_START_CODE)[1:]
-    return b"".join(
-        _START_CODE + unit for unit in units if unit and (unit[0] & mask) >> shift in kinds
-    )
+    typed = [((unit[0] & mask) >> shift, unit) for unit in data.split(_START_CODE)[1:] if unit]
+    if not {kind for kind, _ in typed}.issuperset(kinds):
+        return b""
+    return b"".join(_START_CODE + unit for kind, unit in typed if kind in kinds)
 
 
 @dataclasses.dataclass(slots=True)
@@ -131,7 +131,7 @@ class PacketBuffer:
             return []
         first = max(0, sum(group[0].time_s <= start_s - margin_s for group in run) - 1)
         packets = list(itertools.chain.from_iterable(run[first:]))
-        while packets[-1].time_s > end_s + margin_s:
+        while packets and packets[-1].time_s > end_s + margin_s:
             packets.pop()
         return packets
 
