@@ -69,7 +69,7 @@ def player_scale(stream: av.VideoStream | None, least: float = 0, most: float = 
             sides = frame.width * aspect, frame.height
             factor = min(max(*sides, least), most) / max(sides)
             size.extend(max(2, 2 * round(side * factor / 2)) for side in sides)
-        return upright_rgb(reformatter, frame, *size, interpolation="AREA").copy()
+        return upright_rgb(reformatter, frame, *size, interpolation="AREA", threads=1).copy()
 
     return scale
 
