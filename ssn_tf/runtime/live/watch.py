@@ -5,10 +5,12 @@ source -> Reader -> Inbox -> encoder -> Track -> temporal graph -> Reporter -> t
 
 import collections
 import contextlib
+import ctypes
 import functools
 import itertools
 import math
 import os
+import platform
 import queue
 import threading
 import time
@@ -39,6 +41,7 @@ _FRAMED_AT_ONCE = min(4, max(1, (os.cpu_count() or 1) // 2))
 _POLL_S = 0.1
 _LAST_WAIT_S = 2.0  # For the sources to hand over what they hold, after `stop`.
 _OVERLOAD_NOTICE_S = 60.0
+_TRIM_S = 30.0
 _MOST_UNREAD = 10_000  # Messages. Scoring waits for a caller that is further behind.
 
 
@@ -195,7 +198,7 @@ class Watch:
             log.warning(f"{status.detail} Going on with the others.")
 
     def _run(self) -> None:
-        is_last = False
+        is_last, trimmed_s = False, time.monotonic()
         try:
             while not (is_last or self._abandoned):
                 self._wake.clear()
@@ -211,6 +214,9 @@ class Watch:
                         self._unread.put(message)
                 if not (ready or is_last):
                     self._wake.wait(_POLL_S)
+                if time.monotonic() - trimmed_s > _TRIM_S:
+                    trimmed_s = time.monotonic()
+                    _release_freed_memory()
             self._unread.put(None)
         except Exception as error:
             self._unread.put(error)
@@ -245,6 +251,12 @@ class Watch:
                 for track, responses, state in zip(group, *shares, strict=True):
                     track.advance(responses, state)
         self._snippet_s += ((time.monotonic() - began_s) / count - self._snippet_s) / 2
+
+
+def _release_freed_memory() -> None:
+    """glibc keeps the holes that packets and each connection's decoder leave, and so creeps up."""
+    if platform.libc_ver()[0] == "glibc":
+        ctypes.CDLL(None).malloc_trim(0)
 
 
 class _Rows(NamedTuple):
