@@ -151,13 +151,17 @@ def test_a_clip_is_of_one_connection(tmp_path):
     assert numbers_in(clip) == list(range(40))
 
 
+@pytest.fixture
+def recorder(detector, tmp_path):
+    return Recorder(tmp_path / "clips", ["../hall"], detector.bundle, Limits())
+
+
 def report(start_s, end_s, state="ended"):
     event = Event("jump", 0.9, start_s, end_s, end_s)
     return Report(**vars(event), id="abcdef01", video="../hall", state=state, utc_offset_s=0)
 
 
-def test_an_event_has_its_files_at_once_and_its_margin_later(detector, tmp_path):
-    recorder = Recorder(tmp_path / "clips", ["../hall"], detector.bundle, Limits())
+def test_an_event_has_its_files_at_once_and_its_margin_later(recorder, tmp_path):
     for time_s in filling(recorder.buffers["../hall"], numbered(tmp_path / "a.mp4", 20)):
         recorder.finish_clips()
         if time_s == 7.5:
@@ -172,8 +176,7 @@ def test_an_event_has_its_files_at_once_and_its_margin_later(detector, tmp_path)
     assert {str(path) for path in tmp_path.glob("clips/*/*")} == {started.clip, started.snapshot}
 
 
-def test_a_long_action_keeps_the_clip_of_its_beginning(detector, tmp_path):
-    recorder = Recorder(tmp_path / "clips", ["../hall"], detector.bundle, Limits())
+def test_a_long_action_keeps_the_clip_of_its_beginning(recorder, tmp_path):
     for time_s in filling(recorder.buffers["../hall"], numbered(tmp_path / "a.mp4", 100)):
         recorder.finish_clips()
         if time_s == 6:
@@ -183,9 +186,8 @@ def test_a_long_action_keeps_the_clip_of_its_beginning(detector, tmp_path):
     assert 50 in numbers_in(started.clip) and {400, 900, 925} <= set(numbers_in(ended.clip))
 
 
-def test_an_alarm_is_sent_though_its_files_cannot_be_written(detector, tmp_path, caplog):
+def test_an_alarm_is_sent_though_its_files_cannot_be_written(recorder, tmp_path, caplog):
     (tmp_path / "clips").touch()
-    recorder = Recorder(tmp_path / "clips", ["../hall"], detector.bundle, Limits())
     list(filling(recorder.buffers["../hall"], numbered(tmp_path / "a.mp4", 4)))
     assert [recorder.record(report(1, 2)) for _ in range(2)] == [report(1, 2)] * 2
     assert caplog.text.count("cannot be recorded") == 1

@@ -17,11 +17,11 @@ from ssn_tf.core.io import fingerprint
 from ssn_tf.runtime.live.watch import Watch
 from ssn_tf.runtime.reporter import Message, Report
 from ssn_tf.runtime.sinks.outbox import LinesFile, Outbox, Sink, StandardOutput
-from ssn_tf.runtime.sinks.spool import Slot, default_state_folder
 
 if TYPE_CHECKING:
     from ssn_tf.runtime.sinks.home_assistant import HomeAssistant
     from ssn_tf.runtime.sinks.page import LivePage
+    from ssn_tf.runtime.sinks.spool import Slot
 
 _ENDING_S = 3.0  # What a run needs to end, beside its flush.
 
@@ -89,6 +89,7 @@ class Delivery:
     def _remote_sinks(self, command: Sequence[str]) -> Iterator[tuple[str, Sink]]:
         from ssn_tf.runtime.sinks.home_assistant import HomeAssistant
         from ssn_tf.runtime.sinks.network import Endpoint, Mqtt, Webhook
+        from ssn_tf.runtime.sinks.spool import Slot, default_state_folder
 
         options = self._options
         given = {"mqtt": options.mqtt, "webhook": options.webhook}

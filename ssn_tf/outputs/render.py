@@ -41,7 +41,7 @@ def render(
     require(
         hasattr(cv2, "FontFace"), "--render needs OpenCV 5: pip install -U opencv-python-headless"
     )
-    rgb = {label: tuple(bytes.fromhex(colour[1:])) for label, colour in colours.items()}
+    rgb = {label: as_rgb(colour) for label, colour in colours.items()}
     font, timeline = cv2.FontFace("sans"), None
     coming, shown = Lookahead(crops), np.zeros((0, 4))
     with video_writer(path, _fps(video), mark=_mark("rendering", video)) as write:
@@ -158,3 +158,8 @@ def _with_progress(frames: Iterator[Frame], path: Path) -> Iterator[Frame]:
 
 def colours(classes: Iterable[str]) -> dict[str, str]:
     return dict(zip(sorted(set(classes)), itertools.cycle(COLOURS.split()), strict=False))
+
+
+def as_rgb(colour: str) -> tuple[int, ...]:
+    """One of `COLOURS`, to draw with."""
+    return tuple(bytes.fromhex(colour[1:]))

@@ -15,7 +15,7 @@ import numpy as np
 
 from ssn_tf.core.errors import InputError, log
 from ssn_tf.outputs.files import safe_name
-from ssn_tf.outputs.render import colours, outline
+from ssn_tf.outputs.render import as_rgb, colours, outline
 from ssn_tf.runtime.bundle import Bundle
 from ssn_tf.runtime.live.retention import ClipFolder
 from ssn_tf.runtime.live.sources import Limits
@@ -118,7 +118,7 @@ class Recorder:
         if (picture := picture_at(clip, max(0.0, time_s - origin_s), _SNAPSHOT_SIDE)) is None:
             raise OSError("its video cannot be decoded")
         if report.box:
-            colour = tuple(bytes.fromhex(self._colours[report.label][1:]))
+            colour = as_rgb(self._colours[report.label])
             outline(picture, np.array(report.box), colour, 1 + max(picture.shape) // 320)
         data, snapshot = jpeg(picture), clip.with_suffix(".jpg")
         with self.folder.writing(snapshot, len(data) + _OVERHEAD_BYTES) as draft:

@@ -9,10 +9,13 @@ import threading
 import time
 from collections.abc import Callable
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from ssn_tf.core.errors import counted, log, print_line
 from ssn_tf.runtime.reporter import Message
-from ssn_tf.runtime.sinks.spool import Spool
+
+if TYPE_CHECKING:
+    from ssn_tf.runtime.sinks.spool import Spool
 
 _Entry = tuple[Message, Path | None]  # With its file in the spool.
 
@@ -54,7 +57,7 @@ class Outbox:
     With a `spool`, it begins with what is waiting there, and leaves there what it cannot deliver.
     """
 
-    def __init__(self, sink: Sink, spool: Spool | None = None, most: int = _MOST_WAITING) -> None:
+    def __init__(self, sink: Sink, spool: "Spool | None" = None, most: int = _MOST_WAITING) -> None:
         self.name, self.spool, self._sink, self._most = sink.name, spool, sink, most
         self.sent = self.dropped = self.kept = 0
         self.is_held_up = False  # Whether a message has to be tried again.

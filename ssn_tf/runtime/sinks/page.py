@@ -71,12 +71,12 @@ class LivePage:
 
     def add(self, message: Message) -> None:
         if not isinstance(message, Report):
-            self._troubles |= {message.video: message.detail} if message.status in _TROUBLES else {}
+            if message.status in _TROUBLES:
+                self._troubles[message.video] = message.detail
         elif message.utc_offset_s is not None:  # Not a recording's.
             events = self._events | {message.id: (message, time.monotonic())}
-            self._events = dict(
-                list(events.items())[-_MOST_EVENTS:]
-            )  # The server reads the old one.
+            # A new one, since the server may be reading the old.
+            self._events = dict(list(events.items())[-_MOST_EVENTS:])
 
     @contextlib.contextmanager
     def serving(
@@ -105,9 +105,8 @@ class LivePage:
                     f"The page cannot be served on {self._host}, port {self._port} "
                     f"({error.strerror}). Give another --page_port or --page_host."
                 ) from error
-            (
-                thread := threading.Thread(target=loop.run_forever, name="ssn_tf page", daemon=True)
-            ).start()
+            thread = threading.Thread(target=loop.run_forever, name="ssn_tf page", daemon=True)
+            thread.start()
             stack.callback(thread.join)
             stack.callback(loop.call_soon_threadsafe, loop.stop)
             host = f"[{self._host}]" if ":" in self._host else self._host
