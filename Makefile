@@ -34,10 +34,10 @@ format: .venv/.dev
 	$(BIN)/ruff format .
 	$(BIN)/ruff check --fix .
 
-# Pins every Python from 3.10 and every platform at once.
+# Pins every Python from 3.10 and every platform at once. Not h5py: each Python's TensorFlow asks for its own.
 pins: | $(BIN)/pip
 	$(BIN)/uv pip compile pyproject.toml --extra train --extra page --extra beam --extra dev --universal --python-version 3.10 \
-		--no-python-downloads --no-annotate --custom-compile-command "make pins" -o constraints.txt
+		--no-python-downloads --no-annotate --no-emit-package h5py --custom-compile-command "make pins" -o constraints.txt
 
 $(BIN)/pip:
 	$(PYTHON) -m venv .venv

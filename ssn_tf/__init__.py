@@ -12,7 +12,7 @@ from ssn_tf.core.errors import InputError
 from ssn_tf.core.segments import Event
 from ssn_tf.runtime.detector import Detector
 from ssn_tf.runtime.live.sources import Camera, Feed
-from ssn_tf.runtime.reporter import Report, Status
+from ssn_tf.runtime.messages import Report, Status
 
 if TYPE_CHECKING:
     from ssn_tf.api import Run, fit, score

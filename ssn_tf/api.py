@@ -85,7 +85,7 @@ def score(
         results.events[str(name)] = events = list(found)
         require(all(isinstance(e, Event) for e in events), f"{name} needs a list of ssn_tf.Event.")
         if isinstance(found, Detections):
-            results.add(str(name), found.duration_s, found.gaps_s, found.content_id)
+            results.add(str(name), found.duration_s, found.gaps_s, found.identity)
             if found.as_found == set(events):
                 results.add_tail(str(name), found.ranking)
     return evaluate(config, results)

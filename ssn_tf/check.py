@@ -15,13 +15,15 @@ import numpy as np
 from ssn_tf.cli.command import run_command
 from ssn_tf.core.errors import InputError, listing, log, progress, require
 from ssn_tf.core.grid import choose_rate_hz
-from ssn_tf.core.io import write_json
+from ssn_tf.core.io import content_id, write_json
 from ssn_tf.labels.context import Context
 from ssn_tf.labels.extent import check_videos_extent
 from ssn_tf.labels.formats.activitynet import to_activitynet
+from ssn_tf.labels.identity import Identity, with_twins
 from ssn_tf.labels.options import Annotations, LabelOptions, SkipMissing
 from ssn_tf.labels.read import read_labels
-from ssn_tf.labels.review import copies_across_subsets, locate, name_unlabelled, oddities
+from ssn_tf.labels.relations import Coinciding, find_relations
+from ssn_tf.labels.review import locate, name_unlabelled, oddities
 from ssn_tf.labels.schema import TRAINING, LabelledVideo, action_lengths_s, class_names
 from ssn_tf.labels.split import describe_split, split_videos
 from ssn_tf.outputs.files import check_place, check_replaceable
@@ -38,6 +40,7 @@ class Options(ReportOptions, LabelOptions):
     videos: Annotated[tuple[Path, ...], "The folder of videos, to check that each one opens."] = ()
     skip_missing: SkipMissing = False
     snippet_rate: Annotated[float | None, "The one that you will give `train`, if any."] = None
+    coinciding: Coinciding = None
     output: Annotated[Path | None, "Writes the labels here, as ActivityNet JSON."] = None
 
     def __post_init__(self) -> None:
@@ -76,6 +79,7 @@ def main(options: Options) -> None:
 def _check(videos: list[LabelledVideo], files: dict[str, Path], options: Options) -> None:
     check_videos_extent(videos, {video.name: video.duration_s for video in videos})
     print(_summary(videos))
+    videos = with_twins(videos, {name: Identity(content_id(file)) for name, file in files.items()})
     subsets, training, rate_hz = {video.subset for video in videos}, videos, options.snippet_rate
     if subsets == {None} or (
         None not in subsets and any(video.is_in(TRAINING) for video in videos)
@@ -86,7 +90,9 @@ def _check(videos: list[LabelledVideo], files: dict[str, Path], options: Options
         if not rate_hz and (lengths_s := action_lengths_s(training)):
             rate_hz = choose_rate_hz(lengths_s)
             print(f"`train` would take {rate_hz:g} snippets a second.")
-    for warning in (*oddities(videos, training, rate_hz), *copies_across_subsets(videos, files)):
+    if relations := str(find_relations(training, class_names(training), options.coinciding)):
+        print(relations)
+    for warning in oddities(videos, training, rate_hz):
         log.warning(warning)
     if options.output:
         write_json(options.output, to_activitynet(videos))

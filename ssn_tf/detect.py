@@ -21,6 +21,7 @@ from ssn_tf.core.boxes import Box
 from ssn_tf.core.errors import log, progress, require
 from ssn_tf.core.io import content_id, fingerprint, sha256
 from ssn_tf.labels.context import Context
+from ssn_tf.labels.identity import Identity
 from ssn_tf.labels.read import read_labels
 from ssn_tf.labels.schema import LabelledVideo
 from ssn_tf.outputs.files import Journal, check_place, check_replaceable
@@ -30,7 +31,7 @@ from ssn_tf.runtime.archive import Job, Outcome, read_on_beam, read_together
 from ssn_tf.runtime.detector import Detector
 from ssn_tf.runtime.layout import Mode
 from ssn_tf.runtime.live.sources import Camera, Health, Limits
-from ssn_tf.runtime.reporter import Message, Report
+from ssn_tf.runtime.messages import Message, Report
 from ssn_tf.scoring.ranking import Ranking
 from ssn_tf.scoring.results import is_thumos_text, read_proposals, require_thumos_classes
 from ssn_tf.video.discovery import match_names, source_name
@@ -41,7 +42,7 @@ def main(options: Options) -> None:
     crop = cast(Box | None, options.crop)
     shared = {"crop": crop, "realtime": options.realtime, "ca_file": options.ca_file}
     cameras = read_inputs(options.sources, options.cameras, shared)
-    mode = _mode(options, any(camera.is_live for camera in cameras))
+    mode = _mode(options, is_live := any(camera.is_live for camera in cameras))
     if options.output:
         check_place("output", options.output, SUFFIXES)
     if options.jsonl:
@@ -50,7 +51,7 @@ def main(options: Options) -> None:
         check_replaceable({options.jsonl: lambda _: True}, _tables_read(options), False)
     options.check_report()
     options.check_summary()
-    delivery = Delivery(options, _command(options, cameras))
+    delivery = Delivery(options, _command(options, cameras), is_live)
     try:
         with Detector.load(options.model, options.backend, options.precision) as detector:
             log.info(f"Back end: {detector.backend.name}, {detector.backend.precision}.")
@@ -141,9 +142,10 @@ class Detection:
                     "videos are finished, and the same command goes on from there."
                 )
             raise
-        if live:
-            self._watch_live(live)
-        failures = list(results.failures.values())
+        unseen = self._watch_live(live) if live else []
+        failures = [
+            line for text in results.failures.values() for line in text.splitlines()
+        ] + unseen
         if results.durations_s:
             minutes = sum(results.durations_s.values()) / 60
             log.info(f"{self._count} events in {minutes:.1f} minutes of video ({self._mode} mode).")
@@ -178,7 +180,7 @@ class Detection:
 
     def _write_output(self, names: Sequence[str]) -> None:
         if self._journal and (output := self._options.output):
-            write_output(output, self._results)
+            write_output(output, self._results, self._labels)
             self._journal.note_written(output_paths(output, names))
 
     def _read_all(self, recordings: Sequence[Camera]) -> None:
@@ -285,7 +287,8 @@ class Detection:
         settings = {name: getattr(self._options, name) for name in names}
         return settings | {"mode": self._mode, "min_score": self._results.applied}
 
-    def _watch_live(self, cameras: Sequence[Camera]) -> None:
+    def _watch_live(self, cameras: Sequence[Camera]) -> list[str]:
+        """Returns a line for each camera that gave no picture at the end, and has not failed."""
         options, detector = self._options, self._detector
         rankings = {camera.name: Ranking() for camera in cameras if options.keeps_tail}
         watch = detector.watch(*cameras, rankings=rankings, clips=options.clips, **self._settings)
@@ -299,6 +302,12 @@ class Detection:
             self._record(
                 camera, Outcome(watch.health[camera.name], found, rankings.get(camera.name))
             )
+        return [
+            f"{name} {'was lost' if health.frames else 'never connected'}. "
+            + (health.outage or "It was still being tried.")
+            for name, health in watch.health.items()
+            if (health.outage or not (health.frames or health.snippets)) and not health.failure
+        ]
 
     def _send(self, message: Message, brief: bool = False) -> None:
         self._delivery.send(message, brief)
@@ -307,8 +316,8 @@ class Detection:
     def _record(self, camera: Camera, outcome: Outcome) -> None:
         results, name, health = self._results, camera.name, outcome.health
         file = camera.source if self._journal and health.time_s else None
-        identity = content_id(file) if isinstance(file, Path) and file.is_file() else None
-        results.add(name, health.time_s, health.gaps_s, identity)
+        file_id = content_id(file) if isinstance(file, Path) and file.is_file() else None
+        results.add(name, health.time_s, health.gaps_s, Identity(file_id, health.trace))
         if health.failure:
             results.failures[name] = health.failure
         if results.started is not None:

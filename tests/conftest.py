@@ -14,6 +14,7 @@ from helpers import ssn, write_scenes
 from playwright.sync_api import sync_playwright
 
 from ssn_tf.runtime.detector import Detector
+from ssn_tf.runtime.live.watch import release_freed_memory
 
 SHARED_DATA = Path(__file__).resolve().parents[2] / "shared" / "data"
 
@@ -38,6 +39,15 @@ def pytest_collection_modifyitems(config, items):
         slow = [item for item in items if "run" in item.fixturenames or "slow" in item.keywords]
         config.hook.pytest_deselected(items=slow)
         items[:] = [item for item in items if item not in slow]
+
+
+@pytest.fixture(scope="module", autouse=True)
+def freed_graphs():
+    """Or each of pytest's workers grows by gigabytes."""
+    yield
+    if keras := sys.modules.get("keras"):
+        keras.backend.clear_session()
+        release_freed_memory()
 
 
 @pytest.fixture(autouse=True)

@@ -2,6 +2,7 @@
 
 import contextlib
 import getpass
+import http.server
 import itertools
 import json
 import os
@@ -16,6 +17,7 @@ import time
 import av
 import pytest
 from paho.mqtt import client as paho
+from paho.mqtt import publish as paho_publish
 
 PASSWORD = "hunter2"
 
@@ -203,13 +205,17 @@ class SeaweedFs(Server):
 class Mosquitto(Server):
     """Keeps its sessions on disk, so that a subscriber misses nothing while it is away."""
 
-    def __init__(self, folder):
+    def __init__(self, folder, rights="topic readwrite #", settings=""):
+        """`rights` are lines of its access list."""
         super().__init__(folder, "mosquitto", " running")
+        self.access_list = folder / "access"
+        self.access_list.write_text(f"user user\n{rights}\n")
         passwords = folder / "passwords"
         subprocess.run(["mosquitto_passwd", "-b", "-c", passwords, "user", PASSWORD], check=True)
         self.config.write_text(
             f"listener {self.port} 127.0.0.1\npassword_file {passwords}\nuser {getpass.getuser()}\n"
-            f"persistence true\npersistence_location {folder}/\n"
+            f"persistence true\npersistence_location {folder}/\nacl_file {self.access_list}\n"
+            f"{settings}\n"
         )
         self.command = ["mosquitto", "-c", self.config]
         self.url = f"mqtt://user:{PASSWORD}@127.0.0.1:{self.port}/home"
@@ -217,6 +223,10 @@ class Mosquitto(Server):
     def stop(self):
         self._process.terminate()
         self._process.wait()
+
+    def publish(self, topic, text):
+        login = {"username": "user", "password": PASSWORD}
+        paho_publish.single(topic, text, 1, hostname="127.0.0.1", port=self.port, auth=login)
 
     def collect(self, count, topics="#"):
         """The next topics and messages of a lasting subscription, which the first call makes."""
@@ -245,6 +255,33 @@ class Mosquitto(Server):
         finally:
             client.disconnect()
             client.loop_stop()
+
+
+@contextlib.contextmanager
+def receiver(answers=()):
+    """Answers with these statuses, and then with 204. Yields its URL and what it was sent.
+
+    A status may be followed by a Retry-After.
+    """
+    answers, requests = iter(answers), []
+
+    class Handler(http.server.BaseHTTPRequestHandler):
+        def do_POST(self):
+            body = json.loads(self.rfile.read(int(self.headers["Content-Length"])))
+            requests.append((self.path, self.headers, body))
+            status, _, wait = str(next(answers, 204)).partition(" ")
+            self.send_response(int(status))
+            if wait:
+                self.send_header("Retry-After", wait)
+            self.send_header("Location", "/elsewhere")
+            self.end_headers()
+
+    with http.server.HTTPServer(("127.0.0.1", 0), Handler) as server:
+        threading.Thread(target=server.serve_forever, args=[0.02]).start()
+        try:
+            yield f"http://user:{PASSWORD}@127.0.0.1:{server.server_port}/{PASSWORD}?a=1", requests
+        finally:
+            server.shutdown()
 
 
 @contextlib.contextmanager

@@ -7,6 +7,7 @@ import itertools
 import os
 import shutil
 import time
+import types
 from pathlib import Path
 
 import av
@@ -234,6 +235,54 @@ def test_the_folder_keeps_its_limits_and_loses_only_our_own_files(tmp_path):
     assert [path.name[17:19] for path in ours()] == ["11", "11"] and all(
         map(os.path.lexists, theirs)
     )
+
+
+def test_on_a_full_disk_the_oldest_clips_make_room_and_leave_some_for_messages(
+    tmp_path, monkeypatch, caplog
+):
+    def disk_usage(_):
+        used = others + sum(path.stat().st_size for path in tmp_path.glob("*/*") if path.is_file())
+        return types.SimpleNamespace(total=200_000, free=200_000 - used)
+
+    monkeypatch.setattr(shutil, "disk_usage", disk_usage)
+    folder, others = ClipFolder(tmp_path, 1e9, 3600), 100_000
+    pairs = [write_pair(folder, second) for second in range(12)]
+    assert all(map(Path.exists, pairs[-1] + pairs[-3])) and not any(map(Path.exists, pairs[0]))
+    assert disk_usage(0).free >= 20_000
+    others += disk_usage(0).free - 15_000  # The messages still have room.
+    folder.survey()
+    assert disk_usage(0).free == 15_000 and all(map(Path.exists, write_pair(folder, 12)))
+    others = 195_000
+    with pytest.raises(OSError, match="disk is full"):
+        write_pair(folder, 13)
+    assert disk_usage(0).free == 5_000 and "oldest clips are removed" in caplog.text
+
+
+@pytest.mark.parametrize("slow_s", [time.time() - 100, 90 * 86_400], ids=["1970", "months slow"])
+def test_a_step_of_the_clock_removes_no_fresh_clip(tmp_path, monkeypatch, caplog, slow_s):
+    earlier, now = write_pair(ClipFolder(tmp_path, 1e6, 3600), 0), time.time
+    with monkeypatch.context() as patched:
+        patched.setattr(time, "time", lambda: now() - slow_s)
+        (folder := ClipFolder(tmp_path, 1e6, 3600)).survey()
+        fresh = write_pair(folder, 1)
+        for path in fresh:
+            os.utime(path, (time.time(),) * 2)
+    folder.survey()
+    ClipFolder(tmp_path, 1e6, 3600).survey()  # As the next run does.
+    assert all(map(Path.exists, earlier + fresh)) and "Removed" not in caplog.text
+    for path, written_s in zip(fresh, (100, now() - 4000), strict=True):
+        os.utime(path, (written_s,) * 2)  # The first is of a run whose clock was never set.
+    ClipFolder(tmp_path, 1e6, 3600).survey()
+    assert list(map(Path.exists, fresh)) == [True, False] and "Removed 1 file" in caplog.text
+
+
+def test_a_clock_that_went_back_costs_the_next_run_no_clip(tmp_path, monkeypatch):
+    pair, now = write_pair(folder := ClipFolder(tmp_path, 1e6, 3600), 0), time.time
+    with monkeypatch.context() as patched:
+        patched.setattr(time, "time", lambda: now() - 365 * 86_400)
+        folder.survey()
+    ClipFolder(tmp_path, 1e6, 3600).survey()
+    assert all(map(Path.exists, pair))
 
 
 def test_pushed_frames_get_clips_and_nothing_is_recorded_unasked(detector, tmp_path, monkeypatch):

@@ -2,6 +2,7 @@
 
 import csv
 import json
+import shutil
 
 import numpy as np
 import pytest
@@ -9,6 +10,8 @@ from helpers import ssn
 
 import ssn_tf
 from ssn_tf.labels.read import read_labels
+from ssn_tf.video.encode import write_video
+from ssn_tf.video.generated import Scene
 
 pytestmark = pytest.mark.slow
 
@@ -45,7 +48,8 @@ def test_every_action_is_scored_by_heads_that_never_saw_its_person(folder):
     low, high = figures["intervals"]["average_map"]
     assert low < figures["average_map"] <= high and figures["average_map"] > 0.6
     assert figures["minutes"] == pytest.approx(2, abs=0.01)
-    assert "./../../footage/videos/box_0.mp4" in (folder / "run/report.html").read_text()
+    page = (folder / "run/report.html").read_text()
+    assert 'id="preview-0"' in page and "footage/" not in page  # A link would name two folders.
     # Export scores each video with its own fold's heads too.
     variant = ssn_tf.Detector.load(folder / "bundle").bundle.variant("fp32")
     assert variant.average_map["stream"] == pytest.approx(figures["average_map"], abs=0.01)
@@ -73,7 +77,8 @@ def test_an_empty_picture_is_no_event(folder, level):
 
 def test_a_draft_keeps_the_groups_and_asks_for_new_ones(folder, footage, tmp_path, caplog):
     videos, draft = [footage / f"videos/box_{n}.mp4" for n in (0, 2, 7)], tmp_path / "draft.csv"
-    assert ssn("detect", *videos, model=folder / "bundle", output=draft) == 0
+    labels = folder / "labels.csv"
+    assert ssn("detect", *videos, model=folder / "bundle", annotations=labels, output=draft) == 0
     rows = csv.DictReader(draft.read_text("utf-8-sig").splitlines())
     expected = {"box_0.mp4": "p", "box_2.mp4": "q", "box_7.mp4": ""}
     assert {row["video"]: row["person"] for row in rows} == expected
@@ -101,3 +106,45 @@ def test_a_class_that_one_fold_lacks_is_still_found(tmp_path):
     assert figures["classes"]["y"]["recall"] == 0
     events = run.export(tmp_path / "bundle").detect(tmp_path / "b.npy", min_score=0.25)
     assert [event.label for event in events] == [*"xyxy"]
+
+
+QUICK = {"image_size": 32, "steps": 2, "views": 1, "streams": "difference", "offline_model": False}
+
+
+@pytest.mark.parametrize("subsets", ["", "ttvvv"], ids=["folds", "subsets"])
+def test_a_video_under_two_names_stays_on_one_side(tmp_path, caplog, subsets):
+    rows, spelt = ["video,start,end,label,subset"], {"t": "training", "v": "validation"}
+    for number, (name, seed) in enumerate({"a": 0, "b": 1, "c": 2, "copy": 0, "re": 1}.items()):
+        scene, fps = Scene.random(seed, 6), 10 if name == "re" else 20
+        write_video(tmp_path / f"videos/{name}.mp4", scene.pictures(fps), fps)
+        subset = spelt.get(subsets[number : number + 1], "")
+        rows += [f"{name},{start},{end},act,{subset}" for _, start, end in scene.actions]
+    shutil.copy(tmp_path / "videos/a.mp4", tmp_path / "videos/copy.mp4")
+    (labels := tmp_path / "labels.csv").write_text("\n".join(rows))
+    assert ssn("check", annotations=labels, videos=tmp_path / "videos") == 0
+    assert "a and copy." in caplog.text
+    dataset = ssn_tf.fit(labels, videos=tmp_path / "videos", run=tmp_path / "run", **QUICK).dataset
+    assert "a and copy, b and re." in caplog.text
+    if subsets:
+        assert [video.name for video in dataset.validation] == ["c"]
+    else:
+        assert sorted(dataset.folds) == [["a", "copy"], ["b", "re"], ["c"]]
+
+
+def test_a_fold_knows_nothing_of_its_held_out_labels(tmp_path):
+    """Only b has a long action, short pauses, and two classes at once."""
+    apart = [(label, 20 * n, 20 * n + 8) for n, label in enumerate("xyxyxy")]
+    odd = [(label, 12 * n, 12 * n + 8) for n in range(5) for label in "xy"] + [("x", 70, 110)]
+    rows = ["video,start,end,label"]
+    for seed, (name, actions) in enumerate({"a": apart, "b": odd}.items()):
+        write_video(tmp_path / f"videos/{name}.mp4", Scene.random(seed, 120).pictures(1), 1)
+        rows += [f"{name},{start},{end},{label}" for label, start, end in actions]
+    (labels := tmp_path / "labels.csv").write_text("\n".join(rows))
+    run = ssn_tf.fit(
+        labels, videos=tmp_path / "videos", run=tmp_path / "r", snippet_rate=1, **QUICK
+    )
+    unseen = run.fold_layouts[run.dataset.fold_indices["b"]]
+    assert (unseen.anchors.longest, run.layout.anchors.longest) == (10, 50)
+    assert (unseen.bouts.pauses, run.layout.bouts.pauses) == ([5, 5], [2, 2])
+    assert (unseen.relations.coinciding, run.layout.relations.coinciding) == ((), (("x", "y"),))
+    assert len(run.model.branches) == 1  # One more fit, since the folds' heads would not agree.

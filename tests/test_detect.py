@@ -219,10 +219,12 @@ def test_a_url_streams_and_keeps_its_password(bundle, detector, video, tmp_path,
         try:
             base = f"http://user:secret@127.0.0.1:{server.server_port}"
             statuses = [ssn("detect", f"{base}/{name}", model=bundle) for name in ("a.ts", "b.ts")]
+            printed = capsys.readouterr().out
+            (tmp_path / "a.mp4").write_bytes(video.read_bytes())
+            statuses.append(ssn("detect", f"{base}/a.mp4", model=bundle))
         finally:
             server.shutdown()
-    printed = capsys.readouterr().out
-    assert statuses == [0, 1]
+    assert statuses == [0, 1, 0]
     assert "secret" not in printed + caplog.text
     emitted_s = [json.loads(line)["emitted"] for line in printed.splitlines()]
     assert emitted_s == pytest.approx([event.emitted_s for event in detector.stream(video)])

@@ -10,6 +10,7 @@ from helpers import assert_same_events, ssn
 
 from ssn_tf import Detector, InputError
 from ssn_tf.data import shards
+from ssn_tf.labels.identity import name_id
 from ssn_tf.run import saved
 from ssn_tf.runtime import bundle
 from ssn_tf.runtime.self_check import self_check
@@ -66,7 +67,8 @@ def test_an_unfinished_run_goes_on_from_its_shards_and_checkpoints(
 def test_a_stored_run_gives_its_new_bundle_the_split(stored):
     assert ssn("export", run=stored / "run", output=stored / "bundle", precisions="fp32") == 0
     split = bundle.Bundle.load(stored / "bundle").split
-    assert (list(split.training), list(split.validation)) == (["training"], ["validation"])
+    names = [[each.name_id for each in videos] for videos in (split.training, split.validation)]
+    assert names == [[name_id("training")], [name_id("validation")]] and split.training[0].trace
 
 
 def test_stored_shards_can_be_read(stored):

@@ -81,20 +81,20 @@ def test_the_base_wheel_alone_runs_a_moved_bundle(source, bundle, footage, tmp_p
         assert extra in refused.stderr and "Traceback" not in refused.stderr
 
 
-def test_the_base_install_has_wheels_for_a_jetson(source, tmp_path):
-    """JetPack 6 has Python 3.10 and glibc 2.35."""
-    target = "--python-version=3.10", "--python-platform=aarch64-manylinux_2_35"
-    uv = (
-        sys.executable,
-        "-m",
-        "uv",
-        "pip",
-        "compile",
-        "--no-python-downloads",
-        "--only-binary=:all:",
-    )
-    pinned = "--constraints", ROOT / "constraints.txt"
-    assert "onnxruntime==" in call(*uv, *target, *pinned, "pyproject.toml", cwd=source).stdout
+@pytest.mark.parametrize(
+    "target",
+    [
+        pytest.param(["3.10", "aarch64-manylinux_2_35"], id="JetPack 6"),
+        pytest.param(["3.14", "x86_64-manylinux_2_35", "train", "page"], id="Python 3.14"),
+        pytest.param(["3.14", "x86_64-pc-windows-msvc", "train", "page"], id="and Windows"),
+    ],
+)
+def test_the_pins_have_wheels(source, target):
+    version, platform, *extras = target
+    uv = sys.executable, "-m", "uv", "pip", "compile", "--no-python-downloads"
+    wanted = f"--python-version={version}", f"--python-platform={platform}", "--only-binary=:all:"
+    pinned = "--constraints", ROOT / "constraints.txt", *(f"--extra={name}" for name in extras)
+    assert "onnxruntime==" in call(*uv, *wanted, *pinned, "pyproject.toml", cwd=source).stdout
 
 
 @pytest.mark.skipif(not shutil.which("git"), reason="needs git")

@@ -549,7 +549,7 @@ def test_check_flags_what_would_spoil_a_run(tmp_path, caplog):
         "look alike",
         "1 labels are too short",
         "Sit_down (1)",
-        "a (train), b (test)",
+        "one video under two names",
     ):
         assert flagged in caplog.text
 

@@ -4,15 +4,18 @@ import dataclasses
 import json
 import shutil
 
+import numpy as np
 import pytest
 from helpers import ssn
 
-from ssn_tf import Event
+from ssn_tf import Event, score
+from ssn_tf.labels.identity import Identity, KnownVideos, SplitRecord
 from ssn_tf.labels.read import read_labels
-from ssn_tf.labels.split import SplitRecord
+from ssn_tf.labels.schema import Action
 from ssn_tf.scoring.results import Results, read_results, write_results
 from ssn_tf.video.encode import write_video
 from ssn_tf.video.generated import Scene
+from ssn_tf.video.trace import moments, trace_of
 
 
 @pytest.fixture(scope="module")
@@ -74,23 +77,72 @@ def test_a_learnt_video_that_is_moved_to_the_test_subset_is_left_out(found, vide
     assert evaluate(write_labels(labels, videos[:5]), found) is None
 
 
-def test_a_video_is_known_by_its_content_or_its_labels_and_not_by_its_name(
+def test_a_video_is_known_by_its_content_or_its_pictures_and_not_by_its_name(
     bundle, footage, videos, tmp_path
 ):
     (folder := tmp_path / "videos").mkdir()
     shutil.copy(footage / "videos/box_0.mp4", folder / "renamed.mp4")
-    write_video(folder / "box_1.mov", Scene.random(1, 20).pictures(10), 10)  # Converted.
+    write_video(folder / "converted.mov", Scene.random(1, 20).pictures(10), 10)
     shutil.copy(footage / "videos/box_7.mp4", folder / "box_2.mp4")  # Another of the same name.
-    named = {"renamed": videos[0], "box_1": videos[1], "box_2": videos[7]}
+    named = {"renamed": videos[0], "converted": videos[1], "box_2": videos[7]}
     labelled = [dataclasses.replace(video, name=name) for name, video in named.items()]
     assert ssn("detect", folder, model=bundle, output=tmp_path / "found.json") == 0
     figures = evaluate(write_labels(tmp_path / "labels.csv", labelled), tmp_path / "found.json")
     assert figures["actions"] == actions(videos[7:])
 
 
-@pytest.mark.parametrize("ids", [(None, None), ("a", "b")], ids=["format 1", "frames in memory"])
+def test_a_new_video_is_scored_though_its_name_and_its_labels_are_a_learnt_ones(
+    bundle, footage, videos, tmp_path
+):
+    shutil.copy(footage / "videos/box_7.mp4", new := tmp_path / "box_0.mp4")
+    assert ssn("detect", new, model=bundle, output=tmp_path / "found.json") == 0
+    figures = evaluate(write_labels(tmp_path / "labels.csv", videos[:1]), tmp_path / "found.json")
+    assert figures["actions"] == actions(videos[:1]) and not figures["caveat"]
+
+
+def test_frames_in_memory_are_known_by_their_pictures(detector, videos, tmp_path):
+    found = {
+        video.name: detector.detect(Scene.random(seed, 20).pictures(20), fps=20)
+        for video, seed in zip(videos, (7, 0), strict=False)
+    }
+    assert score(write_labels(tmp_path / "a.csv", videos[:2]), found).figures["actions"] == actions(
+        videos[:1]
+    )
+
+
+@pytest.mark.parametrize(
+    ("snippets", "light"),
+    [(4800, lambda at: 1 + at / 96_000), (160, lambda at: 1 - 0.5 * 0.7**at)],
+    ids=["daylight rises", "the exposure settles"],
+)
+def test_videos_of_one_camera_differ_though_they_share_a_change_of_light(snippets, light):
+    rng = np.random.default_rng(0)
+    room = rng.integers(60, 200, (8, 8, 1)).repeat(4, 0).repeat(4, 1).repeat(3, 2)
+
+    def filmed(enters):
+        pictures = [room * light(at) + rng.normal(0, 0.5, room.shape) for at in moments(snippets)]
+        for at, picture in zip(moments(snippets), pictures, strict=True):
+            if 0 <= (left := (at - enters) // 2) < 32:
+                picture[8:28, left : left + 4] = 30
+        return Identity(str(enters), trace_of([p.astype(np.uint8) for p in pictures], snippets))
+
+    videos = [filmed(enters) for enters in range(0, snippets, snippets // 10)]
+    assert list(map(KnownVideos(videos).same_as, videos)) == [{number} for number in range(10)]
+
+
+@pytest.mark.parametrize(("starts_s", "subsets"), [([0], {}), ([0, 7], {"15": "training"})])
+def test_without_traces_another_file_needs_the_name_and_two_starts(videos, starts_s, subsets):
+    stored = {"training": {"15": {"content_id": "a", "starts_s": starts_s, "group": "Alice"}}}
+    record = SplitRecord.from_json(stored | {"validation": {}, "grouped_by": "person"})
+    falls = tuple(Action("fall", start_s, start_s + 2) for start_s in starts_s)
+    new = [dataclasses.replace(videos[0], name=name, actions=falls) for name in ("15", "16")]
+    assert record.subsets(new, {"15": Identity("b"), "16": Identity("c")}) == subsets
+    assert "Alice" not in json.dumps(record.to_json())
+
+
+@pytest.mark.parametrize("ids", [(None, None), ("a", "b")], ids=["format 1", "not detected"])
 def test_without_content_ids_a_renamed_video_is_known_by_its_labels(videos, ids):
-    record = SplitRecord.of([(videos[0], ids[0])], [(videos[1], ids[1])])
+    record = SplitRecord(*([Identity(ids[n]).labelled(videos[n])] for n in range(2)))
     renamed = [dataclasses.replace(video, name=f"new {video.name}") for video in videos]
     assert record.subsets(renamed, {}) == {"new box_0": "training", "new box_1": "validation"}
 

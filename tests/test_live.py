@@ -9,6 +9,7 @@ import subprocess
 import sys
 import threading
 import time
+import types
 from pathlib import Path
 
 import av
@@ -16,11 +17,12 @@ import cv2
 import numpy as np
 import pytest
 from helpers import assert_same_events, ssn
-from servers import wait_until
+from servers import detecting, wait_until
 
 from ssn_tf import Camera, Feed, InputError, Report, Status
-from ssn_tf.runtime.live.capture import BlindnessCheck
-from ssn_tf.video.encode import write_video
+from ssn_tf.runtime.live.capture import BlindnessCheck, Capture, Seen
+from ssn_tf.runtime.live.sources import Health, Limits
+from ssn_tf.video.encode import video_writer, write_video
 from ssn_tf.video.generated import Scene
 
 
@@ -126,13 +128,130 @@ def test_a_picture_that_is_black_or_frozen_is_noticed_and_a_quiet_one_is_not():
     rng, check = np.random.default_rng(0), BlindnessCheck(patience_s=5)
     room = rng.integers(60, 200, (128, 128, 3), np.uint8)
     stirred, dark = room.copy(), np.zeros_like(room)
-    stirred[:4, :4] += 8
+    stirred[:8, :8] += 8
     dark[:4, :60] = 255  # The camera's name.
     pictures = [room, stirred] * 5 + [room] * 10 + [dark] * 10 + [room]
     sights = [
         (check.see(picture, second), check.sight)[1] for second, picture in enumerate(pictures)
     ]
     assert "".join(sight[0] for sight in sights) == "v" * 15 + "f" * 5 + "v" * 4 + "b" * 6 + "v"
+
+
+@pytest.mark.parametrize(("noise", "sights"), [(0.7, []), (0, ["frozen"])])
+def test_a_clean_and_still_room_is_not_frozen(detector, tmp_path, noise, sights):
+    rng = np.random.default_rng(0)
+    room = cv2.resize(rng.integers(60, 200, (18, 32, 3), np.uint8), (1280, 720))
+    grain = rng.normal(0, noise, (820, 1280, 3)).astype(np.float32)
+    options = {"preset": "veryfast", "qp": "23", "g": "10"}
+    with video_writer(tmp_path / "a.mp4", 10, options=options) as write:
+        for number, top in enumerate(rng.integers(0, 100, 60)):
+            write(cv2.add(room, grain[top : top + 720], dtype=cv2.CV_8U), number / 10)
+    watch = detector.watch(feed := Feed(), blind_s=3, max_lag_s=60)
+    push_live(watch, feed, pictures_of(tmp_path / "a.mp4"), 10)
+    assert [m.status for m in watch if isinstance(m, Status)] == ["connected", *sights]
+
+
+def push_live(watch, feed, pictures, fps, lost=()):
+    """As fast as they are taken. The frames that are `lost` are counted as an overload's."""
+    watch.start()
+    for number, picture in enumerate(pictures):
+        wait_until(lambda: not feed._waiting)
+        if number in lost:
+            feed.dropped += 1
+        else:
+            feed.push(picture, number / fps)
+    feed.close()
+
+
+def test_a_live_action_that_goes_on_is_reported_by_default(detector):
+    """The box spins on and on."""
+    scene = Scene(7, 30, tuple(("spin", 2 + 1.5 * n, 3.5 + 1.5 * n) for n in range(17)))
+    watch = detector.watch(feed := Feed(), max_lag_s=60)
+    push_live(watch, feed, scene.pictures(20), 20)
+    started, ended = (message for message in watch if isinstance(message, Report))
+    assert (started.label, started.state) == ("spin", "started") and started.emitted_s < 12
+    assert (ended.id, ended.state) == (started.id, "ended") and ended.end_s > 26
+
+
+@pytest.mark.parametrize(("seen", "of"), [(12, 40), (2, 4)], ids=["long holes", "short ones"])
+def test_overload_costs_events_and_invents_none(detector, seen, of):
+    scene, watch = Scene.random(21, 30), detector.watch(feed := Feed(), max_lag_s=60)
+    push_live(watch, feed, scene.pictures(20), 20, [n for n in range(600) if n % of >= seen])
+    messages, withheld = list(watch), watch.health["feed"].dropped_events
+    labels = [message.label for message in messages if isinstance(message, Report)]
+    if of - seen > 10:
+        assert not labels and withheld and f"{withheld} events" in messages[-1].detail
+    else:
+        assert labels == [label for label, *_ in scene.actions] and not withheld
+
+
+def test_a_back_ends_failure_is_told_though_a_camera_failed_before(
+    bundle, video, monkeypatch, caplog
+):
+    def fail(*_):
+        time.sleep(0.5)
+        raise InputError("The GPU has gone.")
+
+    monkeypatch.setattr("ssn_tf.runtime.backends.Backend.encode", fail)
+    assert ssn("detect", "/dev/video99", video, model=bundle, realtime=True, reconnect=False) == 1
+    assert caplog.text.count("The GPU has gone.") == 1
+
+
+def test_a_camera_that_never_connected_gives_status_1(bundle, tmp_path):
+    with detecting("/dev/video99", model=bundle, jsonl=(log := tmp_path / "a.jsonl")) as service:
+        wait_until(lambda: log.exists() and "disconnected" in log.read_text())
+        service.terminate()
+        assert service.wait(30) == 1
+
+
+def test_a_first_key_frame_is_waited_for_while_packets_come(tmp_path):
+    write_video(path := tmp_path / "a.mp4", [np.zeros((48, 64, 3), np.uint8)] * 2, 10)
+    with av.open(path) as container:
+        stream = container.streams.video[0]
+        key, following, *_ = container.demux(stream)
+        capture, now_s = Capture(stream, False, Limits(timeout_s=5), Seen()), time.monotonic()
+        for item in [(following, now_s + 9), (key, now_s + 10), (av.Packet(), now_s + 10)]:
+            capture._packets.put(item)
+        assert next(capture.arrivals(Health(), threading.Event(), now_s, None)).frame.key_frame
+
+
+def test_a_camera_whose_sound_outlasts_its_picture_is_connected_again(detector):
+    class Handler(http.server.BaseHTTPRequestHandler):
+        def do_GET(self):
+            self.send_response(200)
+            self.end_headers()
+            sending = types.SimpleNamespace(write=self.wfile.write)
+            with contextlib.suppress(OSError, av.FFmpegError):
+                options = {"max_interleave_delta": "1", "flush_packets": "1"}
+                output = av.open(sending, "w", "mpegts", container_options=options)
+                video = output.add_stream(
+                    "libx264", 10, {"tune": "zerolatency"}, width=64, height=48
+                )
+                sound = output.add_stream("mp2", 32000, layout="mono")
+                for number in range(600):
+                    if number < 15:
+                        picture = np.full((48, 64, 3), 100 + number, np.uint8)
+                        output.mux(video.encode(av.VideoFrame.from_ndarray(picture, "rgb24")))
+                    frame = av.AudioFrame.from_ndarray(np.zeros((1, 3200), np.int16), "s16", "mono")
+                    frame.sample_rate, frame.pts = 32000, 3200 * number
+                    output.mux(sound.encode(frame))
+                    if done.wait(0.1):
+                        return
+
+    done = threading.Event()
+    with http.server.ThreadingHTTPServer(("127.0.0.1", 0), Handler) as server:
+        threading.Thread(target=server.serve_forever, args=[0.02], daemon=True).start()
+        url = f"http://127.0.0.1:{server.server_port}/live"
+        (watch := detector.watch(Camera(url, "hall"), timeout_s=2, max_lag_s=30)).start()
+        try:
+            wait_until(lambda: watch.health["hall"].reconnects, 30)
+        finally:
+            done.set()
+            watch.stop()
+            server.shutdown()
+    told = [message for message in watch if isinstance(message, Status)]
+    assert [each.status for each in told[:3]] == ["connected", "disconnected", "connected"]
+    assert "no video for 2 s" in told[1].detail
 
 
 @pytest.mark.parametrize("start_score", [None, 0.05])

@@ -6,13 +6,15 @@ import json
 import re
 import threading
 
+import numpy as np
 import pytest
 from browsers import DESKTOP, NASTY, PHONE, Review
 from helpers import ssn
 from playwright.sync_api import expect
 from servers import detecting, free_port, wait_until
 
-from ssn_tf import Camera, Report
+from ssn_tf import Camera, Feed, Report
+from ssn_tf.runtime.sinks.page import LivePage
 from ssn_tf.video.encode import write_video
 from ssn_tf.video.generated import Scene
 
@@ -158,3 +160,28 @@ def test_scores_are_worked_out_only_while_someone_looks_and_reach_the_events(det
     scores = [each[label] for each in seen if each]
     assert scores[0] < 0.2 and max(scores) == pytest.approx(event.score, abs=0.1)
     assert watch.views["b"].scores() is None
+
+
+def test_a_black_camera_that_has_reconnected_is_shown_as_black(detector):
+    feed, page = Feed(), LivePage("127.0.0.1", port := free_port(), None)
+    watch = detector.watch(feed, blind_s=0.2, timeout_s=0.5, max_lag_s=30)
+    health, told = watch.health["feed"], []
+    following = threading.Thread(
+        target=watch.follow, args=(lambda message: (page.add(message), told.append(message)), False)
+    )
+
+    def push_until(condition):
+        wait_until(lambda: feed.push(np.zeros((48, 64, 3), np.uint8)) or condition())
+
+    with page.serving(watch, detector.classes, False, []):
+        following.start()
+        try:
+            push_until(lambda: health.blind)
+            wait_until(lambda: not health.connected)
+            push_until(lambda: health.reconnects and health.connected)
+            [camera] = json.loads(get(port, "/state")[1])["cameras"]
+        finally:
+            feed.close()
+            following.join()
+    assert camera["detail"] == "The picture is black."
+    assert [each.status for each in told[:5]].count("black") == 2

@@ -5,6 +5,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+import safetensors.numpy
 from helpers import assert_engines_build, needs_rtx, ssn, write_scenes
 
 from ssn_tf import Detector
@@ -30,18 +31,34 @@ def small(data, tmp_path_factory):
     return {**data, **QUICK, "shards": tmp_path_factory.mktemp("shards"), "image_size": 32}
 
 
-def was_tuned(encoder, name):
-    first = load_encoder(name, find_weights(name), encoder.input_shape[1:], "first")
+def was_tuned(encoder, name, weights=None):
+    first = load_encoder(name, weights or find_weights(name), encoder.input_shape[1:], "first")
     pairs = list(zip(encoder.weights, first.weights, strict=True))
     assert all(np.array_equal(now, then) for now, then in pairs if not now.trainable)
     return any(not np.array_equal(now, then) for now, then in pairs)
 
 
 @pytest.fixture(scope="module")
-def anet(data, tmp_path_factory):
+def narrow_inception(tmp_path_factory):
+    """With a quarter of each layer's channels. Exporting two whole ones takes 10 GB."""
+    weights = safetensors.numpy.load_file(find_weights("inception_v3"))
+    narrow = {
+        name: value[
+            tuple(slice(size // 4 if size > 3 else size) for size in value.shape[:2])
+        ].copy()
+        for name, value in weights.items()
+        if value.ndim
+    }
+    safetensors.numpy.save_file(narrow, path := tmp_path_factory.mktemp("narrow") / "a.safetensors")
+    return path
+
+
+@pytest.fixture(scope="module")
+def anet(data, narrow_inception, tmp_path_factory):
     """A run of anet.flags, and its bundle. TAG would take two more Inceptions."""
     run, bundle = (tmp_path_factory.mktemp("anet") / name for name in ("run", "bundle"))
     sizes = {"image_size": 75, "proposals": "sliding", "sparse_batch_size": 8, "sparse_steps": 2}
+    sizes["encoder_weights"] = narrow_inception
     assert ssn("train", flagfile=CONFIGS / "anet.flags", **data, run=run, **sizes) == 0
     with pytest.MonkeyPatch.context() as patched:  # After two steps, its mAP is mere chance.
         patched.setattr("ssn_tf.deploy.precision._why_unfit", lambda *_: None)
@@ -51,11 +68,11 @@ def anet(data, tmp_path_factory):
     return run, bundle
 
 
-def test_anet_flags_train_export_and_detect(anet, data):
+def test_anet_flags_train_export_and_detect(anet, narrow_inception, data):
     run, bundle = anet
     encoders = Run.load(run).model.encoders
     assert [encoder.input_shape[-1] for encoder in encoders] == [3, 10]
-    assert was_tuned(encoders[1], "inception_v3")
+    assert was_tuned(encoders[1], "inception_v3", narrow_inception)
     assert Detector.load(bundle).detect(data["videos"] / "box_2.mp4", min_score=0)
 
 

@@ -86,6 +86,14 @@ def test_a_link_to_itself_is_named_and_stops_no_other_video(caplog):
     assert json.loads(Path("d.json").read_bytes())["results"]["a"]
 
 
+@pytest.fixture(autouse=True)
+def heeding_hang_ups():
+    """Under nohup, a child would inherit that SIGHUP is ignored. A handler is not inherited."""
+    before = signal.signal(signal.SIGHUP, lambda *_: None)
+    yield
+    signal.signal(signal.SIGHUP, before)
+
+
 def interrupted(number, output):
     """What `detect` says when it is stopped in the third of three videos."""
     shutil.copy("videos/a.mp4", "videos/b.mp4")

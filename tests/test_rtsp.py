@@ -5,6 +5,7 @@ import datetime
 import gc
 import itertools
 import json
+import re
 import signal
 import socket
 import subprocess
@@ -12,12 +13,13 @@ import sys
 import threading
 import time
 import urllib.request
+from pathlib import Path
 
 import av
 import numpy as np
 import pytest
 from helpers import ssn
-from servers import PASSWORD, MediaMtx, free_port, wait_until
+from servers import PASSWORD, MediaMtx, detecting, free_port, wait_until
 
 from ssn_tf import Camera, Detector, Report, Status
 from ssn_tf.video.encode import video_writer, write_video
@@ -151,6 +153,18 @@ def test_a_wrong_password_is_not_tried_again_or_shown(bundle, tmp_path, caplog):
     with MediaMtx(tmp_path) as server:
         assert ssn("detect", server.url.replace(PASSWORD, "mistaken"), model=bundle) == 1
     assert "401" in caplog.text and "mistaken" not in caplog.text
+
+
+def test_the_service_outlasts_a_refused_password_and_seldom_tries_it(bundle, tmp_path):
+    unit = (Path(__file__).parents[1] / "export/ssn_tf.service").read_text()
+    flags = re.search(r"^ExecStart=.* --backend=\w+ (.*)--flagfile", unit, re.MULTILINE)[1].split()
+    with MediaMtx(tmp_path) as server:
+        url, log = server.url.replace(PASSWORD, "mistaken"), tmp_path / "a.jsonl"
+        with detecting(url, *flags, model=bundle, jsonl=log) as service:
+            wait_until(lambda: log.exists() and "failed" in log.read_text())
+            time.sleep(1)
+            assert service.poll() is None and "next try is in 30 s" in log.read_text()
+        assert server.log.read_text().count("] opened") == 1
 
 
 def test_a_changed_password_is_named_and_seldom_tried(bundle, video, tmp_path, monkeypatch):

@@ -2,13 +2,10 @@
 
 import base64
 import contextlib
-import dataclasses
 import email.utils
-import http.server
-import itertools
 import json
-import os
 import re
+import socketserver
 import threading
 import time
 import urllib.request
@@ -16,46 +13,17 @@ from pathlib import Path
 
 import pytest
 from helpers import ssn
-from servers import PASSWORD, Mosquitto, detecting, free_port, wait_until
+from paho.mqtt import client as paho
+from servers import PASSWORD, Mosquitto, detecting, free_port, receiver, wait_until
 
 from ssn_tf import Event, InputError, Report, Status
 from ssn_tf.core.flags import with_variables
 from ssn_tf.runtime.live.sources import Health
 from ssn_tf.runtime.sinks.home_assistant import HomeAssistant
 from ssn_tf.runtime.sinks.network import Mqtt, Webhook
-from ssn_tf.runtime.sinks.outbox import Declined, LinesFile, Outbox, Refused, Sink
-from ssn_tf.runtime.sinks.spool import Slot
-from ssn_tf.video.encode import write_video
-from ssn_tf.video.generated import Scene
+from ssn_tf.runtime.sinks.outbox import Declined, Forbidden, LinesFile, Outbox, Refused, Sink
 
 REPORTS = [Report.of("hall/#1", Event("fall", 0.9, n, n + 1, n + 2)) for n in range(6)]
-
-
-@contextlib.contextmanager
-def receiver(answers=()):
-    """Answers with these statuses, and then with 204. Yields its URL and what it was sent.
-
-    A status may be followed by a Retry-After.
-    """
-    answers, requests = iter(answers), []
-
-    class Handler(http.server.BaseHTTPRequestHandler):
-        def do_POST(self):
-            body = json.loads(self.rfile.read(int(self.headers["Content-Length"])))
-            requests.append((self.path, self.headers, body))
-            status, _, wait = str(next(answers, 204)).partition(" ")
-            self.send_response(int(status))
-            if wait:
-                self.send_header("Retry-After", wait)
-            self.send_header("Location", "/elsewhere")
-            self.end_headers()
-
-    with http.server.HTTPServer(("127.0.0.1", 0), Handler) as server:
-        threading.Thread(target=server.serve_forever, args=[0.02]).start()
-        try:
-            yield f"http://user:{PASSWORD}@127.0.0.1:{server.server_port}/{PASSWORD}?a=1", requests
-        finally:
-            server.shutdown()
 
 
 def test_messages_wait_for_a_broker_that_restarts(tmp_path, caplog):
@@ -74,6 +42,83 @@ def test_messages_wait_for_a_broker_that_restarts(tmp_path, caplog):
     assert topics[:2] == ("home/hall/status", "home/hall%2F%231/events")
     assert list(messages[1:]) == [report.to_json() for report in REPORTS]
     assert outbox.dropped == 0 and PASSWORD not in caplog.text
+
+
+def test_what_an_access_list_forbids_is_kept_and_holds_no_other_up(tmp_path, monkeypatch, caplog):
+    monkeypatch.setattr("ssn_tf.runtime.sinks.outbox._LONGEST_PAUSE_S", 0.2)
+    monkeypatch.setattr("ssn_tf.runtime.sinks.outbox._IDLE_S", 0.1)
+    status = Status("hall", "connected", "Connected.", 0, 0)
+    with Mosquitto(tmp_path, "topic read #\ntopic write home/+/events") as broker:
+        broker.collect(0)
+        outbox = Outbox(Mqtt(broker.url))
+        for message in (status, REPORTS[0]):
+            outbox.put(message)
+        assert broker.collect(1)[0][1] == REPORTS[0].to_json()
+        wait_until(lambda: outbox.sent)
+        assert outbox.waiting == 1 and "home/hall/status (Not authorized)" in caplog.text
+        broker.stop()
+        broker.access_list.write_text("user user\ntopic readwrite #\n")
+        broker.start()
+        outbox.close(time.monotonic() + 60)
+        assert broker.collect(1)[0][1] == status.to_json() and not outbox.dropped
+
+
+def test_forbidden_messages_keep_their_order_once_they_are_allowed():
+    class Guarded(Sink):
+        name, is_open = "guarded", False
+
+        def send(self, message):
+            if not self.is_open:
+                raise Forbidden("does not allow it")
+            got.append(message)
+
+    got, outbox = [], Outbox(sink := Guarded())
+    for report in REPORTS[:3]:
+        outbox.put(report)
+    wait_until(lambda: len(outbox._forbidden["hall/#1", Report]) == 3)
+    sink.is_open = True
+    outbox.put(REPORTS[3])
+    outbox.close(time.monotonic() + 60)
+    assert got == REPORTS[:4]
+
+
+def test_a_brokers_receive_maximum_is_kept_to(tmp_path, monkeypatch):
+    def publish(client, *arguments):
+        in_flight.append(len(client._out_messages))
+        return publishing(client, *arguments)
+
+    in_flight, publishing = [], paho.Client.publish
+    monkeypatch.setattr(paho.Client, "publish", publish)
+    with Mosquitto(tmp_path, settings="max_inflight_messages 2") as broker:
+        home = HomeAssistant(broker.url, "", "run")
+        home.introduce({"hall": Health()}, ["fall", "sit", "lie"], has_snapshots=False)
+        home.keep_alive()
+        home.close()
+    assert len(in_flight) > 10 and max(in_flight) <= 2  # paho forgets one just after its answer.
+
+
+@pytest.mark.parametrize("refusal", [b"\x20\x02\x00\x01", b""], ids=["it says so", "it hangs up"])
+def test_a_broker_without_mqtt_5_gets_3_1_1(refusal):
+    received = []
+
+    class Broker(socketserver.BaseRequestHandler):
+        def handle(self):
+            if self.request.recv(1024)[8] == 5:  # CONNECT's version.
+                self.request.sendall(refusal)
+                return
+            self.request.sendall(b"\x20\x02\x00\x00")
+            received.append(packet := self.request.recv(4096))
+            self.request.sendall(b"\x40\x02" + packet.partition(b"/events")[2][:2])
+            self.request.recv(1024)
+
+    with socketserver.ThreadingTCPServer(("127.0.0.1", 0), Broker) as server:
+        threading.Thread(target=server.serve_forever, args=[0.02]).start()
+        try:
+            with contextlib.closing(Mqtt(f"mqtt://127.0.0.1:{server.server_address[1]}")) as sink:
+                sink.send(REPORTS[0])
+        finally:
+            server.shutdown()
+    assert REPORTS[0].id.encode() in received[0]
 
 
 def test_a_broker_that_refuses_the_password_says_so(tmp_path):
@@ -123,103 +168,6 @@ def test_a_message_is_tried_again_after_a_conflict_and_after_the_wait():
         outbox.put(REPORTS[0])
         outbox.close(time.monotonic() + 60)
     assert len(requests) == 3 and outbox.sent == 1 and time.monotonic() - began_s > 1.2
-
-
-class Collector(Sink):
-    name = "collector"
-
-    def __init__(self, is_up=True):
-        self.got, self._is_up = [], is_up
-
-    def send(self, message):
-        if not self._is_up:
-            raise OSError("it is down")
-        self.got.append(message)
-
-
-def run_with(slot, messages, is_up, **settings):
-    outbox = Outbox(sink := Collector(is_up), slot.spool("mqtt"), **settings)
-    for message in messages:
-        outbox.put(message)
-    outbox.close(time.monotonic() + 60 * is_up)
-    slot.close()
-    return sink.got, outbox
-
-
-def test_messages_wait_on_disk_for_their_own_command_and_leave_nothing_behind(tmp_path, caplog):
-    zoned = dataclasses.replace(REPORTS[0], box=(0, 0, 1, 1), zones=("bed",), clip="é.mp4")
-    status = Status("hall", "gap", "1.0 s were not seen.", 1e9 / 3, 1 / 3, 4 / 3)
-    assert run_with(Slot(tmp_path, "a"), [zoned, status], is_up=False)[1].kept == 2
-    assert run_with(Slot(tmp_path, "a"), REPORTS[1:2], is_up=False)[1].kept == 3
-    assert run_with(Slot(tmp_path, "b"), REPORTS[5:], is_up=True)[0] == REPORTS[5:]
-    assert f"another command wait in {tmp_path / 'outbox/a-1'}" in caplog.text
-    got, _ = run_with(Slot(tmp_path, "a"), REPORTS[2:3], is_up=True)
-    assert got == [zoned, status, *REPORTS[1:3]] and got[1].id == status.id
-    assert (
-        not list(tmp_path.glob("outbox/*-*")) and (tmp_path / "outbox").stat().st_mode & 0o77 == 0
-    )
-
-
-def test_a_command_that_runs_twice_has_two_queues_which_a_later_run_joins(tmp_path):
-    first = Slot(tmp_path, "a")
-    first.spool("mqtt").add(REPORTS[0])
-    second = Slot(tmp_path, "a")
-    assert first.id != second.id and run_with(second, REPORTS[1:2], is_up=False)[1].kept == 1
-    threading.Timer(0.3, first.close).start()  # As in a restart that does not wait for the end.
-    third = Slot(tmp_path, "a", patience_s=30)
-    assert third.id == first.id and run_with(third, [], is_up=True)[0] == REPORTS[:2]
-
-
-def test_the_queue_on_disk_has_the_same_limit(tmp_path):
-    _, outbox = run_with(Slot(tmp_path, "a"), REPORTS, is_up=False, most=2)
-    got, _ = run_with(Slot(tmp_path, "a"), [], is_up=True)
-    assert got[-2:] == REPORTS[-2:] and len(got) == 6 - outbox.dropped <= 3
-
-
-def test_a_stored_message_opens_and_a_damaged_one_or_a_failing_disk_holds_none_up(tmp_path, caplog):
-    (folder := tmp_path / "outbox/a-1/mqtt").mkdir(parents=True)
-    (folder / "000000000001.json").write_text('{"half')
-    (folder / "000000000002.json").write_text(
-        '{"label": "fall", "score": 0.9, "start_s": 0, "end_s": 1, "emitted_s": 2, "box": null, '
-        '"id": "ab", "video": "hall/#1", "state": "ended", "utc_offset_s": null, "zones": null, '
-        '"snapshot": null, "clip": null}'
-    )
-    got, _ = run_with(Slot(tmp_path, "a"), [], is_up=True)
-    assert got == [dataclasses.replace(REPORTS[0], id="ab")] and "cannot be read" in caplog.text
-    slot = Slot(tmp_path, "b")
-    (tmp_path / "outbox/b-1/mqtt").touch()
-    assert run_with(slot, REPORTS, is_up=True)[0] == REPORTS
-    assert caplog.text.count("They wait in memory") == 1
-
-
-def test_the_same_command_delivers_to_a_webhook_that_is_back_with_another_password(
-    bundle, tmp_path, monkeypatch, caplog, state_folder
-):
-    write_video(video := tmp_path / "a.mp4", Scene.random(7, 5).pictures(20), 20)
-    answers = itertools.takewhile(lambda _: os.environ["HOOK"] == "old", itertools.repeat(401))
-    with receiver(answers) as (url, requests):
-        flags = {"model": bundle, "webhook": url.replace(f"{PASSWORD}@", "${HOOK}@") + "&t=${HOOK}"}
-        monkeypatch.setenv("HOOK", "old")
-        assert ssn("detect", video, **flags, flush_s=0.3) == 1
-        assert f"They wait in {state_folder}" in caplog.text
-        stored = "".join(path.read_text() for path in state_folder.rglob("*") if path.is_file())
-        waiting, _ = requests[0][2], requests.clear()
-        monkeypatch.setenv("HOOK", "n@w/#1")
-        assert ssn("detect", video, **flags, min_score=1) == 0
-    _, headers, body = requests[-1]
-    assert body == waiting and waiting["id"] in stored and PASSWORD not in stored
-    assert base64.b64decode(headers["Authorization"].split()[1]) == b"user:n@w/#1"
-
-
-def test_a_state_folder_that_cannot_be_written_stops_only_a_run_that_named_it(
-    bundle, video, state_folder, caplog
-):
-    state_folder.touch()
-    with receiver() as (url, requests):
-        assert ssn("detect", video, model=bundle, webhook=url, state_dir=state_folder) == 1
-        assert ssn("detect", video, model=bundle, webhook=url) == 0
-    state_folder.unlink()
-    assert requests and "only in memory" in caplog.text
 
 
 @pytest.mark.parametrize(
@@ -285,6 +233,58 @@ def test_an_alarm_from_an_earlier_run_is_not_switched_off_by_the_discovery(tmp_p
         wait_until(lambda: ("home/availability/run", b"offline") in heard)
     states = [pair for pair in heard if pair[0].endswith("/state")]
     assert states == [("home/hall/fall/state", b"ON"), ("home/hall/sit/state", b"OFF")]
+
+
+def test_home_assistant_gets_an_alarm_that_it_missed_and_no_old_one(tmp_path, monkeypatch):
+    monkeypatch.setattr("ssn_tf.runtime.sinks.home_assistant._ON_FOR_S", 0)
+
+    def rung_after(status):
+        """What a Home Assistant that subscribes now hears, once it has said so."""
+        with broker.listening() as heard:
+            broker.publish("homeassistant/status", status)
+            wait_until(lambda: not home._news.empty())
+            home.keep_alive()
+            broker.publish("end", "")
+            wait_until(lambda: "end" in dict(heard))
+        return [topic for topic, text in heard if text == b"ON"]
+
+    def alarm(label):
+        home.send(Report.of("hall", Event(label, 0.9, 0, 1, 2), utc_offset_s=1e9))
+
+    with (
+        Mosquitto(tmp_path) as broker,
+        contextlib.closing(HomeAssistant(broker.url, "", "r")) as home,
+    ):
+        alarm("fall")  # The broker is back, and Home Assistant not yet.
+        assert rung_after("online") == ["home/hall/fall/state"]
+        alarm("sit")
+        assert rung_after("offline") == []
+        with pytest.raises(Forbidden, match="Home Assistant is away"):  # So it stays on disk.
+            alarm("lie")
+        assert rung_after("online") == ["home/hall/lie/state"]
+        assert rung_after("offline") == rung_after("online") == []
+        home._disconnect()
+        alarm("run")  # Whether it listens is unknown again, and stays so over a new connection.
+        home._disconnect()
+        home.keep_alive()
+        assert rung_after("online") == ["home/hall/run/state"]
+        home._disconnect()
+        alarm("old")
+        monkeypatch.setattr("ssn_tf.runtime.sinks.home_assistant._LONGEST_START_S", 0)
+        assert rung_after("online") == []
+
+
+def test_the_documented_automation_rings_a_silenced_phone_for_new_alarms_only():
+    page = (Path(__file__).parents[1] / "docs/alarms.md").read_text()
+    automation = page.split("```yaml")[1].split("```")[0]
+    for line in (
+        "trigger: mqtt",
+        "ssn_tf/hall/fall/state",
+        "ttl: 0",
+        "priority: high",
+        "critical: 1",
+    ):
+        assert line in automation
 
 
 def test_a_stuck_receiver_blocks_nothing_and_the_oldest_are_dropped():

@@ -27,31 +27,6 @@ def every(label, start, end, count=10):
     return [(label, start + 100 * n, end + 100 * n) for n in range(count)]
 
 
-@pytest.mark.parametrize(
-    ("videos", "expected"),
-    [
-        pytest.param([every(0, 0, 52) + every(1, 48, 90)], EXCLUSIVE, id="sloppy borders"),
-        pytest.param([every(0, 0, 50), every(1, 0, 50)], Relations(), id="never in one video"),
-        pytest.param(
-            [[*every(0, 0, 50, 60), *every(1, 50, 90, 60), (1, 10, 20)]], EXCLUSIVE, id="one slip"
-        ),
-        pytest.param(
-            [every(0, 0, 50) + every(1, 10, 20) + every(2, 50, 90)],
-            Relations((("a", "b"),), True),
-            id="one inside another, and a third apart",
-        ),
-        pytest.param(
-            [[*every(0, 0, 50), *every(1, 10, 20), (2, 60, 61)]],
-            Relations((("a", "b"), ("a", "c"), ("b", "c"))),
-            id="a third that is too rare to tell",
-        ),
-    ],
-)
-def test_the_labels_show_which_classes_coincide_or_exclude(videos, expected):
-    timed = [(actions(*rows), max(row[2] for row in rows)) for rows in videos]
-    assert Relations.of(timed, "abc") == expected
-
-
 def test_the_labels_give_each_class_its_longest_bout_and_its_pauses():
     rows = [*every(0, 0, 60), *every(1, 0, 5), *every(1, 5.5, 9), (2, 0, 8)]
     assert BoutLimits.of([actions(*rows)], 3, 75) == BoutLimits(
@@ -76,13 +51,14 @@ def responses_to(length, *rows):
     return np.hstack([logits, np.zeros((length, 6)), logits])
 
 
-def reporter(mode="stream", relations=EXCLUSIVE, pauses=(5, 5), start_threshold=None):
+def reporter(mode="stream", relations=EXCLUSIVE, pauses=(5, 5), start_threshold=None, **rest):
+    thresholds, longest = rest.pop("thresholds", {"a": 0.8, "b": 0.8}), rest.pop("longest", 16)
     bias = np.array([0, 0, 0, 2, 2, 0, 0, 0, 0.0])
-    rest = {"relations": relations, "bouts": BoutLimits([8, 8], [16, 16], pauses)}
+    learnt = {"relations": relations, "bouts": BoutLimits([8, 8], [longest] * 2, pauses)}
     layout = HeadLayout(
-        ("a", "b"), Grid(1), AnchorGrid(8, 16, 4, 2), Pyramid((1,), False), 1, bias, **rest
+        ("a", "b"), Grid(1), AnchorGrid(8, longest, 4, 2), Pyramid((1,), False), 1, bias, **learnt
     )
-    return Reporter("v", 0, layout, {"a": 0.8, "b": 0.8}, start_threshold, mode)
+    return Reporter("v", 0, layout, thresholds, start_threshold, mode, **rest)
 
 
 def follow(follower, responses, chunks=1, subjects=None):
@@ -150,6 +126,45 @@ def test_an_action_that_the_video_cuts_off_is_not_cancelled():
     responses[:, 3] = -9  # No candidate is complete.
     started, ended = follow(reporter(start_threshold=0.9), responses)
     assert (ended.state, ended.id, ended.end_s) == ("ended", started.id, 40)
+
+
+@pytest.mark.parametrize("mode", ["stream", "offline"])
+@pytest.mark.parametrize("chunks", [1, 40, 400])
+@pytest.mark.parametrize("start", [24, 100], ids=["before it is a state", "after"])
+def test_a_state_under_its_threshold_keeps_out_no_rival(mode, chunks, start):
+    responses = responses_to(400, (0, 20, 300)).clip(max=0.5)
+    responses[start : start + 8, 2] = 9
+    found = follow(reporter(mode, thresholds={"a": 0.8, "b": 0.7}), responses, chunks)
+    assert not spans(found) and found[0].score == pytest.approx(0.88, abs=0.01)
+    np.testing.assert_allclose(spans(found, "b"), [(start, start + 8)], atol=1.5)
+
+
+def test_rivals_that_the_video_cuts_off_do_not_overlap():
+    responses = responses_to(40, (0, 24, 34), (1, 30, 40))
+    responses[30:34, [1, -2]], responses[30:34, [2, -1]] = 5, 7
+    responses[:, 4] = -9  # No candidate of b is complete.
+    found = follow(reporter(start_threshold=0.5, thresholds={"a": 0.5, "b": 0.5}), responses, 40)
+    ended = [report for report in found if report.state == "ended"]
+    [(_, end_of_a)], [(start_of_b, _)] = spans(ended), spans(ended, "b")
+    assert end_of_a <= start_of_b
+
+
+@pytest.mark.parametrize(("longest", "within_s", "due_s"), [(16, 60, 37), (200, 10, 30)])
+def test_a_live_action_that_goes_on_is_started_in_time(longest, within_s, due_s):
+    responses = responses_to(400, (0, 20, 300), (1, 340, 348))
+    started, ended, short = follow(reporter(longest=longest, within_s=within_s), responses, 400)[:3]
+    assert (started.state, started.start_s, started.emitted_s) == ("started", 20, due_s)
+    assert (ended.state, ended.id, ended.end_s) == ("ended", started.id, 300)
+    assert short.label == "b" and (short.state == "ended" or within_s < 12)
+
+
+def test_a_live_action_is_started_in_time_inside_a_rivals_weak_bout():
+    responses = responses_to(400, (0, 20, 150)).clip(max=0.5)
+    responses[50:58, 2] = 9
+    follower = reporter(longest=200, within_s=15, thresholds={"a": 0.8, "b": 0.7})
+    started, ended = follow(follower, responses, 400)
+    assert (started.label, started.state, ended.state) == ("b", "started", "ended")
+    assert started.emitted_s <= 66 < 150 < ended.emitted_s and started.id == ended.id
 
 
 def test_a_state_has_its_subjects_box():

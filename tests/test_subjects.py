@@ -18,8 +18,8 @@ from ssn_tf.core.segments import Event, Segments
 from ssn_tf.data.cache import Subjects
 from ssn_tf.labels.schema import Action, LabelledVideo
 from ssn_tf.runtime.layout import HeadLayout
+from ssn_tf.runtime.messages import Report
 from ssn_tf.runtime.pooling import SubjectPooling
-from ssn_tf.runtime.reporter import Report
 from ssn_tf.scoring.ranking import events_of
 from ssn_tf.scoring.results import read_results
 from ssn_tf.scoring.selection import Selection

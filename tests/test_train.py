@@ -125,6 +125,45 @@ def test_a_finished_run_is_replaced_only_on_request(run, footage, tmp_path, capl
     assert "Average mAP" in capsys.readouterr().out
 
 
+@pytest.mark.parametrize("scheme", ["", "file://"])
+@pytest.mark.parametrize("place", ["ssn_tf.training.validate.calibrate", "shutil.copyfile"])
+def test_a_run_that_is_being_replaced_is_whole_at_any_moment(
+    footage, tmp_path, monkeypatch, caplog, scheme, place
+):
+    def interrupt(*given):
+        if "copyfile" not in place or given[0].name == "snippets.npy":
+            raise KeyboardInterrupt
+        copyfile(*given)
+
+    monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path / "cache"))
+    run, copyfile = f"{scheme}{tmp_path}/run", shutil.copyfile
+    flags = {"annotations": footage / "labels.csv", "videos": footage / "videos", "run": run}
+    flags |= QUICK | {"snippet_rate": 2, "views": 1}
+    assert ssn("train", **flags, channels=8) == 0
+    report = (tmp_path / "run/report.html").read_bytes()
+    with monkeypatch.context() as patched:
+        patched.setattr(place, interrupt)
+        assert ssn("train", **flags, channels=4, overwrite=True) == 130
+    is_new_whole = "copyfile" in place
+    assert ssn_tf.Run.load(run).model.state_shape[-1] == (4 if is_new_whole else 8)
+    assert is_new_whole or (tmp_path / "run/report.html").read_bytes() == report
+    assert ssn("train", **flags, channels=4, overwrite=True) == 0
+    assert is_new_whole or "Dense step: already finished" in caplog.text
+    assert ssn_tf.Run.load(run).model.state_shape[-1] == 4
+    assert not [path for path in tmp_path.glob("run/.next/**/*") if path.is_file()]
+    assert "--channels=4" in (tmp_path / "run/train.flags").read_text()
+
+
+def test_the_model_is_saved_though_its_report_fails(footage, tmp_path, monkeypatch, caplog):
+    def fail(*_):
+        raise OSError("The disk is full.")
+
+    monkeypatch.setattr("ssn_tf.training.fit.write_report", fail)
+    data = {"videos": footage / "videos", "run": tmp_path, "snippet_rate": 2}
+    assert ssn_tf.fit(footage / "labels.csv", **data, **QUICK).validation
+    assert "saved, but not its report. The disk is full." in caplog.text
+
+
 def test_a_folder_of_other_work_is_not_trained_over(footage, tmp_path, caplog):
     (tmp_path / "logs").mkdir()
     data = {"annotations": footage / "labels.csv", "videos": footage / "videos"}

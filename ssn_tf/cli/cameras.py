@@ -11,6 +11,7 @@ from typing import Any
 
 from ssn_tf.core.errors import InputError, listing, require
 from ssn_tf.core.flags import with_variables
+from ssn_tf.core.folders import remember_folders
 from ssn_tf.core.secrets import is_address, remember
 from ssn_tf.runtime.live.sources import Camera
 from ssn_tf.video.discovery import is_device, is_url, video_id
@@ -71,7 +72,7 @@ def _camera(source: str, name: str, shared: Mapping[str, Any]) -> Camera:
         _exists(source),
         f"{source} does not exist. Give a video, a folder, or a URL such as rtsp://camera/live.",
     )
-    path = Path(source)
+    remember_folders(path := Path(source))
     return Camera(path, name or ("" if path.is_dir() else video_id(path.name)), **shared)
 
 

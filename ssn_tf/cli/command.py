@@ -104,20 +104,28 @@ def _stop_signals() -> list[signal.Signals]:
 class StandardError(io.TextIOBase):
     """Text that cannot be written is dropped: there is nowhere left to say so."""
 
-    encoding = sys.getfilesystemencoding()
+    encoding = getattr(sys.__stderr__, "encoding", "utf-8")
 
     def __init__(self) -> None:
         self.waiting: queue.Queue[str] | None = None
         if sys.stderr is None:  # Or the next file to be opened would get the libraries' messages.
             os.dup2(os.open(os.devnull, os.O_WRONLY), _FILE)
+        # On a Windows console, this turns UTF-8 into the console's characters. os.write does not.
+        self._bytes = open(_FILE, "wb", buffering=0, closefd=False)  # noqa: SIM115
 
     def write(self, text: str) -> int:
         if waiting := self.waiting:
             with contextlib.suppress(queue.Full):
                 waiting.put_nowait(text)
         else:
-            _write(text)
+            self.write_now(text)
         return len(text)
+
+    def write_now(self, text: str) -> None:
+        data = masked(text).encode(self.encoding, "backslashreplace")
+        with contextlib.suppress(OSError):
+            while data and (written := self._bytes.write(data)):
+                data = data[written:]
 
     def fileno(self) -> int:
         return _FILE
@@ -128,13 +136,13 @@ class StandardError(io.TextIOBase):
 
 def stop_blocking() -> None:
     """From here on a thread does the writing, so that a pipe that nobody reads stops no camera."""
-    if not isinstance(sys.stderr, StandardError):
+    if not isinstance(stream := sys.stderr, StandardError):
         return
-    waiting = sys.stderr.waiting = queue.Queue(_MOST_WAITING)
+    waiting = stream.waiting = queue.Queue(_MOST_WAITING)
 
     def write() -> None:
         while True:
-            _write(waiting.get())
+            stream.write_now(waiting.get())
             waiting.task_done()
 
     threading.Thread(target=write, name="ssn_tf standard error", daemon=True).start()
@@ -145,10 +153,3 @@ def _drain(waiting: queue.Queue[str]) -> None:
     deadline_s = time.monotonic() + _LAST_WAIT_S
     while waiting.unfinished_tasks and time.monotonic() < deadline_s:
         time.sleep(0.01)
-
-
-def _write(text: str) -> None:
-    data = masked(text).encode(StandardError.encoding, "backslashreplace")
-    with contextlib.suppress(OSError):
-        while data:
-            data = data[os.write(_FILE, data) :]

@@ -3,6 +3,7 @@
 import contextlib
 import dataclasses
 import json
+import os
 import re
 import sys
 import time
@@ -11,11 +12,11 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
 from ssn_tf.cli.command import stop_blocking
-from ssn_tf.core.errors import counted, log, print_line, require
+from ssn_tf.core.errors import counted, print_line, require
 from ssn_tf.core.flags import with_variables
 from ssn_tf.core.io import fingerprint
 from ssn_tf.runtime.live.watch import Watch
-from ssn_tf.runtime.reporter import Message, Report
+from ssn_tf.runtime.messages import Message, Report
 from ssn_tf.runtime.sinks.outbox import LinesFile, Outbox, Sink, StandardOutput
 
 if TYPE_CHECKING:
@@ -74,43 +75,47 @@ class DeliveryOptions:
 class Delivery:
     """Events go to standard output and to every sink. Statuses go to the sinks alone."""
 
-    def __init__(self, options: DeliveryOptions, command: Sequence[str]) -> None:
-        """`command` tells this run's waiting messages from those of others."""
+    def __init__(self, options: DeliveryOptions, command: Sequence[str], is_live: bool) -> None:
+        """`command` tells this run from others, for a broker and for Home Assistant."""
         self._options, self._outboxes = options, list[Outbox]()
         self._standard_output: Outbox | None = None
         self._slot: Slot | None = None
         self._home: HomeAssistant | None = None
         self._page = options.page()
-        log_file = [Outbox(LinesFile(options.jsonl))] if options.jsonl else []
-        for flag, sink in self._remote_sinks(command) if options.mqtt or options.webhook else ():
-            self._outboxes.append(Outbox(sink, self._slot and self._slot.spool(flag)))
-        self._outboxes += log_file
+        log_file = LinesFile(options.jsonl) if options.jsonl else None
+        if options.mqtt or options.webhook or (log_file and is_live):
+            self._open_spooled(command, log_file)
+        elif log_file:
+            self._outboxes.append(Outbox(log_file))
 
-    def _remote_sinks(self, command: Sequence[str]) -> Iterator[tuple[str, Sink]]:
+    def _open_spooled(self, command: Sequence[str], log_file: LinesFile | None) -> None:
         from ssn_tf.runtime.sinks.home_assistant import HomeAssistant
-        from ssn_tf.runtime.sinks.network import Endpoint, Mqtt, Webhook
-        from ssn_tf.runtime.sinks.spool import Slot, default_state_folder
+        from ssn_tf.runtime.sinks.network import Endpoint, Mqtt, Webhook, receiver_id
+        from ssn_tf.runtime.sinks.spool import Slot, Spool, default_state_folder
 
-        options = self._options
-        given = {"mqtt": options.mqtt, "webhook": options.webhook}
-        urls = {flag: with_variables(url) for flag, url in given.items() if url}
-        # As they were typed, so that a password or a token in a variable can be mended.
-        typed = (re.sub(r"//[^/]*@", "//", url) for url in given.values() if url)
+        options, sinks = self._options, dict[str, Sink]()
+        typed = {flag: url for flag in ("mqtt", "webhook") if (url := getattr(options, flag))}
+        urls = {flag: with_variables(url) for flag, url in typed.items()}
+        receivers = {flag: receiver_id(url, flag) for flag, url in urls.items()}
+        # Release 0.2 named its waiting messages by this, so it must not change.
+        without_logins = (re.sub(r"//[^/]*@", "//", url) for url in typed.values())
         hosts = (Endpoint.parse(url, flag).origin for flag, url in urls.items())
-        name = fingerprint(*command, *typed, *hosts)
-        try:
-            state = options.state_dir or default_state_folder()
-            self._slot = Slot(state, name, options.flush_s + _ENDING_S)
-        except OSError as error:
-            require(not options.state_dir, f"--state_dir cannot be used ({error}).")
-            log.warning(f"Messages will wait only in memory ({error}). Give a --state_dir.")
-        run_id, name = (self._slot.id, self._slot.name) if self._slot else ("", name)
+        name = fingerprint(*command, *without_logins, *hosts)
+        state = options.state_dir or default_state_folder()
+        self._slot = slot = Slot(state, name, options.flush_s + _ENDING_S)
         if options.home_assistant:
-            self._home = HomeAssistant(urls["mqtt"], run_id, name)
+            self._home = HomeAssistant(urls["mqtt"], slot.id, slot.name)
+            receivers["mqtt"] += "-home"  # No other run would switch its alarms on.
         if options.mqtt:
-            yield "mqtt", self._home or Mqtt(urls["mqtt"], run_id)
+            sinks["mqtt"] = self._home or Mqtt(urls["mqtt"], slot.id)
         if options.webhook:
-            yield "webhook", Webhook(urls["webhook"])
+            sinks["webhook"] = Webhook(urls["webhook"])
+        if log_file:
+            sinks["jsonl"] = log_file
+            receivers["jsonl"] = fingerprint(os.path.realpath(log_file.name))
+        for flag, sink in sinks.items():
+            self._outboxes.append(Outbox(sink, Spool(slot, flag, receivers[flag])))
+        slot.name_stranded()
 
     def send(self, message: Message, brief: bool = False) -> None:
         for outbox in self._outboxes:
@@ -154,10 +159,10 @@ class Delivery:
             outbox.close(deadline_s)
             if outbox.dropped:
                 lines.append(f"{outbox.name} did not get {counted(outbox.dropped, 'message')}.")
-            if outbox.kept and outbox.spool:
+            if outbox.kept and self._slot:
                 lines.append(
                     f"{outbox.name} did not get {counted(outbox.kept, 'message')} yet. They wait "
-                    f"in {outbox.spool.folder}, and the same command will deliver them."
+                    f"in {self._slot.root} for the next run that sends to it."
                 )
         if self._slot:
             self._slot.close()

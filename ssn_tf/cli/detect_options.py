@@ -212,8 +212,8 @@ class DetectOptions(WritingOptions, ThresholdOptions, DeliveryOptions, Limits, L
     ] = None
     annotations: Annotated[
         tuple[Path, ...],
-        "Your labels so far, for the --report to show and to save with the new ones. "
-        "For features, they also give each video's fps.",
+        "Your labels so far, for the --report to show and to save with the new ones, and for the "
+        "groups of a .csv. For features, they also give each video's fps.",
     ] = ()
     videos: Annotated[
         tuple[Path, ...],

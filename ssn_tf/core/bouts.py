@@ -18,6 +18,8 @@ import numpy as np
 
 from ssn_tf.core.segments import Segments
 
+LEAST_LIKELIHOOD = 0.5  # Of any bout, since its evidence is above 0.
+
 _LEAST_PATIENCE = 1.5
 _PATIENCE_SHARE = 0.2  # Of a bout's length. It delays the bout's report.
 _BEYOND_LABELS = 2.0  # Times a class's longest action. Candidates have not learnt longer ones.
@@ -46,13 +48,15 @@ class BoutLimits:
                 gaps[label] += between[between > -_UNSEEN_PAUSE].tolist()
 
         def pause(label: int) -> float:
+            if not lengths[label]:  # A fold may lack a class.
+                return 0.0
             if np.less(gaps[label], _UNSEEN_PAUSE).sum() > _REPEATING_SHARE * len(lengths[label]):
                 return 0.0
             short = np.percentile(gaps[label] or longest, 3)
             return max(_LEAST_PATIENCE, float(min(short, longest) / 2))
 
-        limits = [min(longest, _BEYOND_LABELS * max(each)) for each in lengths]
-        shortest = [float(np.percentile(each, 10)) for each in lengths]
+        limits = [min(longest, _BEYOND_LABELS * max(each or [longest])) for each in lengths]
+        shortest = [float(np.percentile(each or longest, 10)) for each in lengths]
         return cls(shortest, limits, [pause(label) for label in range(classes)])
 
 

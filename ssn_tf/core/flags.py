@@ -21,6 +21,7 @@ import numpy as np
 from absl import flags
 
 from ssn_tf.core.errors import InputError, listing, require
+from ssn_tf.core.folders import remember_folders
 from ssn_tf.core.io import read_text
 from ssn_tf.core.remote import Place, RemotePath, place
 from ssn_tf.core.secrets import is_address, remember
@@ -220,7 +221,9 @@ def _convert(kind: Any, text: str) -> Any:
         return flags.EnumParser(typing.get_args(kind), case_sensitive=False).parse(text)
     if kind is Path and "://" in text:
         raise ValueError("it must be a path on this machine")
-    return place(text) if kind is Path else kind(text)
+    if isinstance(value := place(text) if kind is Path else kind(text), Path):
+        remember_folders(value)
+    return value
 
 
 def spell(value: object, absolute: bool = True) -> str:

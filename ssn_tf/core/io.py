@@ -39,11 +39,11 @@ def atomic_write(path: Place, durable: bool = False) -> Iterator[Path]:
     path.parent.mkdir(parents=True, exist_ok=True)
     scratch = path.with_name(f".partial-{uuid.uuid4().hex}")
     scratch.mkdir()
+    draft, old = scratch / path.name, scratch / f"{path.name}.old"
     try:
-        draft = scratch / path.name
         yield draft
         if draft.is_dir() and path.is_dir():  # A rename cannot replace a folder that has files.
-            path.rename(scratch / f"{path.name}.old")
+            path.rename(old)
         if durable:
             _sync(draft, os.O_WRONLY)
         draft.replace(path)
@@ -57,6 +57,8 @@ def atomic_write(path: Place, durable: bool = False) -> Iterator[Path]:
             ) from error
         raise
     finally:
+        if os.path.lexists(old) and not path.exists():  # Stopped between the two renames.
+            old.rename(path)
         shutil.rmtree(scratch)
 
 

@@ -9,13 +9,14 @@ from typing import Any, Protocol
 
 import numpy as np
 
-from ssn_tf.core.errors import listing, log, require
+from ssn_tf.core.errors import listing, log, progress, require
 from ssn_tf.core.grid import Gaps, Grid, with_gaps, without_gaps
 from ssn_tf.core.segments import Segments, spans_of
 from ssn_tf.labels.extent import check_videos_extent
+from ssn_tf.labels.identity import Identity, SplitRecord
 from ssn_tf.labels.review import scarce_background, short_actions
 from ssn_tf.labels.schema import Action, LabelledVideo, Span, class_names
-from ssn_tf.labels.split import Split, SplitRecord, deal_folds
+from ssn_tf.labels.split import Split, deal_folds
 from ssn_tf.runtime.responses import Chunk, Encoded
 from ssn_tf.video.sampling import InputKind, Snippet
 
@@ -38,6 +39,8 @@ class Stored(Protocol):
     def gaps(self) -> Gaps: ...
     @property
     def content_id(self) -> str | None: ...
+
+    def find_trace(self) -> str | None: ...
 
     def key(self, name: str) -> object:
         """Changes when the snippets would."""
@@ -68,6 +71,16 @@ class VideoRecord:
     @property
     def name(self) -> str:
         return self.labels.name
+
+    @property
+    def learnt(self) -> LabelledVideo:
+        """Its labels as far as they were recorded, with its length."""
+        actions = tuple(_fitted(self.labels, self.source, self.grid))
+        return dataclasses.replace(self.labels, actions=actions, duration_s=self.source.duration_s)
+
+    @property
+    def identity(self) -> Identity:
+        return _identity(self.source).labelled(self.labels)
 
     @property
     def snippets_key(self) -> object:
@@ -121,6 +134,8 @@ class Dataset:
     @classmethod
     def join(cls, split: Split, sampling: InputKind, sources: Mapping[str, Stored]) -> "Dataset":
         """Takes the videos that have a source. Names the labels that do not fit theirs."""
+        opened = progress("Comparing", "video", sources.items(), delay=1)
+        split = split.keeping_twins_together({name: _identity(source) for name, source in opened})
         grid, subsets = sampling.grid, (split.training, split.validation)
         training, validation = ([v for v in videos if v.name in sources] for videos in subsets)
         lengths_s = {name: source.duration_s for name, source in sources.items()}
@@ -171,7 +186,7 @@ class Dataset:
     @property
     def split_record(self) -> SplitRecord:
         subsets = self.training, self.validation
-        return SplitRecord.of(*([(v.labels, v.source.content_id) for v in s] for s in subsets))
+        return SplitRecord(*([video.identity for video in videos] for videos in subsets))
 
     @property
     def feature_size(self) -> int:
@@ -182,6 +197,10 @@ class Dataset:
     def actions(self) -> Segments:
         """Those of the training videos."""
         return Segments.concatenate([video.actions for video in self.training])
+
+
+def _identity(source: Stored) -> Identity:
+    return Identity(source.content_id, source.find_trace())
 
 
 def _fitted(video: LabelledVideo, source: Stored, grid: Grid) -> Iterator[Action]:

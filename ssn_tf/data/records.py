@@ -15,8 +15,10 @@ import numpy as np
 from ssn_tf.core.errors import InputError, import_tensorflow
 from ssn_tf.core.grid import Gaps
 from ssn_tf.core.io import atomic_write, write_json
+from ssn_tf.core.reach import within_reach
 from ssn_tf.core.remote import Place
 from ssn_tf.video.sampling import Sample, Sampling, Snippet, make_snippets
+from ssn_tf.video.trace import Tracer, moments, trace_of
 
 # A frame difference amplifies JPEG's errors, so the quality is high and colour is not subsampled.
 _JPEG = (
@@ -33,6 +35,7 @@ class Shard:
     duration_s: float
     gaps: Gaps = ()
     content_id: str | None = None  # Of its video. Format 1 has none.
+    trace: str | None = None  # Likewise. Those of release 0.2 have none.
 
     def to_json(self) -> dict[str, Any]:
         """All but the path."""
@@ -41,7 +44,15 @@ class Shard:
     @classmethod
     def from_json(cls, path: Place, saved: dict[str, Any]) -> "Shard":
         gaps = tuple(map(tuple, saved.get("gaps", ())))
-        return cls(path, saved["snippets"], saved["duration_s"], gaps, saved.get("content_id"))
+        identity = saved.get("content_id"), saved.get("trace")
+        return cls(path, saved["snippets"], saved["duration_s"], gaps, *identity)
+
+    def find_trace(self) -> str | None:
+        with contextlib.suppress(InputError, OSError):  # A run opens without its shards.
+            if not self.trace and self.path.exists():
+                samples = self.read_at(moments(self.snippets))
+                return trace_of((sample.picture for sample in samples), self.snippets)
+        return self.trace
 
     def key(self, name: str) -> object:
         return self.path.name  # It is named after what it was made from.
@@ -58,10 +69,11 @@ class Shard:
             raise self._damaged()
         tf, count = import_tensorflow(), 0
         try:
-            for records in tf.data.TFRecordDataset(str(self.path)).batch(32):
-                for record in records.numpy():
-                    count += 1
-                    yield _decode(record, flow)
+            with within_reach(self.path) as reachable:
+                for records in tf.data.TFRecordDataset(str(reachable)).batch(32):
+                    for record in records.numpy():
+                        count += 1
+                        yield _decode(record, flow)
         except (tf.errors.DataLossError, tf.errors.NotFoundError) as error:
             raise self._damaged() from error
         if count != self.snippets:
@@ -91,23 +103,24 @@ class Shard:
 
 def write_shard(path: Place, samples: Iterable[Sample]) -> None:
     """Writes the records, and then the index that marks them as finished."""
-    offsets, duration_s, gaps, next_index = [0], 0.0, [], 0
+    offsets, duration_s, gaps, next_index, tracer = [0], 0.0, [], 0, Tracer()
     with atomic_write(path) as draft, _writer(draft) as writer:
-        for sample in samples:
+        for sample in tracer.passing(samples):
             record = _encode(sample)
             writer.write(record)
             offsets.append(offsets[-1] + len(record) + _HEADER_BYTES + _FOOTER_BYTES)
             if sample.index > next_index:
                 gaps.append((next_index, sample.index))
             duration_s, next_index = sample.known_s, sample.index + 1
-    write_json(index_path(path), {"duration_s": duration_s, "gaps": gaps, "offsets": offsets})
+    index = {"duration_s": duration_s, "gaps": gaps, "trace": tracer.trace, "offsets": offsets}
+    write_json(index_path(path), index)
 
 
 @contextlib.contextmanager
 def _writer(path: Path) -> Iterator[Any]:
     tf = import_tensorflow()
     try:
-        with tf.io.TFRecordWriter(str(path)) as writer:
+        with within_reach(path, writes=True) as file, tf.io.TFRecordWriter(str(file)) as writer:
             yield writer
     except tf.errors.ResourceExhaustedError as error:  # TensorFlow's name for a full disk.
         raise OSError(errno.ENOSPC, error.message.rpartition("; ")[2]) from error

@@ -7,8 +7,8 @@ import numpy as np
 
 from ssn_tf.core.segments import Event
 from ssn_tf.data.dataset import VideoRecord
+from ssn_tf.labels.identity import SplitRecord
 from ssn_tf.labels.schema import inside, outside
-from ssn_tf.labels.split import SplitRecord
 from ssn_tf.scoring.ranking import Ranking, most_kept
 from ssn_tf.scoring.results import Results
 from ssn_tf.scoring.selection import Selection
@@ -51,12 +51,12 @@ class Validation:
     def results(self, chosen: Selection, curve: Curve) -> Results:
         """As `detect` would write them, with a model that had learnt from none of these videos."""
         events = {name: list(found) for name, found in chosen.events.items()}
-        split = SplitRecord.of([], [(v.labels, v.source.content_id) for v in self.videos])
+        split = SplitRecord([], [video.identity for video in self.videos])
         results = Results(events, chosen.mode, dict(chosen.thresholds), split=split, curve=curve)
         results.relations = chosen.relations
         results.files.update(chosen.files)
         for video in self.videos:
-            results.add(video.name, video.source.duration_s, video.gaps_s, video.source.content_id)
+            results.add(video.name, video.source.duration_s, video.gaps_s, video.identity)
             results.add_tail(video.name, Ranking(chosen.found[video.name]), self._most(video))
         for name, tail in (results.tail or {}).items():
             tail += chosen.unlabelled.get(name, ())

@@ -5,6 +5,7 @@ from pathlib import Path
 import onnx
 import tensorflow as tf
 
+from ssn_tf.core.reach import within_reach
 from ssn_tf.model.convert import to_onnx
 from ssn_tf.model.ssn import SSN
 from ssn_tf.runtime.bundle import ENCODERS, OFFLINE, SAVED_MODEL, TEMPORAL
@@ -48,8 +49,8 @@ def write_graphs(model: SSN, folder: Path) -> None:
         graphs[ENCODERS["fp32"]] = model.encoder_function()
     root = tf.Module()
     root.weights = [weight.value for weight in model.weights]
-    tf.saved_model.save(
-        root, str(folder / SAVED_MODEL), {Path(file).stem: graph for file, graph in graphs.items()}
-    )
+    signatures = {Path(file).stem: graph for file, graph in graphs.items()}
+    with within_reach(folder / SAVED_MODEL, writes=True) as saved_model:
+        tf.saved_model.save(root, str(saved_model), signatures)
     for file, graph in graphs.items():
         onnx.save(to_onnx(graph), folder / file)

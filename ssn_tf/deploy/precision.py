@@ -113,7 +113,8 @@ class _Heads:
 
 def _unseen_heads(run: SavedRun, dataset: Dataset) -> dict[str, _Heads]:
     """For each held-out video, those that did not learn from it."""
-    heads = [_Heads.of(model.pruned(), run.layout) for model in run.folds or [run.model]]
+    unseen = zip(run.folds or [run.model], run.fold_layouts or [run.layout], strict=True)
+    heads = [_Heads.of(model.pruned(), layout) for model, layout in unseen]
     index = dataset.fold_indices
     return {video.name: heads[index.get(video.name, 0)] for video in dataset.held_out}
 
@@ -125,7 +126,7 @@ def _why_unscorable(dataset: Dataset) -> str:
         with contextlib.suppress(InputError, OSError):
             if path.is_file():
                 continue
-        return f"the run's shards, which it is scored on, are gone or out of reach ({path})"
+        return "the run's shards, which it is scored on, are gone or out of reach"
     return ""
 
 

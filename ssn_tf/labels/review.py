@@ -1,21 +1,19 @@
 """Checks labels before any training: against the videos that are there, and for oddities."""
 
 import collections
-import hashlib
 import math
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
 
 from ssn_tf.core.errors import InputError, listing, log
 from ssn_tf.core.remote import Place
-from ssn_tf.labels.schema import LabelledVideo, class_names, joined, subset_key
-from ssn_tf.labels.split import SplitRecord, file_name
+from ssn_tf.labels.identity import UNSEEN, Identity, SplitRecord
+from ssn_tf.labels.schema import LabelledVideo, class_names, joined
 from ssn_tf.video.discovery import match_names
 
 _FEWEST_SNIPPETS = 2
 _FEWEST_ACTIONS = 5
 _LEAST_BACKGROUND = 0.2  # Of the labelled time.
-_BYTES_COMPARED = 1_000_000
 
 
 def locate(
@@ -45,44 +43,47 @@ def match_labels(
     labels: Sequence[LabelledVideo],
     ids: Collection[str],
     files: Mapping[str, Path],
-    content_ids: Mapping[str, str],
+    identities: Mapping[str, Identity],
     split: SplitRecord | None,
 ) -> dict[str, LabelledVideo]:
     """The labels of each video that has any, by its id. Cameras give many videos one file name.
 
-    So labels are another video's if the model knows other content by their name, or if a folder
+    So labels are another video's if the model knows another video by their name, or if a folder
     above the file has another file of their name.
     """
-    known = split.training | split.validation if split else {}
     namesakes = collections.defaultdict(list)
     for key in ids:
-        namesakes[file_name(key)].append(key)
+        namesakes[_file_name(key)].append(key)
 
-    def may_mean(name: str, key: str) -> bool:
-        if content_id := known.get(name, {}).get("content_id"):
-            return content_id == content_ids.get(key, content_id)
+    def may_mean(video: LabelledVideo, key: str) -> bool:
+        if split and (is_meant := split.means(video, identities.get(key, UNSEEN))) is not None:
+            return is_meant
         if not (file := files.get(key)):
             return True
-        others = (folder / f"{name}{file.suffix}" for folder in file.absolute().parents[1:])
+        others = (folder / f"{video.name}{file.suffix}" for folder in file.absolute().parents[1:])
         return all(other.samefile(file) for other in others if other.is_file())
 
     def may_be_here(video: LabelledVideo) -> bool:
-        keys = namesakes.get(file_name(video.name))
-        return not keys or any(may_mean(video.name, key) for key in keys)
+        keys = namesakes.get(_file_name(video.name))
+        return not keys or any(may_mean(video, key) for key in keys)
 
     by_name = {video.name: video for video in labels if may_be_here(video)}
     matched = match_names(by_name, ids).items()
-    return {key: by_name[name] for name, key in matched if may_mean(name, key)}
+    return {key: by_name[name] for name, key in matched if may_mean(by_name[name], key)}
+
+
+def _file_name(name: str) -> str:
+    return name.casefold().rpartition("/")[2].removeprefix("v_")
 
 
 def name_apart(
     ids: Iterable[str], files: Mapping[str, Path], labels: Sequence[LabelledVideo]
 ) -> dict[str, str]:
     """A name for each new video. One with a labelled video's file name gets its folder's too."""
-    taken, names = {file_name(video.name) for video in labels}, {}
+    taken, names = {_file_name(video.name) for video in labels}, {}
     for key in ids:
         names[key] = key
-        if key in files and file_name(key) in taken:
+        if key in files and _file_name(key) in taken:
             folders = files[key].absolute().parts[1 : -1 - key.count("/")]
             names[key] = "/".join([*folders[-1:], key])
     return names
@@ -152,21 +153,3 @@ def scarce_background(videos: Sequence[LabelledVideo]) -> str | None:
         f"({background_s / labelled_s:.0%}) have no action. If a camera will see quiet times too, "
         "expect more false events than the figures show, and add videos in which nothing happens."
     )
-
-
-def copies_across_subsets(
-    videos: Sequence[LabelledVideo], files: Mapping[str, Path]
-) -> Iterator[str]:
-    """Files of one size that begin alike. A video that was trained on flatters any score."""
-    by_size = collections.defaultdict(list)
-    for video in (video for video in videos if video.name in files):
-        by_size[files[video.name].stat().st_size].append(video)
-    copies = collections.defaultdict(list)
-    for size, rivals in by_size.items():
-        for video in rivals if len(rivals) > 1 else ():
-            with files[video.name].open("rb") as file:
-                copies[size, hashlib.sha256(file.read(_BYTES_COMPARED)).digest()].append(video)
-    for same in copies.values():
-        if len({subset_key(video.subset or "") for video in same}) > 1:
-            names = listing(f"{video.name} ({video.subset})" for video in same)
-            yield f"The same video is in two subsets: {names}. Keep it in one."

@@ -45,6 +45,7 @@ class LabelledVideo:
     ambiguous: tuple[tuple[float, float], ...] = ()  # Where THUMOS14 forgives a false detection.
     labelled: tuple[Span, ...] = ()  # If only these parts were looked at. The rest is unknown.
     grouped_by: str | None = None  # The column of the labels' groups, if they have any.
+    twin_of: str | None = None  # An earlier video's name, if this is the same video.
 
     @property
     def key(self) -> Named:

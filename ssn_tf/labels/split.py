@@ -2,23 +2,18 @@
 
 import collections
 import dataclasses
-from collections.abc import Iterable, Mapping, Sequence
-from typing import Any
-
-import numpy as np
+from collections.abc import Mapping, Sequence
 
 from ssn_tf.core.errors import InputError, listing, require
 from ssn_tf.core.io import fingerprint
 from ssn_tf.labels.groups import GROUP
+from ssn_tf.labels.identity import Identity, with_twins
 from ssn_tf.labels.schema import ALL, TRAINING, VALIDATION, LabelledVideo, class_names, subset_key
-
-Identified = tuple[LabelledVideo, str | None]  # With its file's content id.
 
 USUAL_FOLDS = 4
 
 _MOST_ACTIONS_TO_CROSS_VALIDATE = 2000  # A quarter of more is enough to measure on.
 _HELD_OUT_SHARE = 0.25
-_STARTS_RECORDED = 6
 
 
 @dataclasses.dataclass(frozen=True)
@@ -32,85 +27,13 @@ class Split:
     def videos(self) -> list[LabelledVideo]:
         return self.training + self.validation
 
-
-@dataclasses.dataclass(frozen=True)
-class SplitRecord:
-    """Which videos a model learnt from, and which were held out. It goes wherever the model does.
-
-    Each has its file's content id, which finds it under any name, and the starts of its first
-    actions, which tell a converted copy from another video of the same name.
-    """
-
-    training: dict[str, dict[str, Any]]
-    validation: dict[str, dict[str, Any]]
-    grouped_by: str | None = None  # With each video's group, for drafts of labels to keep.
-
-    @classmethod
-    def of(cls, training: Sequence[Identified], validation: Sequence[Identified]) -> "SplitRecord":
-        def entries(videos: Sequence[Identified]) -> dict[str, dict[str, Any]]:
-            return {
-                video.name: {
-                    "content_id": content_id,
-                    "starts_s": _starts_s(video)[:_STARTS_RECORDED],
-                    "group": video.group,
-                }
-                for video, content_id in videos
-            }
-
-        titles = (video.grouped_by for video, _ in (*training, *validation) if video.group)
-        return cls(entries(training), entries(validation), next(titles, None))
-
-    @classmethod
-    def from_json(cls, saved: dict[str, Any] | None) -> "SplitRecord | None":
-        if saved is None:
-            return None
-        return cls(dict(saved[TRAINING]), dict(saved[VALIDATION]), saved.get("grouped_by"))
-
-    @property
-    def groups(self) -> dict[str, str]:
-        """By content id."""
-        entries = (*self.training.values(), *self.validation.values())
-        return {each["content_id"]: each["group"] for each in entries if each.get("group")}
-
-    def subsets(
-        self, videos: Iterable[LabelledVideo], content_ids: Mapping[str, str]
-    ) -> dict[str, str]:
-        """Which of the two each video was in, by name. Those that are new are left out."""
-        by_content, by_starts, by_file_name = {}, {}, collections.defaultdict(list)
-        for subset in (VALIDATION, TRAINING):  # A video that was in both was learnt from.
-            for name, entry in getattr(self, subset).items():
-                if entry["content_id"]:
-                    by_content[entry["content_id"]] = subset
-                if len(entry["starts_s"]) > 1:
-                    by_starts[tuple(entry["starts_s"])] = subset, entry["content_id"]
-                by_file_name[file_name(name)].append((name.casefold(), subset, entry))
-
-        def subset_of(video: LabelledVideo) -> str | None:
-            content_id, name = content_ids.get(video.name), video.name.casefold()
-            if content_id in by_content:
-                return by_content[content_id]
-            alike, starts_s = by_file_name[file_name(name)], _starts_s(video)
-            # Format 1, and frames in memory, can show a renamed video only by its labels.
-            found, known_id = by_starts.get(tuple(starts_s[:_STARTS_RECORDED]), (None, None))
-            found = None if content_id and known_id else found
-            for known, subset, entry in [each for each in alike if each[0] == name] or alike:
-                distances_s = abs(np.subtract.outer(entry["starts_s"], starts_s))
-                has_same_labels = (distances_s < 0.1).any(axis=1).sum() > len(distances_s) // 3
-                is_unproven = not (content_id and entry["content_id"] and distances_s.size)
-                is_same_path = f"/{name}".endswith(f"/{known}") or f"/{known}".endswith(f"/{name}")
-                if has_same_labels or (is_same_path and is_unproven):
-                    found = subset
-            return found
-
-        return {video.name: found for video in videos if (found := subset_of(video))}
-
-
-def _starts_s(video: LabelledVideo) -> list[float]:
-    return sorted(round(action.start_s, 2) for action in video.actions)
-
-
-def file_name(name: str) -> str:
-    return name.casefold().rpartition("/")[2].removeprefix("v_")
+    def keeping_twins_together(self, files: Mapping[str, Identity]) -> "Split":
+        """A validation video that is also a training video is one of those."""
+        videos, count = with_twins(self.videos, files), len(self.training)
+        learnt = {video.name for video in self.training}
+        moved = [video for video in videos[count:] if video.twin_of in learnt]
+        held_out = [video for video in videos[count:] if video.twin_of not in learnt]
+        return dataclasses.replace(self, training=videos[:count] + moved, validation=held_out)
 
 
 def split_videos(
@@ -231,10 +154,12 @@ def _has_groups(videos: Sequence[LabelledVideo]) -> bool:
     return len({video.group.casefold() for video in videos if video.group}) > 1
 
 
-def _units(videos: Iterable[LabelledVideo], by_group: bool) -> dict[object, list[LabelledVideo]]:
+def _units(videos: Sequence[LabelledVideo], by_group: bool) -> dict[object, list[LabelledVideo]]:
     groups = collections.defaultdict[object, list[LabelledVideo]](list)
+    by_name = {video.name: video for video in videos}
     for video in videos:
-        key = ("group", video.group.casefold()) if by_group and video.group else video.name
+        first = by_name.get(video.twin_of or video.name, video)
+        key = ("group", first.group.casefold()) if by_group and first.group else first.name
         groups[key].append(video)
     return groups
 

@@ -3,13 +3,13 @@
 import html
 import itertools
 import mimetypes
-import os
-import urllib.parse
 from collections.abc import Collection, Sequence
 from pathlib import Path
 
+from ssn_tf.core.folders import link
 from ssn_tf.core.io import atomic_write, write_text
 from ssn_tf.core.segments import Event
+from ssn_tf.labels.schema import LabelledVideo
 from ssn_tf.outputs.files import path_for, printable
 from ssn_tf.outputs.tables import write_events
 from ssn_tf.scoring.results import Results, write_results
@@ -25,18 +25,18 @@ def output_paths(output: Path, videos: Collection[str]) -> list[Path]:
     return [output]
 
 
-def write_output(output: Path, results: Results) -> None:
+def write_output(output: Path, results: Results, labels: Sequence[LabelledVideo] = ()) -> None:
     """WebVTT and ELAN hold one video, so several go into a folder of the output's name."""
     suffix, count = output.suffix.lower(), len(results.events) + len(results.unfinished)
     if suffix == ".csv":
-        write_events(output, results)
+        write_events(output, results, labels)
     elif suffix == ".vtt":
         for name, events in results.events.items():
             write_text(path_for(name, output, suffix, count), _vtt(events, results.files.get(name)))
     elif suffix == ".eaf":
         for name, events in results.whole.items():
             path = path_for(name, output, suffix, count)
-            write_eaf(path, events, results.files.get(name))
+            write_eaf(path, events, name, results.files.get(name))
     else:
         write_results(output, results)
 
@@ -58,21 +58,20 @@ def _clock(seconds: float) -> str:
     return f"{minutes // 60:02}:{minutes % 60:02}:{ms / 1000:06.3f}"
 
 
-def write_eaf(path: Path, events: Sequence[Event], video: Path | None) -> None:
+def write_eaf(path: Path, events: Sequence[Event], name: str, video: Path | None) -> None:
     """A tier for each class, and more where its events overlap, which one tier does not allow."""
     from pympi.Elan import Eaf
 
     document, free_from_ms = Eaf(author="ssn_tf"), dict[str, int]()
     if video:
-        # ELAN takes these for plain paths, and would not find a name with %20 in it.
-        url = urllib.parse.unquote(video.absolute().as_uri())
-        relative = Path(os.path.relpath(video, path.parent))
+        # ELAN tries the relative path if the whole one fails. It would not decode a %20 in either.
+        way = printable(link(video, path.parent, name) or video.name)
         kind = mimetypes.guess_type(video.name)[0] or "video/*"
-        document.add_linked_file(printable(url), printable(f"./{relative.as_posix()}"), kind)
+        document.add_linked_file(f"file:///{printable(video.name)}", f"./{way}", kind)
     for event in sorted(events, key=lambda event: event.start_s):
         label, start_ms = " ".join(printable(event.label).split()), round(event.start_s * 1000)
         names = (label + f" ({number})" * (number > 1) for number in itertools.count(1))
-        tier = next(name for name in names if free_from_ms.get(name, 0) <= start_ms)
+        tier = next(each for each in names if free_from_ms.get(each, 0) <= start_ms)
         if tier not in document.tiers:
             document.add_tier(tier)
         free_from_ms[tier] = max(start_ms + 1, round(event.end_s * 1000))

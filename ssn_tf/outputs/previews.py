@@ -7,9 +7,17 @@ import math
 from collections.abc import Iterable, Sequence
 from pathlib import Path
 
+import av
+
 from ssn_tf.core.errors import InputError, log, progress
 from ssn_tf.labels.schema import Span, joined
-from ssn_tf.video.decode import upright_frames
+from ssn_tf.video.decode import (
+    container_of,
+    frame_starts_s,
+    open_recording,
+    plays_in_browsers,
+    upright_frames,
+)
 from ssn_tf.video.encode import video_writer
 
 _MOST_BYTES = 75_000_000  # 100 MB in base64.
@@ -55,7 +63,10 @@ def make_previews(videos: Sequence[Original], most_s: float, folder: Path) -> di
             break
         path = folder / f"{len(previews)}.mp4"
         try:
-            previews[video.name] = _write(video, spans, side, path)
+            is_small = spans == _WHOLE and _is_small(video, side, _MOST_BYTES / max(held_s, 1))
+            previews[video.name] = (
+                _copy(video, path) if is_small else _write(video, spans, side, path)
+            )
             size += path.stat().st_size
         except InputError as error:
             log.warning(f"The report will not play {video.name}: {error}")
@@ -72,6 +83,25 @@ def _excerpts(highlights: Iterable[Span], most_s: float) -> tuple[Span, ...]:
         if len(held) + len(more) <= most_s:
             held |= more
     return joined((second, second + 1) for second in held)
+
+
+def _is_small(video: Original, side: int, most_bytes_per_s: float) -> bool:
+    """Whether its own pictures will do, which spares encoding them again."""
+    is_light = video.file.stat().st_size <= most_bytes_per_s * (video.duration_s or 0)
+    if not (is_light and plays_in_browsers(video.file)):
+        return False
+    with open_recording(video.file) as stream:
+        return stream.codec_context.name == "h264" and max(stream.width, stream.height) <= side
+
+
+def _copy(video: Original, path: Path) -> Preview:
+    """Without its sound and its tags, which may say where it was filmed."""
+    with open_recording(video.file) as stream, av.open(str(path), "w") as output:
+        copied = output.add_stream_from_template(stream)
+        for packet in (packet for packet in container_of(stream).demux(stream) if packet.size):
+            packet.stream = copied
+            output.mux(packet)
+    return Preview(path, None, frame_starts_s(video.file), video.duration_s or 0)
 
 
 def _write(video: Original, spans: Sequence[Span], side: int, path: Path) -> Preview:

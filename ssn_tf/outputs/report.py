@@ -5,7 +5,6 @@ correction. page/types.d.ts describes each field.
 """
 
 import dataclasses
-import os
 import tempfile
 import urllib.parse
 from collections.abc import Mapping, Sequence
@@ -15,6 +14,7 @@ from typing import Annotated, Any
 import numpy as np
 
 from ssn_tf.core.errors import InputError, log, progress, warnings_given
+from ssn_tf.core.folders import link, without_folders
 from ssn_tf.core.io import content_id, fingerprint
 from ssn_tf.labels.classes import BACKGROUND, SPAN_LABELS
 from ssn_tf.labels.groups import GROUP, UNKNOWN, is_trait
@@ -63,10 +63,13 @@ def write_report(
 ) -> None:
     """Shows the chosen videos. It keeps the `labels` of others too, so that it saves them all.
 
-    `minutes` of video go into the page. With None, only those that a browser could not play do.
+    `minutes` of video go into the page. With None, only those that no link would play do.
     """
     originals = _originals(chosen)
-    playable = {name for name, video in originals.items() if plays_in_browsers(video.file)}
+    links = {name: link(video.file, path.parent, name) for name, video in originals.items()}
+    playable = {
+        name for name in originals if links[name] and plays_in_browsers(originals[name].file)
+    }
     copied = [
         video for name, video in originals.items() if minutes is not None or name not in playable
     ]
@@ -86,7 +89,7 @@ def write_report(
             entry = _labels(given.get(name, video), chosen.files) | _detections(video, chosen)
             entry["isListed"] = name in given
             if original:
-                entry |= _media(original, previews.get(name), path.parent, name in playable)
+                entry |= _media(original, previews.get(name), links[name], name in playable)
             fault = _fault(entry, chosen, is_run=bool(scores or chosen.found))
             videos.append(entry | {"fault": fault, "key": _work_key(entry)})
         shown = {video.name for video in chosen.videos}
@@ -142,7 +145,7 @@ def _settings(chosen: Selection, labels: Sequence[LabelledVideo], scores: Scores
         "reserved": [*SPAN_LABELS, *BACKGROUND],
         "groupTitle": title if is_trait(title) else GROUP,  # Any other title would need a flag.
         "noGroup": UNKNOWN if is_trait(title) else (),
-        "warnings": [*filter(None, [chosen.caveat]), *warnings_given],
+        "warnings": [*filter(None, [chosen.caveat]), *map(without_folders, warnings_given)],
         "accuracy": scores and _accuracy(scores),
     }
 
@@ -175,15 +178,14 @@ def _detections(video: LabelledVideo, chosen: Selection) -> Json:
     }
 
 
-def _media(original: Original, preview: Preview | None, folder: Path, is_playable: bool) -> Json:
-    link = Path(os.path.relpath(original.file, folder)).as_posix()
+def _media(original: Original, preview: Preview | None, way: str | None, is_playable: bool) -> Json:
     copied_s = preview.end_s if preview and not preview.excerpts else None
     return {
         "duration": original.duration_s or copied_s,
         **_frames(preview.starts_s if preview else frame_starts_s(original.file), original.fps),
         "media": {
             "id": content_id(original.file),
-            "link": "./" + urllib.parse.quote(link, errors="surrogateescape"),
+            "link": way and "./" + urllib.parse.quote(way, errors="surrogateescape"),
             "isPlayable": is_playable,
             "isCopied": bool(preview),
             "excerpts": preview and preview.excerpts,
@@ -207,7 +209,7 @@ def _fault(video: Json, chosen: Selection, is_run: bool) -> str | None:
     fault, read_s = chosen.failures.get(video["name"]), video["read"]
     if not fault and read_s and (video["duration"] or 0) > read_s + _UNREAD_S:
         return f"It could be read only to {read_s:.1f} s of {video['duration']:.1f} s."
-    return fault
+    return fault and without_folders(fault)
 
 
 def _work_key(video: Json) -> str:

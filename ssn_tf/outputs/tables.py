@@ -13,6 +13,8 @@ import numpy as np
 
 from ssn_tf.core.io import atomic_write
 from ssn_tf.core.segments import Event, spans_of
+from ssn_tf.labels.review import match_labels
+from ssn_tf.labels.schema import LabelledVideo
 from ssn_tf.outputs.files import printable
 from ssn_tf.scoring.ranking import events_of
 from ssn_tf.scoring.results import Results
@@ -21,14 +23,15 @@ _ENCODING = "utf-8-sig"  # Or Excel takes it for a Windows code page.
 _SUMMARY_TITLES = "label", "count", "total_s", "mean_s", "share", "first_s"
 
 
-def write_events(path: Path, results: Results) -> None:
-    split = results.split
-    titles = [split.grouped_by] if split and split.grouped_by else []
-    groups = split.groups if split else {}
+def write_events(path: Path, results: Results, labels: Sequence[LabelledVideo]) -> None:
+    """With the labels' column of groups, filled in for the videos that they have."""
+    titles = list({video.grouped_by for video in labels if video.grouped_by})
+    labelled = match_labels(labels, results.whole, results.files, results.identities, results.split)
+    groups = {name: video.group or "" for name, video in labelled.items()}
     with _table(path, ["video", "start", "end", "label", "score", *titles]) as table:
         for name, events in results.whole.items():
             video = _video_cell(name, results)
-            group = [_as_text(groups.get(results.content_ids.get(name, ""), "")) for _ in titles]
+            group = [_as_text(groups.get(name, "")) for _ in titles]
             for event in sorted(events, key=lambda event: event.start_s):
                 span_s = round(event.start_s, 3), round(event.end_s, 3)
                 label, score = _as_text(event.label), round(event.score, 4)

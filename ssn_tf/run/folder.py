@@ -14,7 +14,7 @@ from pathlib import Path
 import filelock
 
 from ssn_tf.core.errors import InputError, listing, require
-from ssn_tf.core.io import fingerprint, write_json, write_text
+from ssn_tf.core.io import atomic_write, fingerprint, write_json, write_text
 from ssn_tf.core.remote import Place, RemotePath
 from ssn_tf.outputs.files import check_replaceable
 from ssn_tf.outputs.webpage import is_report
@@ -34,9 +34,10 @@ REPORT, HELD_OUT = "report.html", "held_out.json"
 FEATURES, CHECKPOINTS, LOGS = "features", "checkpoints", "logs"
 WORK = (FLAGS, SETTINGS, VALIDATION, PROPOSALS, REPORT, HELD_OUT, FEATURES, CHECKPOINTS, LOGS)
 SHARDS = "shards"  # Unless they are shared.
+NEXT = ".next"  # The run that will replace a finished one, until it is whole itself.
 LOCK = ".lock"  # There only while a training is.
-# Each of these says that other files are whole, so it is sent after them.
-_LAST = ("checkpoint", MANIFEST)
+# Each of these says that other files are whole, so it is sent after them, and removed before them.
+_LAST = {"checkpoint": 1, MANIFEST: 2}
 _NOT_MIRRORED = (FEATURES, SHARDS, LOCK)
 _RENEWAL_S, _LEASE_S = 20.0, 120.0
 _FLAGS_HEADING = "# The flags of an ssn_tf run, with every default resolved.\n"
@@ -90,7 +91,7 @@ class Mirror:
         """Takes only what a run has: whatever else lies there is neither fetched nor removed."""
         for name in self._versions():
             (self.local / name).unlink()
-        ours = {*ALL, *WORK} - {*_NOT_MIRRORED}
+        ours = {*ALL, *WORK, NEXT} - {*_NOT_MIRRORED}
         for name in self.remote.files():
             parts = name.split("/")
             if parts[0] in ours and ".." not in parts:
@@ -99,14 +100,10 @@ class Mirror:
 
     def push(self) -> None:
         versions = self._versions()
-        gone = sorted(self._sent.keys() - versions.keys())
-        if MANIFEST in gone:  # First, since the run is no longer finished.
-            (self.remote / MANIFEST).unlink(missing_ok=True)
         changed = [name for name, version in versions.items() if self._sent.get(name) != version]
-        changed.sort(key=lambda name: (name == MANIFEST, Path(name).name in _LAST))
-        for name in changed:
+        for name in sorted(changed, key=_turn):
             (self.remote / name).upload(self.local / name)
-        for name in gone:
+        for name in sorted(self._sent.keys() - versions.keys(), key=_turn, reverse=True):
             (self.remote / name).unlink(missing_ok=True)
         self._sent = versions
 
@@ -117,6 +114,10 @@ class Mirror:
             if path.is_file() and name.parts[0] not in _NOT_MIRRORED:
                 versions[name.as_posix()] = (path.stat().st_size, path.stat().st_mtime_ns)
         return versions
+
+
+def _turn(name: str) -> int:
+    return _LAST.get(Path(name).name, 0)
 
 
 @dataclasses.dataclass(frozen=True)
@@ -137,12 +138,18 @@ class RunFolder:
                 stack.enter_context(mirror.leased())
                 mirror.pull()
             folder = cls(path, mirror, overwrite)
+            folder.move_up()
             folder.check_free()
             yield folder
 
     @property
     def home(self) -> Place:
         return self.mirror.remote if self.mirror else self.path
+
+    @property
+    def work(self) -> Path:
+        """Where a training writes all but shards and features. A finished run is left whole."""
+        return self.path / NEXT if (self.path / MANIFEST).exists() else self.path
 
     @property
     def shards(self) -> Place:
@@ -177,10 +184,10 @@ class RunFolder:
     @property
     def unfinished(self) -> dict[str, dict[str, str]] | None:
         """The `flags` and `videos` behind its checkpoints, if it has any."""
-        has_checkpoint = any((self.path / CHECKPOINTS).glob("*/checkpoint"))
-        if not (has_checkpoint and (self.path / SETTINGS).is_file()):
+        has_checkpoint = any((self.work / CHECKPOINTS).glob("*/checkpoint"))
+        if not (has_checkpoint and (self.work / SETTINGS).is_file()):
             return None
-        return read_settings(self.path)
+        return read_settings(self.work)
 
     def _changes(self, flags: Mapping[str, str], videos: Mapping[str, str] | None) -> list[str]:
         if not (before := self.unfinished):
@@ -201,24 +208,24 @@ class RunFolder:
         flags: Mapping[str, str] | None = None,
         videos: Mapping[str, str] | None = None,
     ) -> None:
-        """Keeps an unfinished run's work, and of a finished one only its shards and features."""
-        finished = self.path / MANIFEST
-        leftovers = [*self.path.glob(".partial-*"), *(self.path / FEATURES).glob(".partial-*")]
+        """Keeps the work of an unfinished run, and everything of a finished one."""
+        work = self.work
+        parents = {self.path, work, self.path / FEATURES}
+        leftovers = [draft for parent in parents for draft in parent.glob(".partial-*")]
         if self._changes(flags or {}, videos):
-            for parent in (self.path / CHECKPOINTS, self.path / LOGS):
+            for parent in (work / CHECKPOINTS, work / LOGS):
                 leftovers += parent.glob(f"*-{_FORMAT_1_KEY}")
-        for folder in leftovers + [self.path / CHECKPOINTS, self.path / LOGS] * finished.exists():
-            if folder.exists():
-                shutil.rmtree(folder)
-        for name in (MANIFEST, VALIDATION, PROPOSALS, REPORT, HELD_OUT, FOLDS):
-            (self.path / name).unlink(missing_ok=True)
-        write_text(self.path / FLAGS, _FLAGS_HEADING + flag_file)
-        write_json(self.path / SETTINGS, {"flags": flags or {}, "videos": videos or {}})
+        for folder in leftovers:
+            shutil.rmtree(folder)
+        for name in (VALIDATION, PROPOSALS, REPORT, HELD_OUT, FOLDS):
+            (work / name).unlink(missing_ok=True)
+        write_text(work / FLAGS, _FLAGS_HEADING + flag_file)
+        write_json(work / SETTINGS, {"flags": flags or {}, "videos": videos or {}})
         self.publish()
 
     def step_folder(self, kind: str, name: str, key: str) -> Path:
         """For one step's checkpoints or logs. Those of other settings go only with `overwrite`."""
-        parent = self.path / kind
+        parent = self.work / kind
         path = parent / f"{name}-{key[:12]}"
         for older in parent.glob(f"{name}-{_FORMAT_1_KEY}"):  # `begin` has compared its settings.
             if not path.exists():
@@ -231,12 +238,39 @@ class RunFolder:
         if self.mirror:
             self.mirror.push()
 
+    def move_up(self) -> None:
+        """Puts a run that is whole in the place of the one that it replaces.
+
+        Its files are copied, so `finished_files` finds them all at any moment, and after a kill
+        this can start again.
+        """
+        self.publish()
+        if not ((new := self.path / NEXT) / MANIFEST).exists():
+            return
+        for name in sorted({*ALL, *WORK} - {FEATURES, CHECKPOINTS, LOGS}, key=_turn):
+            if (new / name).exists():
+                with atomic_write(self.path / name) as draft:
+                    shutil.copyfile(new / name, draft)
+            else:
+                (self.path / name).unlink(missing_ok=True)
+        for name in (name for name in (CHECKPOINTS, LOGS) if (new / name).exists()):
+            shutil.rmtree(self.path / name, ignore_errors=True)
+            (new / name).rename(self.path / name)
+        (new / MANIFEST).unlink()
+        shutil.rmtree(new)
+        self.publish()
+
     def close(self) -> None:
         """Once the run is finished."""
         self.publish()
         if self.mirror:
             for path in set(self.path.iterdir()) - {self.path / LOCK}:
                 shutil.rmtree(path) if path.is_dir() else path.unlink()
+
+
+def finished_files(run: Place) -> Place:
+    """The folder that has the run's manifest and model, even while they replace older ones."""
+    return run / NEXT if (run / NEXT / MANIFEST).is_file() else run
 
 
 def read_settings(run: Place) -> dict[str, dict[str, str]]:

@@ -15,9 +15,18 @@ from ssn_tf.core.io import atomic_write, reading_manifest, sha256, write_json, w
 from ssn_tf.core.remote import Place, local_copy, place
 from ssn_tf.data.dataset import Dataset, VideoRecord
 from ssn_tf.data.records import Shard
+from ssn_tf.labels.identity import SplitRecord
 from ssn_tf.labels.schema import Action, LabelledVideo, stored_spans
-from ssn_tf.labels.split import SplitRecord
-from ssn_tf.run.folder import FOLDS, FOOTAGE, MANIFEST, MODEL, SNIPPETS, VALIDATION, RunFolder
+from ssn_tf.run.folder import (
+    FOLDS,
+    FOOTAGE,
+    MANIFEST,
+    MODEL,
+    SNIPPETS,
+    VALIDATION,
+    RunFolder,
+    finished_files,
+)
 from ssn_tf.runtime.bundle import curves_from_json, sampling_from_json
 from ssn_tf.runtime.layout import HeadLayout, Mode
 from ssn_tf.scoring.thresholds import Curve
@@ -28,7 +37,7 @@ if TYPE_CHECKING:
 
 Loaded = TypeVar("Loaded", bound="SavedRun")
 
-FORMAT_VERSION = 2
+FORMAT_VERSION = 3
 
 _PARTS = MODEL, SNIPPETS, FOOTAGE
 _REMEDY = "Run `ssn_tf train` to its end."
@@ -46,46 +55,51 @@ class SavedRun:
     dataset: Dataset | None  # For calibrating and scoring the encoder's precisions, if it has one.
     split: SplitRecord | None  # None for a run of format 1 on features.
     curves: dict[Mode, Curve]
-    folds: Sequence["SSN"]  # For each of the data set's folds, the branches that have not seen it.
+    folds: Sequence["SSN"]  # For each of the data set's folds, the branches that have not seen it,
+    fold_layouts: Sequence[HeadLayout]  # and theirs.
 
     def __repr__(self) -> str:
         return f"<Run {self.path}: {listing(self.layout.classes)}>"
 
     def save(self, folder: RunFolder) -> None:
         """Writes the manifest last: it marks the run as finished."""
-        with atomic_write(folder.path / MODEL) as draft:
+        with atomic_write(folder.work / MODEL) as draft:
             self.model.save(draft)
         if self.folds:
-            with atomic_write(folder.path / FOLDS) as draft:
+            with atomic_write(folder.work / FOLDS) as draft:
                 branches = [branch for fold in self.folds for branch in fold.branches]
                 type(self.model)([], branches).save(draft)
-        with atomic_write(folder.path / SNIPPETS) as draft:
+        with atomic_write(folder.work / SNIPPETS) as draft:
             np.save(draft, self.snippets)
         subsets = {
             subset: {video.name: self._entry(video) for video in getattr(self.dataset, subset, ())}
             for subset in ("training", "validation")
         }
-        write_json(folder.path / FOOTAGE, subsets | {"folds": getattr(self.dataset, "folds", ())})
+        write_json(folder.work / FOOTAGE, subsets | {"folds": getattr(self.dataset, "folds", ())})
         parts = (*_PARTS, FOLDS) if self.folds else _PARTS
-        write_json(folder.path / VALIDATION, self.validation)
+        write_json(folder.work / VALIDATION, self.validation)
         content = {
             "thresholds": self.thresholds,
             "sampling": vars(self.sampling),
             **self.layout.to_json(),
-            "split": self.split and vars(self.split),
+            "folds": [layout.to_json() for layout in self.fold_layouts],
+            "split": self.split and self.split.to_json(),
             "curves": {mode: vars(curve) for mode, curve in self.curves.items()},
-            "checksums": {name: sha256(folder.path / name) for name in parts},
+            "checksums": {name: sha256(folder.work / name) for name in parts},
         }
-        write_manifest(folder.path / MANIFEST, "run", FORMAT_VERSION, content)
-        folder.close()
+        write_manifest(folder.work / MANIFEST, "run", FORMAT_VERSION, content)
+        folder.move_up()
 
     @classmethod
     def load(cls: type[Loaded], path: "str | os.PathLike[str] | Place") -> Loaded:
         """Opens the folder that training wrote."""
-        folder = place(str(path))
+        folder = finished_files(run := place(str(path)))
         with reading_manifest(folder / MANIFEST, "run", FORMAT_VERSION, _REMEDY) as manifest:
             sampling = sampling_from_json(manifest["sampling"])
             layout = HeadLayout.from_json(manifest, sampling.grid)
+            layouts = [
+                HeadLayout.from_json(each, sampling.grid) for each in manifest.get("folds", ())
+            ]
             thresholds = manifest["thresholds"]
             parts = (*_PARTS, FOLDS) if FOLDS in manifest["checksums"] else _PARTS
             checksums = {name: manifest["checksums"][name] for name in parts}
@@ -109,7 +123,7 @@ class SavedRun:
             for first in range(0, len(branches), len(weights))
         ]
         records = {
-            subset: [_record(name, entry, folder, layout) for name, entry in videos.items()]
+            subset: [_record(name, entry, run, layout) for name, entry in videos.items()]
             for subset, videos in subsets.items()
         }
         dataset = (
@@ -117,12 +131,13 @@ class SavedRun:
             if records["training"]
             else None
         )
-        split = split or (dataset.split_record if dataset else None)
+        if dataset and manifest["version"] < 3:  # Which had no traces. Its shards may give them.
+            split = dataset.split_record
         validation = {}
         with contextlib.suppress(OSError, ValueError):  # `export` does not need it.
             validation = json.loads((folder / VALIDATION).read_bytes())
         return cls(
-            folder,
+            run,
             model,
             sampling,
             layout,
@@ -133,6 +148,7 @@ class SavedRun:
             split,
             curves,
             folds,
+            layouts or [fold.layout_like(layout) for fold in folds],  # In format 2 they shared it.
         )
 
     def _entry(self, video: VideoRecord) -> dict[str, Any]:

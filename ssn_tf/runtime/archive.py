@@ -18,12 +18,13 @@ from ssn_tf.core.segments import Event
 from ssn_tf.runtime.bundle import Precision
 from ssn_tf.runtime.detector import BackendName, Detector
 from ssn_tf.runtime.live.sources import Camera, Health
-from ssn_tf.runtime.reporter import Message, Report
+from ssn_tf.runtime.messages import Message, Report
 from ssn_tf.scoring.ranking import Ranking, most_kept
 
 _CORES = os.cpu_count() or 1
 _AT_ONCE = min(8, max(2, _CORES))  # With more, they only wait for Python's lock.
 _MOST_AHEAD = 4 * _AT_ONCE  # They wait for a long one, and an interruption would lose them.
+_OF_HEALTH = "time_s", "gaps_s", "trace", "failure"
 
 
 @dataclasses.dataclass(frozen=True)
@@ -35,14 +36,12 @@ class Outcome:
     def to_json(self, is_whole: bool = False) -> dict[str, Any]:
         count = 2**62 if is_whole else most_kept(self.health.time_s)
         ranking = self.ranking and [list(vars(each).values()) for each in self.ranking.best(count)]
-        health = {name: getattr(self.health, name) for name in ("time_s", "gaps_s", "failure")}
+        health = {name: getattr(self.health, name) for name in _OF_HEALTH}
         return {**health, "reports": list(map(vars, self.reports)), "ranking": ranking}
 
     @classmethod
     def from_json(cls, saved: dict[str, Any]) -> "Outcome":
-        health = Health(
-            time_s=saved["time_s"], gaps_s=saved["gaps_s"], failure=saved.get("failure")
-        )
+        health = Health(**{name: saved[name] for name in _OF_HEALTH if name in saved})
         reports, rows = [Report(**fields) for fields in saved["reports"]], saved["ranking"]
         return cls(
             health, reports, None if rows is None else Ranking((Event(*r) for r in rows), True)

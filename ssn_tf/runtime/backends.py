@@ -13,6 +13,7 @@ from typing import Any
 import numpy as np
 
 from ssn_tf.core.errors import import_tensorflow, require
+from ssn_tf.core.reach import within_reach
 from ssn_tf.runtime.bundle import SAVED_MODEL, Bundle, Graph, Precision
 
 BATCH = 32  # The most snippets, or sources, in one run of a graph.
@@ -125,7 +126,8 @@ class SavedModelBackend(Backend):
 
     def __init__(self, bundle: Bundle) -> None:
         super().__init__(bundle, "fp32")
-        self._model = import_tensorflow().saved_model.load(str(bundle.checked(SAVED_MODEL)))
+        with within_reach(bundle.checked(SAVED_MODEL)) as saved_model:
+            self._model = import_tensorflow().saved_model.load(str(saved_model))
 
     def close(self) -> None:
         self._model = None

@@ -9,14 +9,14 @@ import numpy as np
 
 from ssn_tf.core.errors import InputError, listing
 from ssn_tf.core.io import reading_manifest, sha256, write_manifest
-from ssn_tf.labels.split import SplitRecord
+from ssn_tf.labels.identity import SplitRecord
 from ssn_tf.runtime.layout import MODES, HeadLayout, Mode
 from ssn_tf.scoring.intervals import Interval
 from ssn_tf.scoring.thresholds import Curve
 from ssn_tf.video.features import FEATURE_MODALITY, FeatureTiming
 from ssn_tf.video.sampling import MODALITY_CHANNELS, InputKind, Sampling
 
-FORMAT_VERSION = 2
+FORMAT_VERSION = 3
 MANIFEST = "bundle.json"
 TEMPORAL = "temporal.onnx"  # features [S, T, D], state -> responses [S, T, R], next_state
 OFFLINE = "offline.onnx"  # features [S, T, D] -> responses [S, T, R], which see the future too
@@ -144,7 +144,7 @@ class Bundle:
             "feature_size": self.feature_size,
             "state_shape": self.state_shape,
             "checksums": self.checksums,
-            "split": self.split and vars(self.split),
+            "split": self.split and self.split.to_json(),
             "curves": {mode: vars(curve) for mode, curve in self.curves.items()},
         }
         write_manifest(self.path / MANIFEST, "bundle", FORMAT_VERSION, content)

@@ -16,12 +16,14 @@ from ssn_tf.core.errors import InputError, listing, log, require
 from ssn_tf.core.grid import Grid
 from ssn_tf.core.io import content_id
 from ssn_tf.core.segments import Event
+from ssn_tf.labels.identity import Identity
 from ssn_tf.runtime.backends import Backend, OnnxRuntimeBackend, SavedModelBackend
 from ssn_tf.runtime.bundle import Bundle, Precision
 from ssn_tf.runtime.layout import MODES, Mode
 from ssn_tf.runtime.live.sources import AnySource, Camera, Health, Limits
 from ssn_tf.runtime.live.watch import Watch
-from ssn_tf.runtime.reporter import Report, Reporter, Rules
+from ssn_tf.runtime.messages import Report, State
+from ssn_tf.runtime.reporter import Reporter, Rules
 from ssn_tf.runtime.tensorrt.backend import open_tensorrt
 from ssn_tf.runtime.zones import Zone
 from ssn_tf.scoring.ranking import Ranking
@@ -39,7 +41,7 @@ class Detections(list[Event]):
     settings: Results  # The mode, the thresholds, and the videos that the model learnt from.
     duration_s: float
     gaps_s: list[tuple[float, float]]
-    content_id: str | None
+    identity: Identity
     ranking: Ranking
     as_found: frozenset[Event]  # Once the list has been edited, the ranking no longer fits it.
 
@@ -128,11 +130,12 @@ class Detector:
             proposals_s=proposals_s,
             rankings={camera.name: ranking},
         )
-        found = Detections(sorted(_events(watch), key=lambda event: event.start_s))
+        found = Detections(sorted(_events(watch, ["ended"]), key=lambda event: event.start_s))
         health, path = watch.health[camera.name], Path(str(camera.source))
         found.settings, found.ranking, found.as_found = settings, ranking, frozenset(found)
         found.duration_s, found.gaps_s = health.time_s, health.gaps_s
-        found.content_id = content_id(path) if camera.is_file and path.is_file() else None
+        file_id = content_id(path) if camera.is_file and path.is_file() else None
+        found.identity = Identity(file_id, health.trace)
         return found
 
     def scores(
@@ -165,6 +168,9 @@ class Detector:
     ) -> Iterator[Event]:
         """Yields one source's events as they are found. A live one is followed through outages.
 
+        On a live source, an action that goes on for long comes twice under one `id`: with the
+        `state` "started" within 10 s, and with "ended" once it is over.
+
         Args:
             source: A video file, a URL that FFmpeg can open, a /dev/video device, a `Camera` or a
                 `Feed`. Or frames: uint8 RGB [time, H, W, 3], or an iterable of [H, W, 3]. Or a .npy
@@ -176,9 +182,8 @@ class Detector:
             proposals_s: Starts and ends to score, in place of the model's own candidates. Offline.
         """
         thresholds: dict[str, Any] = {"min_score": min_score, "false_per_hour": false_per_hour}
-        return _events(
-            self.watch(source, mode=mode, fps=fps, proposals_s=proposals_s, **thresholds)
-        )
+        watch = self.watch(source, mode=mode, fps=fps, proposals_s=proposals_s, **thresholds)
+        return _events(watch, ["started", "ended"])
 
     def watch(
         self,
@@ -296,10 +301,11 @@ def check_start_score(score: object) -> None:
     require(score is None or is_share, "--start_score must be from 0 to 1.")
 
 
-def _events(watch: Watch) -> Iterator[Event]:
+def _events(watch: Watch, states: Sequence[State]) -> Iterator[Event]:
     """Those of a live source, or of one with zones, are `Report`s, which say more."""
     with contextlib.closing(iter(watch)) as messages:
-        for report in (message for message in messages if isinstance(message, Report)):
+        reports = (message for message in messages if isinstance(message, Report))
+        for report in (report for report in reports if report.state in states):
             fields = report.label, report.score, report.start_s, report.end_s, report.emitted_s
             is_plain = report.utc_offset_s is None and report.zones is None
             yield Event(*fields, report.box) if is_plain else report

@@ -3,7 +3,7 @@
 import functools
 import itertools
 import math
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 
 import numpy as np
 
@@ -27,22 +27,28 @@ def find_events(
     mode: Mode,
     lowest: float,
     proposals: np.ndarray | None = None,
+    thresholds: Mapping[str, float] | None = None,
 ) -> Iterator[Event]:
     """Yields one video's events that score at least `lowest`, as soon as the mode allows."""
     for origin_s, stretch in itertools.groupby(responses, lambda chunk: chunk.origin_s):
-        finder = new_finder(layout, mode, lowest, origin_s, proposals)
+        finder = new_finder(layout, mode, lowest, origin_s, proposals, thresholds)
         for chunk in stretch:
             yield from finder.push(chunk.rows, chunk.known_s, chunk.subjects)
         yield from finder.finish()
 
 
 def new_finder(
-    layout: HeadLayout, mode: Mode, lowest: float, origin_s: float, proposals: np.ndarray | None
+    layout: HeadLayout,
+    mode: Mode,
+    lowest: float,
+    origin_s: float,
+    proposals: np.ndarray | None,
+    thresholds: Mapping[str, float] | None,
 ) -> "EventFinder | ProposalFinder":
     """For one stretch. `proposals` [N, 2], in snippets, replace the candidates of offline mode."""
     layout = layout.in_mode(mode)
     if mode == "stream" or (proposals is None and layout.candidates == "grid"):
-        return EventFinder(layout, mode, lowest, origin_s)
+        return EventFinder(layout, mode, lowest, origin_s, thresholds)
     return ProposalFinder(layout, lowest, origin_s, proposals)
 
 
@@ -117,9 +123,16 @@ class EventFinder:
     """
 
     def __init__(
-        self, layout: HeadLayout, mode: Mode, lowest: float = 0.0, origin_s: float = 0.0
+        self,
+        layout: HeadLayout,
+        mode: Mode,
+        lowest: float = 0.0,
+        origin_s: float = 0.0,
+        thresholds: Mapping[str, float] | None = None,
     ) -> None:
+        """The `thresholds` decide only which states will be reported. Without them, all are."""
         anchors = layout.anchors
+        self._thresholds = [thresholds[name] if thresholds else 0 for name in layout.classes]
         longest = anchors.longest * LARGEST_STRETCH
         hold = anchors.hold if mode == "stream" else math.ceil(longest)
         wait = math.ceil(LONGEST_WAIT * anchors.longest) + anchors.hold + 1 if layout.bouts else 0
@@ -140,7 +153,9 @@ class EventFinder:
         self.pooling.extend(responses, subjects)
         if layout.bouts:
             by_slot = responses.reshape(len(responses), len(self.pooling.slots), -1).swapaxes(0, 1)
-            self.trackers = self.trackers or [StateTracker(layout, layout.bouts) for _ in by_slot]
+            self.trackers = self.trackers or [
+                StateTracker(layout, layout.bouts, self._thresholds) for _ in by_slot
+            ]
             for slot, tracker in enumerate(self.trackers):
                 subject = None if subjects is None else subjects[:, slot]
                 tracker.extend(layout.split(by_slot[slot])[2], subject)

@@ -1,102 +1,24 @@
-"""What a detector tells other software: reports of actions, and the status of its sources."""
+"""Turns one source's responses into reports: its events, and word of actions still under way."""
 
 import dataclasses
-import datetime
-from collections.abc import Callable, Mapping, Sequence
-from typing import Any, Literal, NamedTuple, cast
+from collections.abc import Callable, Collection, Mapping, Sequence
+from typing import NamedTuple, cast
 
 import numpy as np
 
 from ssn_tf.core.bouts import Bout
-from ssn_tf.core.boxes import is_same_subject
-from ssn_tf.core.io import fingerprint
+from ssn_tf.core.boxes import Box, is_same_subject
 from ssn_tf.core.segments import Event
 from ssn_tf.runtime.layout import HeadLayout, Mode
+from ssn_tf.runtime.messages import Report, State
 from ssn_tf.runtime.pooling import SubjectPooling, activity
 from ssn_tf.runtime.postprocess import EventFinder, new_finder
+from ssn_tf.runtime.shed import Shed
 from ssn_tf.runtime.zones import Zone, is_wanted
 from ssn_tf.scoring.ranking import WHOLE_CURVE_SCORE, EventFilter, Ranking
 from ssn_tf.video.subjects import MOST_SUBJECTS
 
-State = Literal["started", "ended", "cancelled"]
-Condition = Literal[
-    "connected", "disconnected", "gap", "overloaded", "black", "frozen", "visible", "failed"
-]
 _STILL_GOING = 0.5  # Of the threshold for starting.
-
-
-@dataclasses.dataclass(frozen=True, kw_only=True)
-class Report(Event):
-    """An event, and whose it is. Until an action has ended, `end_s` is how far it has been seen."""
-
-    id: str  # The same for an action's `started`, and its `ended` or `cancelled`.
-    video: str
-    state: State
-    utc_offset_s: float | None = None  # Of a live source: added to its times, it gives Unix time.
-    zones: tuple[str, ...] | None = None  # Those that it is in, if its camera has any.
-    snapshot: str | None = None  # The paths of its picture and its video, if they are recorded.
-    clip: str | None = None
-
-    def __post_init__(self) -> None:
-        super().__post_init__()
-        if isinstance(self.zones, list):  # As JSON gives it.
-            object.__setattr__(self, "zones", tuple(self.zones))
-
-    @classmethod
-    def of(
-        cls, video: str, event: Event, state: State = "ended", utc_offset_s: float | None = None
-    ) -> "Report":
-        """A recording's ids are the same on every run."""
-        times = [round(time_s or 0, 3) for time_s in (event.start_s, event.end_s, utc_offset_s)]
-        name = fingerprint(video, event.label, state, times, *event.box or ())
-        return cls(**vars(event), id=name, video=video, state=state, utc_offset_s=utc_offset_s)
-
-    def to_json(self) -> dict[str, Any]:
-        end_s = self.end_s if self.state == "ended" else None
-        times = _times(self.utc_offset_s, start=self.start_s, end=end_s, emitted=self.emitted_s)
-        what = {"video": self.video, "label": self.label, "score": round(self.score, 6)}
-        optional = {name: getattr(self, name) for name in ("box", "zones", "snapshot", "clip")}
-        where = {name: value for name, value in optional.items() if value is not None}
-        return {**what, **times, **where, "id": self.id, "state": self.state}
-
-
-@dataclasses.dataclass(frozen=True)
-class Status:
-    """News of a live source. Only a gap has an end."""
-
-    video: str
-    status: Condition
-    detail: str  # For people.
-    utc_offset_s: float
-    start_s: float
-    end_s: float | None = None
-
-    @property
-    def id(self) -> str:
-        return fingerprint(*vars(self).values())
-
-    def to_json(self) -> dict[str, Any]:
-        times = _times(self.utc_offset_s, start=self.start_s, end=self.end_s)
-        what = {"video": self.video, "status": self.status, "detail": self.detail}
-        return {**what, **times, "id": self.id}
-
-
-Message = Report | Status
-
-
-def _times(utc_offset_s: float | None, **times_s: float | None) -> dict[str, float | str | None]:
-    fields: dict[str, float | str | None] = {
-        name: None if time_s is None else round(time_s, 3) for name, time_s in times_s.items()
-    }
-    if utc_offset_s is not None:
-        for name, time_s in times_s.items():
-            fields[f"{name}_utc"] = None if time_s is None else _utc(time_s + utc_offset_s)
-    return fields
-
-
-def _utc(unix_s: float) -> str:
-    moment = datetime.datetime.fromtimestamp(unix_s, datetime.timezone.utc)
-    return moment.isoformat(timespec="milliseconds").replace("+00:00", "Z")
 
 
 class Rules(NamedTuple):
@@ -110,8 +32,7 @@ class Rules(NamedTuple):
 @dataclasses.dataclass
 class _Warning:
     report: Report
-    first: int  # The snippet at which it was given.
-    last: int  # The latest at which the action still seemed to be going on.
+    last: int  # The latest snippet at which the action still seemed to be going on.
 
 
 class Reporter:
@@ -128,16 +49,20 @@ class Reporter:
         proposals: np.ndarray | None = None,
         rankings: Mapping[str, Ranking] | None = None,
         zones: Sequence[Zone] = (),
+        within_s: float | None = None,
+        shed: Shed | None = None,
     ) -> None:
         """Warnings need a `start_threshold`, or one a class. `origin_s` is the first snippet's.
 
         If the video has one of the `rankings`, its weaker detections are found too, and go there.
+        A live source has an action `started` once it has gone on for `within_s`, and may be `shed`.
         """
+        self._within_s, self._shed = within_s, shed
         self._video, self._layout, self._thresholds = video, layout, thresholds
         self._ranking, self._zones = (rankings or {}).get(video), zones
         lowest = min(*thresholds.values(), WHOLE_CURVE_SCORE if self._ranking else 1)
         self._start_threshold, self._origin_s = start_threshold, origin_s
-        self._finder = new_finder(layout, mode, lowest, origin_s, proposals)
+        self._finder = new_finder(layout, mode, lowest, origin_s, proposals, thresholds)
         self._filter = EventFilter(thresholds, mode, layout.relations)
         self._warnings: dict[tuple[int, int], _Warning] = {}  # By slot and class.
         self._settled = np.zeros((MOST_SUBJECTS, len(layout.classes)))  # No action starts earlier.
@@ -169,16 +94,24 @@ class Reporter:
                     reports += self._warn(
                         slot, int(ends[row]), starts[row], scores[row], boxes[row]
                     )
-        return reports + [self._end(event) for event in events]
+        reports += [self._end(event) for event in events]
+        self._known_s = float(known_s[-1])
+        return reports + self._overdue()
 
     def finish(self) -> list[Report]:
         """An action that was still going on has `ended` here, since no more of it is known."""
-        reports = [self._end(event) for event in self._events(self._finder.finish(), None)]
+        # In a stream, the filter must still know its events when the cut-off actions come.
+        settled_s = self._finder.settled_s if self._warnings else None
+        reports = [self._end(event) for event in self._events(self._finder.finish(), settled_s)]
         for slot, label in list(self._warnings):
             bout = self._bouts(slot, cast(EventFinder, self._finder).pooling.snippets).get(label)
             report = self._cancel((slot, label))
-            if bout and bout.likelihood >= self._thresholds[report.label]:
-                report = dataclasses.replace(report, state="ended", score=bout.likelihood)
+            if bout:
+                start_s = max(report.start_s, self._seconds(bout.start))
+                times_s = start_s, self._known_s, self._known_s
+                cut_off = Event(report.label, bout.likelihood, *times_s, report.box)
+                for event in self._events([cut_off], settled_s):
+                    report = dataclasses.replace(report, **vars(event), state="ended")
             reports.append(report)
         return reports
 
@@ -201,11 +134,31 @@ class Reporter:
     ) -> list[Event]:
         """An event that a zone ignores still keeps out its rivals, which would be false."""
         if self._ranking:
-            self._ranking.extend(self._wanted(detections))
-        return self._wanted(self._filter.push(detections, settled_s))
+            self._ranking.extend(filter(self._was_seen, self._wanted(detections)))
+        events = self._wanted(self._filter.push(detections, settled_s))
+        seen = list(filter(self._was_seen, events))
+        if self._shed:
+            self._shed.events += len(events) - len(seen)
+        return seen
 
     def _wanted(self, events: list[Event]) -> list[Event]:
         return [event for event in events if is_wanted(event.label, event.box, self._zones)]
+
+    def _was_seen(self, event: Event) -> bool:
+        return not (self._shed and self._shed.spoils(event))
+
+    def _overdue(self) -> list[Report]:
+        """Starts the actions that have gone on too long to wait for their end."""
+        if self._within_s is None or not isinstance(self._finder, EventFinder):
+            return []
+        now, reports = self._finder.pooling.snippets, []
+        for slot, tracker in enumerate(self._finder.trackers):
+            held = list(tracker.held())
+            reports += self._cancel_stale(slot, now, {each.label for each in held})
+            for label, start, score, box, is_state in held:
+                if is_state or self._known_s - self._seconds(start) >= self._within_s:
+                    reports += self._start((slot, label), now, start, score, box)
+        return reports
 
     def _activity(
         self, pooling: SubjectPooling, slot: int, spans: np.ndarray
@@ -225,42 +178,57 @@ class Reporter:
         self, slot: int, now: int, starts: np.ndarray, scores: np.ndarray, boxes: np.ndarray
     ) -> list[Report]:
         """Takes one slot's scores [lengths, K] and boxes of the spans that end now."""
-        anchors, reports = self._layout.anchors, []
         thresholds = np.broadcast_to(self._start_threshold or 0, scores.shape[1:])
+        best = (scores * (starts[:, None] >= self._settled[slot])).max(axis=0)
+        going_on = np.flatnonzero(best >= _STILL_GOING * thresholds).tolist()
+        reports, classes = self._cancel_stale(slot, now, going_on), self._layout.classes
         scores = scores * (starts[:, None] >= self._settled[slot])
-        best, bouts, classes = scores.max(axis=0), self._bouts(slot, now), self._layout.classes
-        wait = 2 * (anchors.look_ahead + anchors.hold)  # Twice what an `ended` takes.
-        for label in [label for of_slot, label in self._warnings if of_slot == slot]:
-            warning = self._warnings[slot, label]
-            if best[label] >= _STILL_GOING * thresholds[label] or label in bouts:
-                warning.last = now
-            if now - wait > warning.last:
-                self._settled[slot, label] = warning.last
-                best[label] = 0
-                reports.append(self._cancel((slot, label)))
+        best = scores.max(axis=0)
         states = {  # One that is on its way to being an event is announced in any case.
             label: bout
-            for label, bout in bouts.items()
+            for label, bout in self._bouts(slot, now).items()
             if bout.outgrown <= now and bout.early_score >= self._thresholds[classes[label]]
         }
         for label in sorted({*np.flatnonzero((best >= thresholds) & (best > 0)).tolist(), *states}):
-            if (slot, label) in self._warnings:
-                continue
             length = scores[:, label].argmax()
-            others = [each.report for key, each in self._warnings.items() if key[1] == label]
-            name, box = classes[label], boxes[length].tolist()
-            is_told = any(is_same_subject(np.array(each.box), boxes[length]) for each in others)
-            if not is_told and is_wanted(name, box, self._zones):
-                start, score = starts[length], best[label]
-                if state := states.get(label):
-                    start, score = state.start, state.early_score
-                start_s = self._origin_s + self._layout.grid.seconds(float(start))
-                event = Event(
-                    name, float(score), start_s, self._known_s, self._known_s, box or None
-                )
-                self._warnings[slot, label] = _Warning(self._report(event, "started"), now, now)
-                reports.append(self._warnings[slot, label].report)
+            start, score = starts[length], best[label]
+            if state := states.get(label):
+                start, score = state.start, state.early_score
+            box = tuple(boxes[length].tolist()) or None
+            reports += self._start((slot, label), now, float(start), float(score), box)
         return reports
+
+    def _start(
+        self, key: tuple[int, int], now: int, start: float, score: float, box: Box | None
+    ) -> list[Report]:
+        """Its `started`, unless its subject has had one, or it is not to be reported."""
+        others = (each.report for other, each in self._warnings.items() if other[1] == key[1])
+        if key in self._warnings or any(
+            is_same_subject(np.array(each.box), np.array(box)) for each in others
+        ):
+            return []
+        name, now_s = self._layout.classes[key[1]], self._known_s
+        event = Event(name, score, self._seconds(start), now_s, now_s, box)
+        if not (self._wanted([event]) and self._was_seen(event)):
+            return []
+        self._warnings[key] = _Warning(self._report(event, "started"), now)
+        return [self._warnings[key].report]
+
+    def _cancel_stale(self, slot: int, now: int, going_on: Collection[int]) -> list[Report]:
+        """The warnings whose class has long been neither `going_on` nor in a bout."""
+        anchors, reports = self._layout.anchors, []
+        wait = 2 * (anchors.look_ahead + anchors.hold)  # Twice what an `ended` takes.
+        for label in [label for of_slot, label in self._warnings if of_slot == slot]:
+            warning = self._warnings[slot, label]
+            if label in going_on or label in self._bouts(slot, now):
+                warning.last = now
+            if now - wait > warning.last:
+                self._settled[slot, label] = warning.last
+                reports.append(self._cancel((slot, label)))
+        return reports
+
+    def _seconds(self, snippets: float) -> float:
+        return self._origin_s + self._layout.grid.seconds(float(snippets))
 
     def _bouts(self, slot: int, now: int) -> dict[int, Bout]:
         """By class, those that were under way at that snippet."""
@@ -273,7 +241,7 @@ class Reporter:
 
     def _end(self, event: Event) -> Report:
         label, report = self._layout.classes.index(event.label), self._report(event, "ended")
-        if self._start_threshold is None:
+        if self._start_threshold is None and not self._warnings:
             return report
         start, end = (
             self._layout.grid.snippets(time_s - self._origin_s)

@@ -37,8 +37,9 @@ def select(videos: Sequence[LabelledVideo], results: Results, subset: str | None
     matched = match_names([video.name for video in candidates], keys)
     key_of = {name: keys[known] for name, known in matched.items()}
     if results.split:
-        content_ids = {name: results.content_ids.get(key, "") for name, key in key_of.items()}
-        seen_in = results.split.subsets(candidates, content_ids)
+        identities = results.identities
+        files = {name: identities[key] for name, key in key_of.items()}
+        seen_in = results.split.subsets(candidates, files)
         chosen, caveat = _by_record(candidates, key_of, subset, seen_in)
     else:
         chosen, caveat = _without_record(videos, key_of, subset, is_ours=bool(results.mode))
@@ -65,18 +66,16 @@ def select(videos: Sequence[LabelledVideo], results: Results, subset: str | None
 
 def select_all(labels: Sequence[LabelledVideo], results: Results) -> Selection:
     """Every video of the detections, whole, with its labels if it has any. For review."""
-    by_key = match_labels(labels, results.events, results.files, results.content_ids, results.split)
-    split, caveat = results.split, None
+    identities, split, caveat = results.identities, results.split, None
+    by_key = match_labels(labels, results.events, results.files, identities, split)
     if split:
-        content_ids = {v.name: results.content_ids.get(key, "") for key, v in by_key.items()}
-        learnt = list(split.subsets(by_key.values(), content_ids).values()).count(TRAINING)
+        files = {video.name: identities[key] for key, video in by_key.items()}
+        learnt = list(split.subsets(by_key.values(), files).values()).count(TRAINING)
         caveat = f"The model learnt from {learnt} of these videos, which flatters its figures."
         caveat = caveat if learnt else None
-    groups, title = (split.groups, split.grouped_by) if split else ({}, None)
     new = [key for key in results.events if key not in by_key]
     for key, name in name_apart(new, results.files, labels).items():
-        group = groups.get(results.content_ids.get(key, ""))
-        by_key[key] = LabelledVideo(name, group=group, grouped_by=None if labels else title)
+        by_key[key] = LabelledVideo(name)
     key_of = {by_key[key].name: key for key in results.events}
     return _line_up([by_key[key] for key in results.events], key_of, results, labels, caveat)
 

@@ -3,7 +3,6 @@
 import dataclasses
 import json
 import math
-import os
 import re
 from collections.abc import Collection, Iterable, Mapping
 from pathlib import Path
@@ -12,11 +11,12 @@ from typing import Any
 import numpy as np
 
 from ssn_tf.core.errors import InputError, listing, require
+from ssn_tf.core.folders import unveiled, veiled, without_folders
 from ssn_tf.core.io import atomic_write, begins_with, read_text, write_json, write_text
 from ssn_tf.core.relations import ONE_SOFTMAX, Relations
 from ssn_tf.core.segments import Event, spans_of
+from ssn_tf.labels.identity import Identity, SplitRecord
 from ssn_tf.labels.schema import Span
-from ssn_tf.labels.split import SplitRecord
 from ssn_tf.scoring.matching import Found
 from ssn_tf.scoring.ranking import WHOLE_CURVE_SCORE, Ranking, most_kept, tail_of, with_tail
 from ssn_tf.scoring.thresholds import Curve
@@ -67,6 +67,7 @@ class Results:
     files: dict[str, Path] = dataclasses.field(default_factory=dict)  # Of the videos that have one.
     gaps_s: dict[str, list[tuple[float, float]]] = dataclasses.field(default_factory=dict)
     content_ids: dict[str, str] = dataclasses.field(default_factory=dict)  # Of the files.
+    traces: dict[str, str] = dataclasses.field(default_factory=dict)  # Of the recordings.
     unfinished: list[str] = dataclasses.field(default_factory=list)  # `detect` was interrupted.
     split: SplitRecord | None = None  # The model's.
     curve: Curve | None = None  # The model's, in this mode.
@@ -74,16 +75,23 @@ class Results:
     tail_cut: float = WHOLE_CURVE_SCORE  # Below this, a tail may not be whole.
     relations: Relations = ONE_SOFTMAX  # The model's.
 
-    def add(
-        self, video: str, duration_s: float, gaps_s: list[Span], content_id: str | None
-    ) -> None:
+    def add(self, video: str, duration_s: float, gaps_s: list[Span], identity: Identity) -> None:
         """Notes what was seen of a video."""
         if duration_s:
             self.durations_s[video] = duration_s
         if gaps_s:
             self.gaps_s[video] = gaps_s
-        if content_id:
-            self.content_ids[video] = content_id
+        if identity.content_id:
+            self.content_ids[video] = identity.content_id
+        if identity.trace:
+            self.traces[video] = identity.trace
+
+    @property
+    def identities(self) -> dict[str, Identity]:
+        return {
+            name: Identity(self.content_ids.get(name), self.traces.get(name))
+            for name in self.events
+        }
 
     def add_tail(self, video: str, ranking: Ranking, most: int | None = None) -> None:
         """Once the video's events and its duration are here."""
@@ -133,11 +141,12 @@ def write_results(path: Path, results: Results) -> None:
     for name in _EVENT_LISTS:
         record[name] = None if record[name] is None else _entries(record[name])
     record["curve"] = results.curve and vars(results.curve)
-    record["split"] = results.split and vars(results.split)
+    record["split"] = results.split and results.split.to_json()
     record["relations"] = dataclasses.asdict(results.relations)
     record["files"] = {
-        name: os.path.relpath(file, path.parent) for name, file in results.files.items()
+        name: veiled(file, path.parent, name) for name, file in results.files.items()
     }
+    record["failures"] = {name: without_folders(text) for name, text in results.failures.items()}
     entries = _entries(results.events)
     # ActivityNet's evaluator insists on `version` and `external_data`.
     write_json(
@@ -180,9 +189,7 @@ def read_results(path: Path) -> Results:
         for name in filter(record.get, _EVENT_LISTS):
             record[name] = {key: list(map(_event, items)) for key, items in record[name].items()}
         record["curve"] = record.get("curve") and Curve(**record["curve"])
-        record["files"] = {
-            name: path.parent / file for name, file in record.get("files", {}).items()
-        }
+        record["files"] = unveiled(record.get("files", {}), path.parent)
         record["split"] = SplitRecord.from_json(record.get("split"))
         record["relations"] = Relations.from_json(record.get("relations"))
         return Results(events, **record)

@@ -5,6 +5,7 @@ from pathlib import Path
 from typing import Annotated, Literal
 
 from ssn_tf.core.errors import listing, require
+from ssn_tf.labels.relations import Coinciding
 from ssn_tf.model.backbones import BACKBONES
 from ssn_tf.video.sampling import SUBJECT
 
@@ -85,6 +86,7 @@ class DenseSettings:
         "Dense: makes one event of a bout that outlasts the candidates, and holds an event back "
         "while its bout goes on. Without it, a stream's delay is fixed.",
     ] = True
+    coinciding: Coinciding = None
     steps: Annotated[
         int | None, "Dense: updates. By default 4 an action, or 2 for --features, and at least 600."
     ] = None

@@ -28,16 +28,21 @@ def train_dense(trainer: Trainer, inputs: Sequence[Input]) -> tuple[SSN, list[SS
 
     The first is the folds' branches together, which are more accurate than one more fit would be.
     """
-    plan, dataset = trainer.plan, trainer.plan.dataset
-    parts, folds = [dataset.fold(index) for index in range(len(dataset.folds))], []
+    plan, folds = trainer.plan, []
+    parts = [plan.fold(index) for index in range(len(plan.dataset.folds))]
     for number, part in enumerate(parts, 1):
-        without = dataclasses.replace(trainer, plan=dataclasses.replace(plan, dataset=part))
+        without = dataclasses.replace(trainer, plan=part)
         folds.append(_fit(without, inputs, number, f"Dense step, fold {number} of {len(parts)}"))
-    if parts and all(len(set(part.actions.classes)) == len(dataset.classes) for part in parts):
+    if parts and all(_has_learnt_as(plan, part) for part in parts):
         branches = [branch for fold in folds for branch in fold.branches]
         return SSN(encoders_of(inputs), branches), folds
-    # A fold that has never seen a class would outvote the others on it.
     return _fit(trainer, inputs, 0, "Dense step"), folds
+
+
+def _has_learnt_as(plan: Plan, fold: Plan) -> bool:
+    """A fold that has never seen a class, or two classes at once, would outvote the others."""
+    has_every_class = len(set(fold.dataset.actions.classes)) == len(plan.dataset.classes)
+    return has_every_class and fold.relations.coinciding == plan.relations.coinciding
 
 
 def _fit(trainer: Trainer, inputs: Sequence[Input], fold: int, title: str) -> SSN:

@@ -13,7 +13,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 import numpy as np
 
-from ssn_tf.core.errors import import_tensorflow, log, warnings_given
+from ssn_tf.core.errors import InputError, import_tensorflow, log, warnings_given
 from ssn_tf.core.flags import flag_file, spell
 from ssn_tf.core.io import fingerprint
 from ssn_tf.core.remote import Place
@@ -132,7 +132,7 @@ def _train_in_cluster(config: FitConfig) -> "Calibration | None":
         with contextlib.ExitStack() as stack:
             cluster = Cluster.join()
             begun = cluster.led(begin)
-            settings = cluster.chiefs_text(json.dumps(begun and read_settings(config.run)))
+            settings = cluster.chiefs_text(json.dumps(begun and read_settings(begun[1].work)))
             if begun:
                 plan, folder = begun
             else:
@@ -200,10 +200,6 @@ def _begin(config: FitConfig, folder: RunFolder) -> Plan:
 def _finish(config: FitConfig, trained: "TrainedModel", folder: RunFolder) -> "Calibration":
     chosen, dataset = trained.calibrate(), trained.plan.dataset
     model, layout = trained.fused(chosen.fusion)
-    if chosen.scores:
-        # A page in an object store could not link to the videos here.
-        videos = [each for each in config.videos if isinstance(each, Path) and not folder.mirror]
-        _write_held_out(chosen, trained.modes[0], dataset, videos, folder)
     figures = {
         mode: scores_json(scores) | {"caveat": chosen.held_out[mode].caveat}
         for mode, scores in chosen.scores.items()
@@ -225,7 +221,16 @@ def _finish(config: FitConfig, trained: "TrainedModel", folder: RunFolder) -> "C
         dataset.split_record,
         chosen.curves,
         trained.folds if model.encoders else (),
+        trained.fold_layouts(chosen.fusion) if model.encoders else (),
     ).save(folder)
+    if chosen.scores:
+        # A page in an object store could not link to the videos here.
+        videos = [each for each in config.videos if isinstance(each, Path) and not folder.mirror]
+        try:
+            _write_held_out(chosen, trained.modes[0], dataset, videos, folder)
+        except (InputError, OSError) as error:
+            log.warning(f"The model is saved, but not its report. {error}")
+    folder.close()
     return chosen
 
 

@@ -14,6 +14,7 @@ from ssn_tf.core.relations import ONE_SOFTMAX, Relations
 from ssn_tf.data.cache import View
 from ssn_tf.data.dataset import Dataset
 from ssn_tf.data.dense import Distortion
+from ssn_tf.labels.relations import FoundRelations, find_relations
 from ssn_tf.model.backbones import BACKBONES
 from ssn_tf.runtime.layout import Candidates
 from ssn_tf.training.config import WHOLE_PICTURE_STREAMS, TrainConfig
@@ -54,7 +55,7 @@ class Plan:
     dilations: tuple[int, ...]
     weight_decay: float
     candidates_per_window: int
-    relations: Relations
+    relations: Relations = ONE_SOFTMAX
 
     @classmethod
     def make(cls, config: TrainConfig, dataset: Dataset) -> "Plan":
@@ -77,10 +78,28 @@ class Plan:
         dilations = config.dilations or _dilations(dataset, defaults)
         dense = steps, Distortion(dropout, blend, stretch), dilations, decay, defaults.candidates
         anchors = _anchors(config, dataset, defaults.unnoticed_s)
-        plan = cls(config, dataset, anchors, views, *dense, _relations(config, dataset))
+        longest_s = dataset.sampling.grid.seconds(anchors.longest)
+        require(
+            (config.shortest_s or 0) <= longest_s, f"--shortest_s can be {longest_s:g} at most."
+        )
+        plan = cls(config, dataset, anchors, views, *dense)
         if "dense" in config.training:
+            if text := str(found := _relations(config, dataset)):
+                log.info(text)
+            plan = dataclasses.replace(plan, relations=found.relations)
             plan._name_actions_out_of_reach()
         return plan
+
+    def fold(self, index: int) -> "Plan":
+        """With the anchors, relations and bouts of the other folds' labels alone.
+
+        The network's shape and its look-ahead stay, since the folds' branches are joined.
+        """
+        dataset, look_ahead = self.dataset.fold(index), self.anchors.look_ahead
+        anchors = _anchors(self.config, dataset, _defaults(dataset).unnoticed_s)
+        anchors = dataclasses.replace(anchors, look_ahead=look_ahead, hold=self.anchors.hold)
+        relations = _relations(self.config, dataset).relations
+        return dataclasses.replace(self, dataset=dataset, anchors=anchors, relations=relations)
 
     def _name_actions_out_of_reach(self) -> None:
         actions, longest = self.dataset.actions, self.anchors.longest
@@ -168,11 +187,9 @@ def _dilations(dataset: Dataset, defaults: _Defaults) -> tuple[int, ...]:
     return tuple(2**layer for layer in range(layers))
 
 
-def _relations(config: TrainConfig, dataset: Dataset) -> Relations:
-    if "dense" not in config.training:
-        return ONE_SOFTMAX
-    videos = ((video.actions, video.known_snippets) for video in dataset.training)
-    return Relations.of(videos, dataset.classes)
+def _relations(config: TrainConfig, dataset: Dataset) -> FoundRelations:
+    videos = [video.learnt for video in dataset.training]
+    return find_relations(videos, dataset.classes, config.coinciding)
 
 
 def _anchors(config: TrainConfig, dataset: Dataset, unnoticed_s: float) -> AnchorGrid:
@@ -195,8 +212,6 @@ def _anchors(config: TrainConfig, dataset: Dataset, unnoticed_s: float) -> Ancho
     anchors = AnchorGrid.for_actions(lengths, look_ahead, limit, grid.snippets(unnoticed_s))
     if config.shortest_s is None:
         return anchors
-    longest_s = grid.seconds(anchors.longest)
-    require(config.shortest_s <= longest_s, f"--shortest_s can be {longest_s:g} at most.")
     shortest = min(max(1.0, grid.snippets(config.shortest_s)), anchors.longest)
     return dataclasses.replace(anchors, shortest=shortest)
 

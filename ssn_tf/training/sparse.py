@@ -308,7 +308,7 @@ def _report(trainer: Trainer, proposals: Callable[[VideoRecord], np.ndarray]) ->
         ]
 
     found = Computed({video.name: video for video in videos}, events_of)
-    write_proposals(trainer.folder.path / PROPOSALS, found)
+    write_proposals(trainer.folder.work / PROPOSALS, found)
     if any(truth.values()):
         count = sum(len(proposals(video)) for video in videos) / len(videos)
         recall = np.average(

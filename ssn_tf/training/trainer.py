@@ -12,6 +12,7 @@ import numpy as np
 import tensorflow as tf
 
 from ssn_tf.core.io import fingerprint, sha256
+from ssn_tf.core.reach import copy_back, within_reach
 from ssn_tf.data.cache import FeatureCache, FeatureFiles, FeatureStore, View, in_chunks, statistics
 from ssn_tf.model.backbones import find_weights
 from ssn_tf.model.pretrained import load_encoder
@@ -127,7 +128,18 @@ class Trainer:
             folder.step_folder(parent, name, key) for parent in (CHECKPOINTS, LOGS)
         )
         every_steps = self.plan.config.checkpoint_steps
-        fit(self.cluster, task, Records(checkpoints, logs, every_steps, folder.publish))
+        with (
+            within_reach(checkpoints) as reachable_checkpoints,
+            within_reach(logs, writes=True) as reachable_logs,
+        ):
+
+            def publish() -> None:
+                copy_back(reachable_checkpoints, checkpoints)
+                copy_back(reachable_logs, logs)
+                folder.publish()
+
+            records = Records(reachable_checkpoints, reachable_logs, every_steps, publish)
+            fit(self.cluster, task, records)
         return weights_id(task.variables)
 
     def key(self, settings: object) -> str:

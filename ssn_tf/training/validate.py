@@ -9,6 +9,7 @@ from typing import Any, cast
 import numpy as np
 import tensorflow as tf
 
+from ssn_tf.core.bouts import LEAST_LIKELIHOOD
 from ssn_tf.core.errors import progress
 from ssn_tf.core.grid import with_gaps
 from ssn_tf.core.segments import Event
@@ -51,7 +52,7 @@ class Calibration:
 
 
 def calibrate(
-    find: Callable[[Fusion, Mode, View], FindEvents],
+    find: Callable[..., FindEvents],
     fill: Callable[[Sequence[tuple[VideoRecord, View]]], None],
     plan: Plan,
     modes: Sequence[Mode],
@@ -67,8 +68,10 @@ def calibrate(
     altered = Validation(with_actions).within(_SNIPPETS_TO_ALTER)
     conditions = conditions_for(altered.videos) if can_alter else []
 
-    def ranking(fusion: Fusion, mode: Mode) -> Selection:
-        ranked = validation.select(find(fusion, mode, PLAIN), mode)
+    def ranking(
+        fusion: Fusion, mode: Mode, thresholds: Mapping[str, float] | None = None
+    ) -> Selection:
+        ranked = validation.select(find(fusion, mode, PLAIN, thresholds), mode)
         return dataclasses.replace(ranked, relations=plan.relations)
 
     @functools.cache
@@ -100,6 +103,8 @@ def calibrate(
         thresholds = chosen.thresholds[mode] = (
             curve.generous_thresholds(mode) if plan.is_back_to_back else curve.best_thresholds()
         )
+        if plan.relations.exclusive and max(thresholds.values()) > LEAST_LIKELIHOOD:
+            ranked = ranking(weights, mode, thresholds)  # A state may now be under its threshold.
         caveat = split_caveat(dataset.split)
         chosen.held_out[mode] = dataclasses.replace(
             ranked, thresholds=thresholds, caveat=caveat, is_for_ensemble=is_ensemble
@@ -137,15 +142,20 @@ class TrainedModel:
             model = SSN(model.encoders + tag.encoders, model.branches, model.fusion, tag.branches)
         return model, self._layout(model)
 
+    def fold_layouts(self, fusion: Mapping[str, float]) -> list[HeadLayout]:
+        return [fold.fused(fusion)[1] for fold in self._folds]
+
     def _layout(self, model: SSN) -> HeadLayout:
         plan, dataset = self.plan, self.plan.dataset
         rest = {"candidates": plan.candidates, "relations": plan.relations, "bouts": plan.bouts}
         return model.layout(dataset.classes, dataset.sampling.grid, plan.anchors, **rest)
 
-    def finder(self, fusion: Fusion, mode: Mode, view: View) -> FindEvents:
+    def finder(
+        self, fusion: Fusion, mode: Mode, view: View, thresholds: Mapping[str, float] | None = None
+    ) -> FindEvents:
         """The ranking of a held-out video, with these fusion weights."""
         if self.folds:
-            finders = [fold.finder(fusion, mode, view) for fold in self._folds]
+            finders = [fold.finder(fusion, mode, view, thresholds) for fold in self._folds]
             index = self.plan.dataset.fold_indices
             return lambda video: finders[index[video.name]](video)
         model = self.model.fused(dict(zip(self.plan.modalities, fusion, strict=True)))
@@ -169,7 +179,9 @@ class TrainedModel:
                 with_gaps(self.proposals.of(video), video.source.gaps) if self.proposals else None
             )
             if spans is None or self.plan.config.pooling != "max":
-                yield from find_events(responses_to(chunks), layout, mode, WHOLE_CURVE_SCORE, spans)
+                yield from find_events(
+                    responses_to(chunks), layout, mode, WHOLE_CURVE_SCORE, spans, thresholds
+                )
                 return
             for origin_s, stretch in itertools.groupby(chunks, lambda chunk: chunk.origin_s):
                 features, known_s, *_ = joined(stretch)
@@ -186,7 +198,8 @@ class TrainedModel:
 
     @functools.cached_property
     def _folds(self) -> list["TrainedModel"]:
-        return [TrainedModel(self.plan, model, self.store) for model in self.folds]
+        folds = enumerate(self.folds)
+        return [TrainedModel(self.plan.fold(index), model, self.store) for index, model in folds]
 
     @functools.cached_property
     def _step(self) -> Any:

@@ -107,6 +107,9 @@ class FeatureFile:
     def content_id(self) -> str:
         return content_id(self.path)
 
+    def find_trace(self) -> None:
+        """It has no pictures."""
+
     def __len__(self) -> int:
         return self.snippets
 

@@ -143,7 +143,8 @@ class Sampling(InputKind):
         self, source: Source, modalities: Sequence[str], **settings: Any
     ) -> "Iterator[Snippet]":
         opening = {name: settings[name] for name in settings.keys() & _OPENING}
-        return make_snippets(sample_video(source, self, **opening), self, modalities)
+        samples = settings.get("through", iter)(sample_video(source, self, **opening))
+        return make_snippets(samples, self, modalities)
 
     def modalities(self, asked: tuple[str, ...]) -> tuple[str, ...]:
         require(

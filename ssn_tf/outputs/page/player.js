@@ -57,7 +57,7 @@ export function load(first) {
   const { media } = state.video;
   [frame, isPlaying, sources] = [first, false, []];
   if (media?.isCopied) sources.push("copy");
-  if (media && (media.isPlayable || !media.excerpts))
+  if (media?.link && (media.isPlayable || !media.excerpts))
     sources.splice(media.excerpts ? 0 : 1, 0, "link");
   connect();
 }

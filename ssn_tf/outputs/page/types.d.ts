@@ -21,7 +21,7 @@ interface StoredLabels {
 }
 
 interface Media {
-  link: string;
+  link: string | null; // Null if it would show the names of the user's folders.
   isPlayable: boolean; // Every browser plays the linked file, with its first frame at 0.
   isCopied: boolean;
   excerpts: Pair[] | null; // What the copy has, unless it is whole.
@@ -190,7 +190,7 @@ interface LiveHealth {
   connected: boolean;
   blind: boolean;
   failure: string | null;
-  detail: string | null; // Of its latest trouble.
+  detail: string | null; // Why it is not connected, or is blind.
   frames: number;
   dropped: number;
   reconnects: number;

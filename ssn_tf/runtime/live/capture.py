@@ -8,13 +8,13 @@ import threading
 import time
 import zlib
 from collections.abc import Callable, Iterator
-from typing import Literal, TypeVar
+from typing import TypeVar
 
 import av
 import cv2
 import numpy as np
 
-from ssn_tf.runtime.live.sources import Arrival, Feed, Health, Limits
+from ssn_tf.runtime.live.sources import Arrival, Feed, Health, Limits, Sight
 from ssn_tf.video.buffer import PacketBuffer
 from ssn_tf.video.decode import container_of, is_unstamped, stamp_s, timed_packets
 from ssn_tf.video.discovery import LONGEST_SEGMENT_S, PLAYLISTS
@@ -27,9 +27,12 @@ _MOST_SEEN = 1500  # More than the longest segment has.
 _POLL_S = 0.1
 _HANDOVER_S = 0.5  # For what FFmpeg has read while it opened the source.
 _LONGEST_FRAME_S = 1.0  # A longer step is a break in the timestamps, and no video.
-_SIDE = 32  # Averaging down to this takes out what compression adds to a repeated picture.
+_LONGEST_KEY_INTERVAL_S = 60.0  # A stream has no picture until its first key frame.
+_SIDE = 32
 _DARK_LEVEL, _DARK_SHARE = 12, 0.95  # The rest may be a clock or a name that the camera draws.
-_LARGEST_CHANGE = 3  # Key frames flicker by up to this. An empty room changes more in seconds.
+# In levels, as a root mean square. A repeated picture's key frames differ by about 0.1, and a
+# still room's by 0.8 or more, since even faint noise changes how they are rounded.
+_LARGEST_CHANGE = 0.4
 
 
 class Seen:
@@ -80,6 +83,7 @@ class Capture:
         limits, behind_since_s = self._limits, None
         decoder = Decoder(self._stream, limits.hardware_decoding)
         since_s = max(asked_s, time.monotonic() + _HANDOVER_S - limits.timeout_s)
+        pictured_s = time.monotonic() + _LONGEST_KEY_INTERVAL_S
         for packet, arrived_s in _until_silent(self._take, self._patience_s, stop, since_s):
             if buffer:
                 buffer.add_packet(packet)
@@ -91,14 +95,17 @@ class Capture:
                 resumes = packet.is_keyframe or arrived_s - behind_since_s > limits.timeout_s
                 behind_since_s = None if resumes else behind_since_s
             if behind_since_s and packet.size:
-                health.dropped_frames += 1
+                health.dropped_frames, pictured_s = health.dropped_frames + 1, arrived_s
                 continue
+            if arrived_s - pictured_s > self._patience_s():  # Its packets hold no picture.
+                raise TimeoutError
             try:
                 frames = decoder.decode(packet)
             except av.InvalidDataError:
                 health.damaged_frames += 1
                 continue
             for frame in frames:
+                pictured_s = arrived_s
                 frame_s = arrived_s if is_timed_by_arrival else stamp_s(self._stream, frame)
                 yield Arrival(frame, frame_s, arrived_s, self._burst_s)
 
@@ -135,11 +142,9 @@ class Capture:
     def _received(self) -> Iterator[tuple[av.Packet, float]]:
         is_playlist = self._container.format.name in PLAYLISTS
         asked_s, ahead_s, last_s = time.monotonic(), 0.0, math.inf
-        packets = self._container.demux(self._stream)
+        packets = self._video_packets()
         for packet in self._seen.new(packets) if is_playlist else packets:
             waited_s = time.monotonic() - asked_s
-            if waited_s >= self._patience_s():  # As it times out, FFmpeg gives what it had held.
-                raise TimeoutError
             if is_playlist and packet.dts is not None:
                 before_s, last_s = last_s, float(packet.dts * packet.time_base)
                 step_s = min(max(last_s - before_s, 0), _LONGEST_FRAME_S)
@@ -147,6 +152,17 @@ class Capture:
                 self._burst_s = min(max(self._burst_s, ahead_s), LONGEST_SEGMENT_S)
             yield packet, asked_s + waited_s
             asked_s = time.monotonic()
+
+    def _video_packets(self) -> Iterator[av.Packet]:
+        """Asked for the video alone, PyAV would wait for it for as long as the sound goes on."""
+        asked_s = time.monotonic()
+        for packet in self._container.demux():
+            # As it times out, FFmpeg gives what it had held.
+            if self._closing.is_set() or time.monotonic() - asked_s >= self._patience_s():
+                raise TimeoutError
+            if packet.stream is self._stream:
+                yield packet
+                asked_s = time.monotonic()
 
 
 def feed_arrivals(
@@ -185,7 +201,7 @@ class BlindnessCheck:
     """Notices a picture in which nothing could be detected, since silence would pass for safety."""
 
     def __init__(self, patience_s: float) -> None:
-        self.sight: Literal["visible", "black", "frozen"] = "visible"
+        self.sight: Sight = "visible"
         self._patience_s = patience_s
         self._still: np.ndarray | None = None
         self._moved_s = self._lit_s = 0.0
@@ -195,8 +211,8 @@ class BlindnessCheck:
         small = cv2.resize(picture, (_SIDE, _SIDE), interpolation=cv2.INTER_AREA)
         if self._still is None or np.mean(small.max(axis=-1) <= _DARK_LEVEL) < _DARK_SHARE:
             self._lit_s = time_s
-        if self._still is None or cv2.norm(small, self._still, cv2.NORM_INF) > _LARGEST_CHANGE:
-            self._still, self._moved_s = small, time_s
+        if self._has_changed(picture):
+            self._still, self._moved_s = picture, time_s
         if time_s - self._lit_s >= self._patience_s:
             self.sight, time_s = "black", self._lit_s
         elif time_s - self._moved_s >= self._patience_s:
@@ -204,3 +220,8 @@ class BlindnessCheck:
         else:
             self.sight = "visible"
         return time_s
+
+    def _has_changed(self, picture: np.ndarray) -> bool:
+        if self._still is None or self._still.shape != picture.shape:
+            return True
+        return cv2.norm(picture, self._still) > _LARGEST_CHANGE * math.sqrt(picture.size)

@@ -5,7 +5,7 @@ import threading
 import time
 
 from ssn_tf.runtime.live.sources import Health
-from ssn_tf.runtime.reporter import Status
+from ssn_tf.runtime.messages import Status
 from ssn_tf.video.sampling import Snippet
 
 _MOST_LIVE, _MOST_RECORDED, _MOST_STATUSES = 256, 128, 1000

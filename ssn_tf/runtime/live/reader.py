@@ -2,6 +2,7 @@
 
 import contextlib
 import dataclasses
+import math
 import threading
 import time
 from collections.abc import Iterable, Iterator
@@ -17,9 +18,10 @@ from ssn_tf.runtime.live.capture import BlindnessCheck, Capture, Seen, feed_arri
 from ssn_tf.runtime.live.inbox import Inbox
 from ssn_tf.runtime.live.sources import Arrival, Camera, Feed, Health, Limits
 from ssn_tf.runtime.live.view import PICTURE_SIDE, View
-from ssn_tf.runtime.reporter import Condition, Status
+from ssn_tf.runtime.messages import Condition, Status
+from ssn_tf.runtime.shed import Shed
 from ssn_tf.video.buffer import PacketBuffer
-from ssn_tf.video.clock import LiveClock, shortest_gap_s
+from ssn_tf.video.clock import REORDERED_FRAMES, LiveClock, shortest_gap_s
 from ssn_tf.video.decode import (
     Frame,
     container_of,
@@ -32,11 +34,17 @@ from ssn_tf.video.decode import (
 from ssn_tf.video.discovery import PLAYLISTS, Source, source_name
 from ssn_tf.video.sampling import Sample, Sampling, Snippet, make_snippets, sample
 from ssn_tf.video.scale import picture_scale, player_scale
+from ssn_tf.video.trace import Tracer
+
+SIGHTS = {
+    "visible": "The picture is back.",
+    "black": "The picture is black.",
+    "frozen": "The picture does not change.",
+}
 
 _FIRST_PAUSE_S, _LONGEST_PAUSE_S = 0.25, 4.0
 _PUSHED_WITNESSES = 32  # Frames of a recording that are looked at after a leap of its clock.
 _PATIENCE = 0.4  # Of the lag allowed, for a snippet that is not yet framed.
-_SIGHTS = {"visible": "is back", "black": "is black", "frozen": "does not change"}
 
 _REFUSED = (av.HTTPUnauthorizedError, av.HTTPForbiddenError)
 _PAUSES_IF_REFUSED_S = (30, 300, 1800)  # Cameras lock an account after a few wrong passwords.
@@ -67,7 +75,10 @@ class Reader:
         self.crash: Exception | None = None  # A fault of ours, for the caller's thread to raise.
         self._sampling = cast(Sampling, self.bundle.sampling.cropped(self.camera.crop))
         self._blindness = BlindnessCheck(self.limits.blind_s)
-        self._arrived_s, self._told_of_outage = 0.0, False
+        layout = self.bundle.layout
+        self.shed = Shed(layout.grid.seconds(float(layout.anchors.look_ahead)))
+        self._arrived_s = 0.0
+        self._last_drop = 0, -math.inf  # The frames that had been dropped and decoded by then.
         self._refusals = 0  # Of its password, since its last frame.
         self._least_pause_s = 0.0
         self._seen = Seen()
@@ -117,7 +128,7 @@ class Reader:
         ca_file = Path(self.camera.ca_file) if self.camera.ca_file else None
         if not self.is_live:
             bundle, self.inbox.least = self.bundle, self.batch
-            of_video = {"ca_file": ca_file, **vars(self.limits)}
+            of_video = {"ca_file": ca_file, "through": self._traced, **vars(self.limits)}
             of_features = {"fps": self.fps, "feature_size": bundle.feature_size}
             self._send(self._sampling.read(source, bundle.modalities, **of_video, **of_features))
             return True
@@ -130,7 +141,10 @@ class Reader:
             is_silent = time.monotonic() >= asked_s + self.limits.timeout_s
             over_http = str(source).lower().startswith("http")
             is_hopeless = isinstance(error, _HOPELESS + _HOPELESS_OVER_HTTP * over_http)
-            if isinstance(error, _REFUSED) and self.health.frames and self.limits.reconnect:
+            is_retried = self.limits.reconnect and (
+                self.health.frames or self.limits.retry_password
+            )
+            if isinstance(error, _REFUSED) and is_retried:
                 self._back_off(str(error.strerror))
             else:
                 for_good = is_hopeless and not (is_silent or self.health.frames)
@@ -220,20 +234,38 @@ class Reader:
         is_new, health.connected = not health.connected, True
         if self.is_live and is_new:
             health.reconnects += last_s is not None
-            health.failure, self._refusals = None, 0
+            health.failure, health.outage, self._refusals = None, None, 0
             size = f"{arrival.frame.width}x{arrival.frame.height}"
             self.inbox.tell(self.status("connected", f"Connected, at {size}.", time_s))
+            if health.blind:  # Or its latest status would say that all is well.
+                self.inbox.tell(self.status(health.sight, SIGHTS[health.sight], time_s))
         if self.is_live and last_s is not None and (is_new or time_s - last_s > longest_step_s):
             detail = f"{time_s - last_s:.1f} s of video were not seen."
             self.inbox.tell(self.status("gap", detail, last_s, time_s))
-        self._told_of_outage, self._arrived_s = False, arrival.arrived_s
+        if last_s is not None:
+            self._note_dropped_frames(last_s, time_s)
+        self._arrived_s = arrival.arrived_s
         health.frames, self.inbox.burst_s = health.frames + 1, arrival.burst_s
         return time_s
 
+    def _note_dropped_frames(self, last_s: float, time_s: float) -> None:
+        """Their hole shows once the decoder has given out the frames that it held."""
+        health = self.health
+        if health.dropped_frames > self._last_drop[0]:
+            self._last_drop = health.dropped_frames, health.frames
+        usual_step_s = max(self.clock.interval_s, self._sampling.grid.seconds(1.0))
+        is_after_drop = health.frames - self._last_drop[1] <= REORDERED_FRAMES
+        if is_after_drop and time_s - last_s > 1.5 * usual_step_s:
+            self.shed.add(last_s + usual_step_s, time_s)
+
     def _snippets(self, frames: Iterable[Frame]) -> Iterator[Snippet]:
         samples = sample(frames, self._sampling, self.camera.name, names_gaps=not self.is_live)
-        samples = self._in_turn(samples) if self.is_live else samples
+        samples = self._in_turn(samples) if self.is_live else self._traced(samples)
         return make_snippets(samples, self._sampling, self.bundle.modalities)
+
+    def _traced(self, samples: Iterable[Sample]) -> Iterator[Sample]:
+        yield from (tracer := Tracer()).passing(samples)
+        self.health.trace = tracer.trace
 
     def _send(self, snippets: Iterable[Snippet]) -> None:
         for snippet in snippets:
@@ -262,11 +294,10 @@ class Reader:
                 yield self._look_at(taken)
 
     def _look_at(self, sample: Sample) -> Sample:
-        before = self._blindness.sight
         since_s = self._blindness.see(sample.picture, sample.time_s)
-        if (sight := self._blindness.sight) != before:
-            self.health.blind = sight != "visible"
-            self.inbox.tell(self.status(sight, f"The picture {_SIGHTS[sight]}.", since_s))
+        if (sight := self._blindness.sight) != self.health.sight:
+            self.health.sight = sight
+            self.inbox.tell(self.status(sight, SIGHTS[sight], since_s))
         return sample
 
     def _lose(self, reason: str | None, for_good: bool = False) -> None:
@@ -278,16 +309,17 @@ class Reader:
                 f"{self.camera.name} cannot be read ({reason}). Check its address and any "
                 "password, and that a player can open it."
             ) from None
-        if not self._told_of_outage:
-            self.inbox.tell(self.status("disconnected", f"No picture ({reason}). Trying again."))
-        self._told_of_outage = True
+        if not self.health.outage:
+            self.health.outage = f"No picture ({reason})."
+            self.inbox.tell(self.status("disconnected", f"{self.health.outage} Trying again."))
 
     def _back_off(self, reason: str) -> None:
-        """A password that has worked is tried again, since a camera may refuse it as it starts."""
+        """A refused password is tried again, seldom, since a camera may refuse it as it starts."""
         self._refusals += 1
         self._least_pause_s = _PAUSES_IF_REFUSED_S[: self._refusals][-1]
+        refuses = "no longer takes" if self.health.frames else "does not take"
         self.health.failure = (
-            f"{self.camera.name} no longer takes its password ({reason}). If that has changed, "
+            f"{self.camera.name} {refuses} its password ({reason}). If that has changed, "
             "start again with the new one."
         )
         detail = f"{self.health.failure} The next try is in {self._least_pause_s:g} s."

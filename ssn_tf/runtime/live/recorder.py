@@ -19,7 +19,7 @@ from ssn_tf.outputs.render import as_rgb, colours, outline
 from ssn_tf.runtime.bundle import Bundle
 from ssn_tf.runtime.live.retention import ClipFolder
 from ssn_tf.runtime.live.sources import Limits
-from ssn_tf.runtime.reporter import Report
+from ssn_tf.runtime.messages import Report
 from ssn_tf.video.buffer import Packet, PacketBuffer, write_packets
 from ssn_tf.video.decode import picture_at
 from ssn_tf.video.encode import jpeg

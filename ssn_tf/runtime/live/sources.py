@@ -9,7 +9,7 @@ import threading
 import time
 from collections.abc import Iterable, Mapping
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated, Any, Literal
 
 import av
 import numpy as np
@@ -21,6 +21,8 @@ from ssn_tf.scoring.thresholds import MinScore
 from ssn_tf.video.decode import TIMEOUT_S
 from ssn_tf.video.discovery import Source, is_device, is_url, video_id
 from ssn_tf.video.sampling import check_crop
+
+Sight = Literal["visible", "black", "frozen"]
 
 _MOST_WAITING = 32
 _FORMATS = {(): "gray", (3,): "rgb24", (4,): "rgba"}
@@ -177,7 +179,13 @@ class Limits:
     max_lag_s: Annotated[float, "Live: a frame that has waited this long is dropped."] = 1.0
     timeout_s: Annotated[float, "Live: a source that is silent this long is lost."] = TIMEOUT_S
     blind_s: Annotated[float, "Live: a picture black or frozen this long is reported."] = 30.0
+    report_within_s: Annotated[
+        float, "Live: an action that has gone on this long is reported as `started`."
+    ] = 10.0
     reconnect: Annotated[bool, "Live: goes on trying a lost source."] = True
+    retry_password: Annotated[
+        bool, "Live: seldom tries a password again that was refused at once, instead of giving up."
+    ] = False
     hardware_decoding: Annotated[
         bool, "Decodes large pictures on a GPU or a media engine, if that gives the CPU's pictures."
     ] = True
@@ -194,7 +202,8 @@ class Limits:
         )
         for name in ("max_lag_s", "timeout_s", "blind_s", "clips_max_days"):
             require(0 < getattr(self, name) < 1e6, f"--{name} must be a number above 0.")
-        require(0 < self.clips_max_mb < math.inf, "--clips_max_mb must be a number above 0.")
+        for name in ("clips_max_mb", "report_within_s"):
+            require(0 < getattr(self, name) < math.inf, f"--{name} must be a number above 0.")
         require(0 <= self.clip_margin_s <= 60, "--clip_margin_s must be from 0 to 60.")
 
 
@@ -203,15 +212,18 @@ class Health:
     """What is counted of one source. Each count has one writer, so none needs a lock."""
 
     connected: bool = False
-    blind: bool = False  # The picture is black or frozen.
+    outage: str | None = None  # Why it is not, once that has been told.
+    sight: Sight = "visible"
     time_s: float = 0.0  # The source's, as far as it has been scored.
     gaps_s: list[tuple[float, float]] = dataclasses.field(default_factory=list)  # Not scored.
+    trace: str | None = None  # Of a recording that was read to its end.
     frames: int = 0
     dropped_frames: int = 0  # Not decoded in time.
     damaged_frames: int = 0
     clock_repairs: int = 0
     snippets: int = 0
     dropped_snippets: int = 0  # Not encoded in time.
+    dropped_events: int = 0  # Withheld, since a long part of them was dropped.
     reconnects: int = 0
     reports: collections.Counter[tuple[str, str]] = dataclasses.field(  # By label and state.
         default_factory=collections.Counter
@@ -220,3 +232,7 @@ class Health:
         default_factory=lambda: collections.deque(maxlen=_RECENT_LAGS)
     )
     failure: str | None = None  # Why it was given up, or is refusing us.
+
+    @property
+    def blind(self) -> bool:
+        return self.sight != "visible"

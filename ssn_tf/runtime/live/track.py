@@ -10,7 +10,8 @@ from typing import NamedTuple
 import numpy as np
 
 from ssn_tf.runtime.live.reader import Reader
-from ssn_tf.runtime.reporter import Message, Report, Reporter
+from ssn_tf.runtime.messages import Message, Report
+from ssn_tf.runtime.reporter import Reporter
 from ssn_tf.runtime.responses import Blocks, Chunk, Encoded
 from ssn_tf.video.clock import shortest_gap_s
 from ssn_tf.video.sampling import Snippet
@@ -41,7 +42,7 @@ class Track:
         self._reporter: Reporter | None = None
         self._last: Snippet | None = None  # The latest that was scored.
         self._messages: list[Message] = []
-        self._drops_told, self._told_s = (0, 0), -math.inf
+        self._drops_told, self._told_s = (0, 0, 0), -math.inf
 
     def add(self, snippets: Sequence[Snippet], features: Encoded) -> None:
         """Cuts the snippets at the gaps between them.
@@ -54,6 +55,8 @@ class Track:
         for before, snippet in zip(befores, snippets, strict=True):
             follows = before and before.stretch == snippet.stretch
             step = snippet.index - before.index if before and follows else 0
+            if step > 1:
+                self.reader.shed.add(*self._grid.seconds(snippet.index - np.array([step - 1.0, 0])))
             repeats.append(step if step <= longest else 0)
         firsts = [number for number, count in enumerate(repeats) if not (number and count)]
         for first, stop in itertools.pairwise([*firsts, len(snippets)]):
@@ -72,7 +75,8 @@ class Track:
             if last and last.stretch == rows.snippets[0].stretch:  # The reader tells of the others.
                 detail = f"{start_s - last.known_s:.1f} s of video were not scored in time."
                 self._messages.append(self.reader.status("gap", detail, last.known_s, start_s))
-            rules = self.reader.view.rules._asdict()
+            rules = self.reader.view.rules._asdict() | {"shed": self.reader.shed}
+            rules["within_s"] = self.reader.limits.report_within_s if self.reader.is_live else None
             self._reporter = self._new_reporter(self.reader.camera.name, start_s, **rules)
             self._blocks = self._new_blocks() if self._new_blocks else None
             self._state = self.reader.bundle.new_state(rows.features.rows.shape[1])
@@ -103,11 +107,12 @@ class Track:
         if self._last and (is_last or not inbox.has_more_of(self._last.stretch)):
             self._finish()
         messages, self._messages = self._messages + inbox.statuses(), []
-        drops = health.dropped_frames, health.dropped_snippets
+        health.dropped_events = self.reader.shed.events
+        drops = health.dropped_frames, health.dropped_snippets, health.dropped_events
         is_due = is_last or time.monotonic() - self._told_s > _OVERLOAD_NOTICE_S
         if drops != self._drops_told and is_due:
             self._drops_told, self._told_s = drops, time.monotonic()
-            detail = "This machine is behind, and has dropped {} frames and {} snippets so far."
+            detail = "This machine is behind. It has dropped {} frames, {} snippets and {} events."
             messages.append(self.reader.status("overloaded", detail.format(*drops)))
         return messages
 

@@ -26,7 +26,8 @@ from ssn_tf.runtime.live.recorder import Recorder
 from ssn_tf.runtime.live.sources import Camera, Limits
 from ssn_tf.runtime.live.track import NewReporter, Track
 from ssn_tf.runtime.live.view import View
-from ssn_tf.runtime.reporter import Message, Report, Rules, Status
+from ssn_tf.runtime.messages import Message, Report, Status
+from ssn_tf.runtime.reporter import Rules
 from ssn_tf.runtime.responses import Blocks, SnippetEncoder
 from ssn_tf.video.sampling import Sampling
 
@@ -119,6 +120,11 @@ class Watch:
         return self._scorer.is_alive()
 
     def __iter__(self) -> Generator[Message, None, None]:
+        yield from self._messages()
+        failures = [health.failure for health in self.health.values() if health.failure]
+        require(not failures, "\n".join(failures))
+
+    def _messages(self) -> Generator[Message, None, None]:
         self.start()
         try:
             while (message := self._next()) is not None:
@@ -131,21 +137,18 @@ class Watch:
                 yield message
         finally:
             self.close()
-        failures = [health.failure for health in self.health.values() if health.failure]
-        require(not failures, "\n".join(failures))
 
     def follow(self, send: Callable[[Message], object], keeps_reports: bool) -> list[Report]:
         """Sends every message on. A failure is left in its source's `health`, and not raised."""
         reports = []
         try:
-            with contextlib.closing(iter(self)) as messages:
+            with contextlib.closing(self._messages()) as messages:
                 for message in messages:
                     send(message)
                     reports += [message] if keeps_reports and isinstance(message, Report) else []
-        except InputError as error:
-            if not any(health.failure for health in self.health.values()):  # The back end's.
-                for health in self.health.values():
-                    health.failure = str(error)
+        except InputError as error:  # The back end's, which has ended them all.
+            for health in self.health.values():
+                health.failure = "\n".join(filter(None, [health.failure, str(error)]))
         return reports
 
     def close(self) -> None:
@@ -210,7 +213,7 @@ class Watch:
                     self._wake.wait(_POLL_S)
                 if time.monotonic() - trimmed_s > _TRIM_S:
                     trimmed_s = time.monotonic()
-                    _release_freed_memory()
+                    release_freed_memory()
             self._unread.put(None)
         except Exception as error:
             self._unread.put(error)
@@ -247,7 +250,7 @@ class Watch:
         self._snippet_s += ((time.monotonic() - began_s) / count - self._snippet_s) / 2
 
 
-def _release_freed_memory() -> None:
+def release_freed_memory() -> None:
     """glibc keeps the holes that packets and each connection's decoder leave, and so creeps up."""
     if platform.libc_ver()[0] == "glibc":
         ctypes.CDLL(None).malloc_trim(0)

@@ -7,23 +7,34 @@ Beside the usual topics, these are published below the prefix:
     CAMERA/snapshot             the latest event's JPEG
     CAMERA/CLASS/state          ON for an event. Home Assistant switches it off again
     CAMERA/CLASS/last           the latest event that has ended, as JSON
+
+An ON is not retained, or it would ring at each of Home Assistant's restarts. So one that it may not
+have heard is published again after its birth message, by which time it has subscribed.
 """
 
 import contextlib
 import json
+import queue
 import time
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from pathlib import Path
+from typing import TypeGuard
 
 from paho.mqtt import client as paho
 
+from ssn_tf.core.errors import listing, log
 from ssn_tf.core.io import fingerprint
 from ssn_tf.runtime.live.sources import Health
-from ssn_tf.runtime.reporter import Message, Report
+from ssn_tf.runtime.messages import Message, Report
 from ssn_tf.runtime.sinks.network import Mqtt, Publication
+from ssn_tf.runtime.sinks.outbox import Forbidden
 
 _DISCOVERY_PREFIX = "homeassistant"
+_STATUS = f"{_DISCOVERY_PREFIX}/status"  # Its birth message is `online`, and its will `offline`.
 _ON_FOR_S = 30
+_LONGEST_START_S = (
+    600  # Of Home Assistant. It may be starting when we connect, and cannot be asked.
+)
 
 
 class HomeAssistant(Mqtt):
@@ -36,6 +47,12 @@ class HomeAssistant(Mqtt):
         self._told: dict[str, str] = {}  # Over this connection.
         self._alarms_s: dict[str, float] = {}  # By topic, when each was last switched on.
         self._pictured: Message | None = None
+        self._unheard_s: dict[str, float] = {}  # Likewise, of those that it may not have heard.
+        self._status: bytes | None = None  # Its latest, over this connection.
+        self._news = queue.SimpleQueue[
+            tuple[bytes | None, float]
+        ]()  # Later ones, with their times.
+        self._has_warned = False
 
     def introduce(
         self, health: Mapping[str, Health], classes: Sequence[str], has_snapshots: bool
@@ -59,18 +76,22 @@ class HomeAssistant(Mqtt):
             if time.monotonic() - since_s < _ON_FOR_S:
                 retained.pop(topic, None)
         news = {topic: text for topic, text in retained.items() if self._told.get(topic) != text}
-        self._publish(Publication(*pair, retain=True) for pair in news.items())
-        self._told |= news
+        refused = self._publish(Publication(*pair, retain=True) for pair in news.items())
+        self._told |= {topic: text for topic, text in news.items() if topic not in refused}
+        self._warn_of(refused)
+        self._hear_news()
 
     def send(self, message: Message) -> None:
         self.keep_alive()
+        if _is_alarm(message) and message.snapshot and self._pictured is not message:
+            # First, so that it is there for whatever the alarm sets off. And in one try: a broker
+            # hangs up on a packet that is too large, and the alarm must get through.
+            self._pictured, pictures = message, []
+            with contextlib.suppress(OSError):  # It may have been removed while the message waited.
+                picture = Path(message.snapshot).read_bytes()
+                pictures = [Publication(self._topic(message.video, "snapshot"), picture, True)]
+            self._warn_of(self._publish(pictures))
         super().send(message)
-        if (
-            isinstance(message, Report)
-            and message.utc_offset_s is not None
-            and message.state != "cancelled"
-        ):
-            self._publish(list(self._alarm(message)))
 
     def close(self) -> None:
         if self._will and self._is_connected:  # A broker keeps the will back from a clean end.
@@ -78,23 +99,51 @@ class HomeAssistant(Mqtt):
         super().close()
 
     def _connect(self) -> paho.Client:
-        self._told = {}
-        return super()._connect()
+        """If the broker has restarted, Home Assistant comes back some seconds after us."""
+        self._told, client = {}, super()._connect()
+        self._news.put((None, time.monotonic()))
 
-    def _alarm(self, report: Report) -> Iterator[Publication]:
-        """The picture comes first, so that it is there for whatever the alarm sets off."""
-        camera = report.video
-        # One try: a broker hangs up on a packet that is too large, and the alarm must get through.
-        if report.snapshot and self._pictured is not report:
-            self._pictured = report
-            with contextlib.suppress(OSError):  # It may have been removed while the message waited.
-                picture = Path(report.snapshot).read_bytes()
-                yield Publication(self._topic(camera, "snapshot"), picture, retain=True)
-        if report.state == "ended":  # Retained, for a Home Assistant that was away.
-            topic = self._topic(camera, report.label, "last")
-            yield Publication(topic, json.dumps(report.to_json()), retain=True)
-        self._alarms_s[topic := self._topic(camera, report.label, "state")] = time.monotonic()
-        yield Publication(topic, "ON")
+        def on_message(_client: object, _data: object, message: paho.MQTTMessage) -> None:
+            if not message.retain:  # That one may be from before the broker's restart.
+                self._news.put((bytes(message.payload), time.monotonic()))
+
+        client.on_message = on_message
+        client.subscribe(_STATUS, 1)
+        return client
+
+    def _hear_news(self) -> None:
+        while not self._news.empty():
+            status, at_s = self._news.get()
+            was_away = self._status == b"offline"
+            if not was_away:  # Even if it was there: its will comes late.
+                was_there = self._status == b"online" or status == b"offline"
+                since_s = at_s - (_ON_FOR_S if was_there else _LONGEST_START_S)
+                self._unheard_s = {t: on_s for t, on_s in self._unheard_s.items() if on_s > since_s}
+            if status == b"online" or (was_away and not status):  # We may have missed its birth.
+                topics = [topic for topic, on_s in self._unheard_s.items() if on_s < at_s]
+                self._publish(Publication(topic, "ON") for topic in topics)
+                self._unheard_s = {} if status else dict.fromkeys(topics, at_s)
+            self._status = status
+
+    def _check_heard(self, message: Message) -> None:
+        if _is_alarm(message) and self._status == b"offline":
+            raise Forbidden("says that Home Assistant is away")
+
+    def _warn_of(self, refused: Collection[str]) -> None:
+        if refused and not self._has_warned:
+            log.warning(f"{self.name} does not allow {listing(refused, 3)}, for Home Assistant.")
+            self._has_warned = True
+
+    def _publications(self, message: Message) -> Iterator[Publication]:
+        yield from super()._publications(message)
+        if _is_alarm(message):
+            if message.state == "ended":  # Retained, for a Home Assistant that was away.
+                topic = self._topic(message.video, message.label, "last")
+                yield Publication(topic, json.dumps(message.to_json()), retain=True)
+            topic = self._topic(message.video, message.label, "state")
+            if message not in self._taken:
+                self._alarms_s[topic] = self._unheard_s[topic] = time.monotonic()
+            yield Publication(topic, "ON")
 
     def _discovery(
         self, camera: str, classes: Sequence[str], has_snapshots: bool
@@ -132,3 +181,8 @@ class HomeAssistant(Mqtt):
                 json_attributes_topic=self._topic(camera, label, "last"),
             )
         return configs
+
+
+def _is_alarm(message: Message) -> TypeGuard[Report]:
+    is_live = message.utc_offset_s is not None
+    return isinstance(message, Report) and is_live and message.state != "cancelled"

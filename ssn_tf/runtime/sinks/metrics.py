@@ -12,7 +12,7 @@ from prometheus_client.registry import Collector
 
 from ssn_tf.core.errors import InputError
 from ssn_tf.runtime.live.sources import Health
-from ssn_tf.runtime.reporter import State
+from ssn_tf.runtime.messages import State
 from ssn_tf.runtime.sinks.outbox import Outbox
 
 _COUNTS = {
@@ -22,6 +22,7 @@ _COUNTS = {
     "clock_repairs": "Timestamps that stepped back, leapt ahead or were out of order.",
     "snippets": "Snippets scored.",
     "dropped_snippets": "Snippets dropped before the encoder, to bound the lag.",
+    "dropped_events": "Events withheld, since a long part of them was dropped.",
     "reconnects": "Connections made after one was lost.",
 }
 _GAUGES: dict[str, tuple[str, Callable[[Health], float]]] = {

@@ -4,29 +4,33 @@ import base64
 import dataclasses
 import email.utils
 import http.client
+import itertools
 import json
+import queue
 import ssl
-import threading
 import time
 import urllib.error
 import urllib.parse
 import urllib.request
 import uuid
-from collections.abc import Iterable
+import weakref
+from collections.abc import Iterable, Iterator
 from typing import Any, NamedTuple
 
 from paho.mqtt import client as paho
-from paho.mqtt.enums import CallbackAPIVersion
+from paho.mqtt.enums import CallbackAPIVersion, MQTTProtocolVersion
 from paho.mqtt.reasoncodes import ReasonCode
 
-from ssn_tf.core.errors import InputError, require
-from ssn_tf.runtime.reporter import Message, Status
-from ssn_tf.runtime.sinks.outbox import Declined, Refused, Sink
+from ssn_tf.core.errors import InputError, listing, require
+from ssn_tf.core.io import fingerprint
+from ssn_tf.runtime.messages import Message, Status
+from ssn_tf.runtime.sinks.outbox import Declined, Forbidden, Refused, Sink
 
-_PORTS = {"mqtt": 1883, "mqtts": 8883}
-_SCHEMES = {"mqtt": tuple(_PORTS), "webhook": ("https", "http")}
+_PORTS = {"mqtt": 1883, "mqtts": 8883, "http": 80, "https": 443}
+_SCHEMES = {"mqtt": ("mqtt", "mqtts"), "webhook": ("https", "http")}
 _MQTT_TIMEOUT_S = 5.0
 _KEEP_ALIVE_S = 15
+_MOST_IN_FLIGHT = 20  # paho's own limit. It does not heed a broker's Receive Maximum.
 _HTTP_TIMEOUT_S = 10.0
 _ABOUT_THE_MESSAGE = (400, 415, 422)  # Any other error may pass, or be mended.
 _TOO_LARGE = 413  # For good, unless it has a Retry-After.
@@ -71,6 +75,23 @@ class Endpoint:
         host = f"[{self.host}]" if ":" in self.host else self.host
         return f"{self.scheme}://{host}{f':{self.port}' if self.port else ''}"
 
+    @property
+    def address(self) -> tuple[str, int]:
+        return self.host, self.port or _PORTS[self.scheme]
+
+    @property
+    def prefix(self) -> str:
+        """Of a broker's topics."""
+        return urllib.parse.unquote(self.path).strip("/") or "ssn_tf"
+
+
+def receiver_id(url: str, flag: str) -> str:
+    """The same for every spelling of its URL, and with any login."""
+    endpoint = Endpoint.parse(url, flag)
+    if flag == "mqtt":
+        return fingerprint(endpoint.address, endpoint.prefix)
+    return fingerprint(endpoint.address, endpoint.path.rstrip("/"), endpoint.query)
+
 
 class Publication(NamedTuple):
     topic: str
@@ -85,16 +106,34 @@ class Mqtt(Sink):
         """A `run_id` of hexadecimal digits names the client. By default it is a new one."""
         self._endpoint = Endpoint.parse(url, "mqtt")
         self.name = f"The broker at {self._endpoint.origin}"
-        self._prefix = urllib.parse.unquote(self._endpoint.path).strip("/") or "ssn_tf"
+        self._prefix = self._endpoint.prefix
         require(not set("+#") & set(self._prefix), "--mqtt's topic cannot hold + or #.")
         # Every broker must take up to 23 letters and digits.
         self._client_id = f"ssntf{run_id or uuid.uuid4().hex}"[:23]
         self._client: paho.Client | None = None
         self._will: Publication | None = None
+        self._most_in_flight = _MOST_IN_FLIGHT
+        self._refusals: dict[int, ReasonCode] = {}  # By packet id.
+        # Of a message that was forbidden in part, the topics that have been taken.
+        self._taken = weakref.WeakKeyDictionary[Message, set[str]]()
 
     def send(self, message: Message) -> None:
+        taken = self._taken.get(message, set())
+        publications = [each for each in self._publications(message) if each.topic not in taken]
+        refused = self._publish(publications)
+        self._taken[message] = taken | {each.topic for each in publications} - refused.keys()
+        if refused:
+            topics = listing(f"{topic} ({reason})" for topic, reason in refused.items())
+            raise Forbidden(f"does not allow {topics}")
+        self._check_heard(message)
+        del self._taken[message]
+
+    def _check_heard(self, message: Message) -> None:
+        """Raises Forbidden if the broker has it, and yet it must be kept."""
+
+    def _publications(self, message: Message) -> Iterator[Publication]:
         topic = self._topic(message.video, "status" if isinstance(message, Status) else "events")
-        self._publish([Publication(topic, json.dumps(message.to_json()))])
+        yield Publication(topic, json.dumps(message.to_json()))
 
     def close(self) -> None:
         self._disconnect()
@@ -107,20 +146,23 @@ class Mqtt(Sink):
     def _is_connected(self) -> bool:
         return bool(self._client and self._client.is_connected())
 
-    def _publish(self, publications: Iterable[Publication]) -> None:
-        """In order, and until the broker has them all."""
+    def _publish(self, publications: Iterable[Publication]) -> dict[str, ReasonCode]:
+        """In order, and until the broker has answered all. Returns the topics that it refused."""
         client = self._client if self._client and self._is_connected else self._connect()
-        sent = [
-            client.publish(topic, payload, 1, retain) for topic, payload, retain in publications
-        ]
+        self._refusals.clear()
+        sent, unsent = list[tuple[Publication, paho.MQTTMessageInfo]](), iter(publications)
         try:
-            for sending in sent:
-                sending.wait_for_publish(_MQTT_TIMEOUT_S)
-                if not sending.is_published():
-                    raise RuntimeError("it did not answer")
+            while batch := list(itertools.islice(unsent, self._most_in_flight)):
+                sent += [(each, client.publish(*each[:2], 1, each.retain)) for each in batch]
+                for _, sending in sent[-len(batch) :]:
+                    sending.wait_for_publish(_MQTT_TIMEOUT_S)
+                    if not sending.is_published():
+                        raise RuntimeError("it did not answer")
         except RuntimeError as error:
             self._disconnect()  # With paho's own copies: the outbox does the trying again.
             raise OSError(str(error)) from None
+        refusals = self._refusals
+        return {each.topic: refusals[info.mid] for each, info in sent if info.mid in refusals}
 
     def _disconnect(self) -> None:
         if client := self._client:
@@ -129,30 +171,55 @@ class Mqtt(Sink):
             client.loop_stop()
 
     def _connect(self) -> paho.Client:
-        endpoint, answered, answers = self._endpoint, threading.Event(), list[ReasonCode]()
+        """Under MQTT 3.1.1, a broker acknowledges what its access list makes it drop."""
+        for version in (MQTTProtocolVersion.MQTTv5, MQTTProtocolVersion.MQTTv311):
+            client, answer = self._greet(version)
+            if answer is not None and answer != "Unsupported protocol version":
+                break
+        if answer is None:
+            raise OSError("it hung up")
+        if answer.is_failure:
+            raise Declined(f"{answer}: check the user and the password")
+        return client
 
-        def on_connect(*arguments: Any) -> None:
-            answers.append(arguments[3])  # After the client, its user data and the flags.
-            answered.set()
+    def _greet(self, version: MQTTProtocolVersion) -> tuple[paho.Client, ReasonCode | None]:
+        """Without an answer, the broker has hung up, as some do on a version that they lack."""
+        endpoint, answers = self._endpoint, queue.SimpleQueue[ReasonCode | None]()
+
+        def on_connect(
+            _client: object, _data: object, _flags: object, reason: ReasonCode, properties: object
+        ) -> None:
+            self._most_in_flight = getattr(properties, "ReceiveMaximum", _MOST_IN_FLIGHT)
+            answers.put(reason)
+
+        def on_publish(
+            _client: object, _data: object, packet: int, reason: ReasonCode, _: Any
+        ) -> None:
+            if reason.is_failure:
+                self._refusals[packet] = reason
 
         self._disconnect()
         self._client = client = paho.Client(
-            CallbackAPIVersion.VERSION2, self._client_id, reconnect_on_failure=False
+            CallbackAPIVersion.VERSION2,
+            self._client_id,
+            protocol=version,
+            reconnect_on_failure=False,
         )
         client.on_connect = on_connect
+        client.on_disconnect = lambda *_: answers.put(None)
+        client.on_publish = on_publish
         if will := self._will:
             client.will_set(will.topic, will.payload, 1, will.retain)
         if endpoint.login:
             client.username_pw_set(*endpoint.login)
         if endpoint.scheme == "mqtts":
             client.tls_set_context(ssl.create_default_context())
-        client.connect(endpoint.host, endpoint.port or _PORTS[endpoint.scheme], _KEEP_ALIVE_S)
+        client.connect(*endpoint.address, _KEEP_ALIVE_S)
         client.loop_start()
-        if not answered.wait(_MQTT_TIMEOUT_S):
-            raise OSError("it did not answer")
-        if answers[0].is_failure:
-            raise Declined(f"{answers[0]}: check the user and the password")
-        return client
+        try:
+            return client, answers.get(timeout=_MQTT_TIMEOUT_S)
+        except queue.Empty:
+            raise OSError("it did not answer") from None
 
 
 class _NoRedirects(urllib.request.HTTPRedirectHandler):

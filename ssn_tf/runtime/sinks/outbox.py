@@ -2,6 +2,8 @@
 
 import collections
 import contextlib
+import dataclasses
+import itertools
 import json
 import os
 import sys
@@ -9,15 +11,15 @@ import threading
 import time
 from collections.abc import Callable
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Literal
 
 from ssn_tf.core.errors import counted, log, print_line
-from ssn_tf.runtime.reporter import Message
+from ssn_tf.runtime.messages import Message
 
 if TYPE_CHECKING:
     from ssn_tf.runtime.sinks.spool import Spool
 
-_Entry = tuple[Message, Path | None]  # With its file in the spool.
+_Outcome = Literal["sent", "dropped", "forbidden"]
 
 _MOST_WAITING = 10_000
 _IDLE_S = 2.0
@@ -37,6 +39,25 @@ class Declined(OSError):
         self.wait_s = wait_s
 
 
+class Forbidden(Exception):
+    """The receiver has not taken all of this message. It is kept, and holds no other up."""
+
+
+@dataclasses.dataclass(eq=False)
+class Waiting:
+    message: Message
+    file: Path | None = None  # In the spool.
+    since_s: float = dataclasses.field(default_factory=time.monotonic)  # It came, or was forbidden.
+
+    @property
+    def topic(self) -> tuple[str, type]:
+        """Messages that share it never change their order."""
+        return self.message.video, type(self.message)
+
+
+_Queue = collections.deque[Waiting]
+
+
 class Sink:
     name: str  # Without secrets.
 
@@ -54,33 +75,40 @@ class Sink:
 class Outbox:
     """Delivers in order and at least once. When it is full, the oldest message is dropped.
 
-    With a `spool`, it begins with what is waiting there, and leaves there what it cannot deliver.
+    With a `spool`, it sends what other runs have left there, and leaves what it cannot deliver.
     """
 
     def __init__(self, sink: Sink, spool: "Spool | None" = None, most: int = _MOST_WAITING) -> None:
         self.name, self.spool, self._sink, self._most = sink.name, spool, sink, most
         self.sent = self.dropped = self.kept = 0
         self.is_held_up = False  # Whether a message has to be tried again.
-        self._waiting = collections.deque[_Entry](spool.load() if spool else ())
-        self._sending: _Entry | None = None
+        self._waiting = _Queue()
+        self._forbidden = collections.defaultdict[object, _Queue](_Queue)  # By topic.
+        self._forbidden_for = set[str]()  # The reasons that have been logged.
+        self._sending: Waiting | None = None
         self._closed = self._overflowed = False
         self._changed = threading.Condition()
-        if self._waiting:
-            count = counted(len(self._waiting), "message")
-            log.info(f"{self.name} will first get {count} from an earlier run.")
+        self._take_over()
         self._thread = threading.Thread(target=self._deliver, name="ssn_tf outbox", daemon=True)
         self._thread.start()
 
     @property
     def waiting(self) -> int:
-        return len(self._waiting) + bool(self._sending)
+        return sum(map(len, self._queues)) + bool(self._sending)
+
+    @property
+    def _queues(self) -> list[_Queue]:
+        """Those with the oldest messages come first."""
+        return [*self._forbidden.values(), self._waiting]
 
     def put(self, message: Message) -> None:
-        file = self.spool.add(message) if self.spool else None
+        waiting = Waiting(message)
+        if self.spool:
+            self.spool.add(waiting)
         with self._changed:
-            self._waiting.append((message, file))
-            if len(self._waiting) > self._most:
-                _remove(self._waiting.popleft())
+            self._waiting.append(waiting)
+            if sum(map(len, self._queues)) > self._most:
+                self._remove(next(filter(None, self._queues)).popleft())
                 self.dropped += 1
                 if not self._overflowed:
                     log.warning(
@@ -93,39 +121,68 @@ class Outbox:
         """Goes on delivering until then, on `time.monotonic`. The rest is `kept` or `dropped`."""
         with self._changed:
             self._changed.wait_for(lambda: not self.waiting, deadline_s - time.monotonic())
-            left = [file for _, file in filter(None, (self._sending, *self._waiting))]
+            if self.spool:
+                self.spool.write()
+            left = [each.file for each in itertools.chain([self._sending], *self._queues) if each]
             self.dropped += left.count(None)
             self.kept += len(left) - left.count(None)
             self._waiting.clear()
+            self._forbidden.clear()
             self._closed, self._sending = True, None
             self._changed.notify_all()
         if not left:
             self._thread.join(_LONGEST_PAUSE_S)
 
+    def _take_over(self) -> None:
+        with self._changed:
+            if self.spool and not self._closed and (left := self.spool.load()):
+                log.info(f"{self.name} will get {counted(len(left), 'message')} of an earlier run.")
+                self._waiting.extendleft(reversed(left))
+
     def _deliver(self) -> None:
         while not self._closed:
             with self._changed:
-                self._changed.wait_for(lambda: self._waiting or self._closed, _IDLE_S)
-                self._sending = entry = self._waiting.popleft() if self._waiting else None
-            if entry:
-                self._settle(entry, self._send(entry[0]))
+                self._changed.wait_for(lambda: self._due() or self._closed, _IDLE_S)
+                self._sending = waiting = queue.popleft() if (queue := self._due()) else None
+            if waiting:
+                self._settle(waiting, self._send(waiting.message), is_new=queue is self._waiting)
             elif not self._closed:
+                self._take_over()
                 with contextlib.suppress(Exception):  # The next message will meet it, and say so.
                     self._sink.keep_alive()
         with contextlib.suppress(Exception):  # Every message has been accounted for.
             self._sink.close()
 
-    def _settle(self, entry: _Entry, is_delivered: bool) -> None:
+    def _due(self) -> _Queue:
+        """The queue whose turn it is, which may be empty.
+
+        New messages come first, once the forbidden ones of their topic have had another try.
+        """
+        if self._waiting:
+            before_s, queues = self._waiting[0].since_s, [self._forbidden[self._waiting[0].topic]]
+        else:
+            before_s, queues = time.monotonic() - _LONGEST_PAUSE_S, list(self._forbidden.values())
+        due = (queue for queue in queues if queue and queue[0].since_s < before_s)
+        return next(due, self._waiting)
+
+    def _settle(self, waiting: Waiting, outcome: _Outcome, is_new: bool) -> None:
         with self._changed:
-            if not self._closed:
-                _remove(entry)
-                self.sent += is_delivered
-                self.dropped += not is_delivered
-            self.is_held_up = False
+            if outcome == "forbidden" and not self._closed:
+                waiting.since_s, queue = time.monotonic(), self._forbidden[waiting.topic]
+                queue.insert(len(queue) if is_new else 0, waiting)
+            elif not self._closed:
+                self._remove(waiting)
+                self.sent += outcome == "sent"
+                self.dropped += outcome == "dropped"
+            self.is_held_up = any(self._forbidden.values())
             self._sending, self._overflowed = None, self._overflowed and bool(self._waiting)
             self._changed.notify_all()
 
-    def _send(self, message: Message) -> bool:
+    def _remove(self, waiting: Waiting) -> None:
+        if self.spool:
+            self.spool.remove(waiting)
+
+    def _send(self, message: Message) -> _Outcome:
         pause_s, faults, told = _FIRST_PAUSE_S, 0, ""
         while not self._closed:
             wait_s = pause_s
@@ -134,6 +191,11 @@ class Outbox:
             except Refused as error:
                 log.warning(f"{self.name} refused a message ({error}), which is dropped.")
                 break
+            except Forbidden as error:
+                if str(error) not in self._forbidden_for:
+                    log.warning(f"{self.name} {error}. Those messages will wait.")
+                self._forbidden_for.add(str(error))
+                return "forbidden"
             except OSError as error:
                 trouble = "cannot be reached"
                 if isinstance(error, Declined):
@@ -148,17 +210,13 @@ class Outbox:
             else:
                 if pause_s > _FIRST_PAUSE_S:
                     log.info(f"{self.name} takes messages again.")
-                return True
+                return "sent"
+            if self.spool:  # There may be room on the disk by now.
+                self.spool.write()
             with self._changed:
                 self._changed.wait_for(lambda: self._closed, wait_s)
             pause_s = min(2 * pause_s, _LONGEST_PAUSE_S)
-        return False
-
-
-def _remove(entry: _Entry) -> None:
-    if file := entry[1]:
-        with contextlib.suppress(OSError):  # At worst, it is delivered once more.
-            file.unlink()
+        return "dropped"
 
 
 class LinesFile(Sink):

@@ -28,15 +28,15 @@ from aiohttp.typedefs import Handler
 from ssn_tf.core.errors import InputError, listing, log, require
 from ssn_tf.outputs.render import colours
 from ssn_tf.outputs.webpage import page
+from ssn_tf.runtime.live.reader import SIGHTS
 from ssn_tf.runtime.live.watch import Watch
-from ssn_tf.runtime.reporter import Message, Report
+from ssn_tf.runtime.messages import Message, Report
 from ssn_tf.runtime.sinks.outbox import Outbox
 from ssn_tf.runtime.zones import Zone
 
 _SHORTEST_TOKEN = 16
 _MOST_EVENTS = 50
 _LAGS = 20
-_TROUBLES = ("disconnected", "black", "frozen")
 _SOURCES = "img-src 'self'; media-src 'self'; connect-src 'self'"
 _HEADERS = {
     "Cache-Control": "no-store",
@@ -67,13 +67,9 @@ class LivePage:
         self._host, self._port, self._token = host, port, token
         self._run = uuid.uuid4().hex  # An open page loads itself again when this changes.
         self._events: dict[str, tuple[Report, float]] = {}  # By id, with when each was sent.
-        self._troubles: dict[str, str] = {}  # Each camera's latest.
 
     def add(self, message: Message) -> None:
-        if not isinstance(message, Report):
-            if message.status in _TROUBLES:
-                self._troubles[message.video] = message.detail
-        elif message.utc_offset_s is not None:  # Not a recording's.
+        if isinstance(message, Report) and message.utc_offset_s is not None:  # Not a recording's.
             events = self._events | {message.id: (message, time.monotonic())}
             # A new one, since the server may be reading the old.
             self._events = dict(list(events.items())[-_MOST_EVENTS:])
@@ -162,7 +158,7 @@ class LivePage:
         lags_s = list(health.lags_s.copy())[-_LAGS:]
         names = "connected", "blind", "failure", "frames", "reconnects"
         return {name: getattr(health, name) for name in names} | {
-            "detail": self._troubles.get(camera),
+            "detail": health.outage or (SIGHTS[health.sight] if health.blind else None),
             "dropped": health.dropped_frames + health.dropped_snippets,
             "lag": statistics.median(lags_s) if lags_s and health.connected else None,
             "scores": view.scores(),
