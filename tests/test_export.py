@@ -99,7 +99,7 @@ def test_export_replaces_nothing_but_a_bundle(run, tmp_path, caplog):
         ("encoder.onnx", lambda data: data[:-1] + b"x", "encoder.onnx is missing or damaged"),
         ("bundle.json", lambda data: data[:99], "bundle.json is damaged"),
         ("bundle.json", lambda data: data.replace(b"bias", b"bios"), "bundle.json is damaged"),
-        ("bundle.json", lambda data: data.replace(b'"version": 2', b'"version": 9'), "Upgrade"),
+        ("bundle.json", lambda data: data.replace(b'"version": 3', b'"version": 9'), "Upgrade"),
     ],
 )
 def test_a_damaged_bundle_is_named(bundle, tmp_path, file, damage, message):

@@ -49,6 +49,32 @@ def port(bundle, tmp_path_factory):
         yield port
 
 
+def test_a_black_camera_that_has_reconnected_is_shown_as_black(detector):
+    """It comes before any browser, whose event loop would take this thread."""
+    feed, page = Feed(), LivePage("127.0.0.1", port := free_port(), None)
+    watch = detector.watch(feed, blind_s=0.2, timeout_s=0.5, max_lag_s=30)
+    health, told = watch.health["feed"], []
+    following = threading.Thread(
+        target=watch.follow, args=(lambda message: (page.add(message), told.append(message)), False)
+    )
+
+    def push_until(condition):
+        wait_until(lambda: feed.push(np.zeros((48, 64, 3), np.uint8)) or condition())
+
+    with page.serving(watch, detector.classes, False, []):
+        following.start()
+        try:
+            push_until(lambda: health.blind)
+            wait_until(lambda: not health.connected)
+            push_until(lambda: health.reconnects and health.connected)
+            [camera] = json.loads(get(port, "/state")[1])["cameras"]
+        finally:
+            feed.close()
+            following.join()
+    assert camera["detail"] == "The picture is black."
+    assert [each.status for each in told[:5]].count("black") == 2
+
+
 @pytest.mark.parametrize(
     ("name", "device"), [("chromium", DESKTOP), ("chromium", PHONE), ("firefox", DESKTOP)]
 )
@@ -160,28 +186,3 @@ def test_scores_are_worked_out_only_while_someone_looks_and_reach_the_events(det
     scores = [each[label] for each in seen if each]
     assert scores[0] < 0.2 and max(scores) == pytest.approx(event.score, abs=0.1)
     assert watch.views["b"].scores() is None
-
-
-def test_a_black_camera_that_has_reconnected_is_shown_as_black(detector):
-    feed, page = Feed(), LivePage("127.0.0.1", port := free_port(), None)
-    watch = detector.watch(feed, blind_s=0.2, timeout_s=0.5, max_lag_s=30)
-    health, told = watch.health["feed"], []
-    following = threading.Thread(
-        target=watch.follow, args=(lambda message: (page.add(message), told.append(message)), False)
-    )
-
-    def push_until(condition):
-        wait_until(lambda: feed.push(np.zeros((48, 64, 3), np.uint8)) or condition())
-
-    with page.serving(watch, detector.classes, False, []):
-        following.start()
-        try:
-            push_until(lambda: health.blind)
-            wait_until(lambda: not health.connected)
-            push_until(lambda: health.reconnects and health.connected)
-            [camera] = json.loads(get(port, "/state")[1])["cameras"]
-        finally:
-            feed.close()
-            following.join()
-    assert camera["detail"] == "The picture is black."
-    assert [each.status for each in told[:5]].count("black") == 2

@@ -7,6 +7,7 @@ import pytest
 
 import ssn_tf
 from ssn_tf import Event
+from ssn_tf.labels.identity import UNSEEN
 from ssn_tf.labels.schema import Action, LabelledVideo
 from ssn_tf.outputs.tables import write_summary
 from ssn_tf.scoring.results import Results
@@ -84,7 +85,7 @@ def summary(folder, bin_s):
     events = [Event("=x", 1, 5, 25, 26, left), Event("=x", 1, 10, 20, 21, right)]
     events += [Event("=x", 1, 42, 45, 46, left), Event("=x", 0.02, 0, 50, 50, left)]
     results = Results({"a": events, "broken": events}, "offline", {"=x": 0.5, "y": 0.5}, 0.01)
-    results.add("a", 50, [(30, 40)], None)
+    results.add("a", 50, [(30, 40)], UNSEEN)
     results.failures["broken"] = "damaged"
     write_summary(folder / "summary.csv", results, bin_s)
     return list(map(" ".join, csv.reader((folder / "summary.csv").read_text("utf-8-sig").split())))
