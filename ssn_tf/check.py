@@ -23,7 +23,7 @@ from ssn_tf.labels.identity import Identity, with_twins
 from ssn_tf.labels.options import Annotations, LabelOptions, SkipMissing
 from ssn_tf.labels.read import read_labels
 from ssn_tf.labels.relations import Coinciding, find_relations
-from ssn_tf.labels.review import locate, name_unlabelled, oddities
+from ssn_tf.labels.review import describe_background, locate, name_unlabelled, oddities
 from ssn_tf.labels.schema import TRAINING, LabelledVideo, action_lengths_s, class_names
 from ssn_tf.labels.split import describe_split, split_videos
 from ssn_tf.outputs.files import check_place, check_replaceable
@@ -32,6 +32,7 @@ from ssn_tf.scoring.selection import Selection
 from ssn_tf.scoring.summary import format_table
 from ssn_tf.video.decode import measure_duration_s
 from ssn_tf.video.discovery import find_all_videos
+from ssn_tf.video.frame_clock import frame_clock
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
@@ -92,7 +93,10 @@ def _check(videos: list[LabelledVideo], files: dict[str, Path], options: Options
             print(f"`train` would take {rate_hz:g} snippets a second.")
     if relations := str(find_relations(training, class_names(training), options.coinciding)):
         print(relations)
-    for warning in oddities(videos, training, rate_hz):
+    ends_s = {each.name: max((a.end_s for a in each.actions), default=0) for each in videos}
+    late = [v.name for v in videos if v.name in files and ends_s[v.name] > (v.duration_s or 0)]
+    frames_s = {name: 1 / frame_clock(files[name]).fps for name in late}
+    for warning in oddities(videos, training, rate_hz, frames_s):
         log.warning(warning)
     if options.output:
         write_json(options.output, to_activitynet(videos))
@@ -126,6 +130,7 @@ def _summary(videos: Sequence[LabelledVideo]) -> str:
         f"{sum(map(len, lengths_s.values()))} actions, {len(lengths_s)} classes.",
         f"\n{format_table(rows)}\n",
     ]
+    lines += filter(None, [describe_background(videos)])
     subsets = collections.Counter(video.subset for video in videos)
     if any(subsets):
         counts = (f"{name or 'none'} {count}" for name, count in subsets.most_common())

@@ -19,10 +19,11 @@ from ssn_tf.cli.delivery import Delivery
 from ssn_tf.cli.detect_options import DetectOptions as Options
 from ssn_tf.core.boxes import Box
 from ssn_tf.core.errors import log, progress, require
-from ssn_tf.core.io import content_id, fingerprint, sha256
+from ssn_tf.core.io import content_id, fingerprint, is_stored, sha256
 from ssn_tf.labels.context import Context
 from ssn_tf.labels.identity import Identity
 from ssn_tf.labels.read import read_labels
+from ssn_tf.labels.review import match_labels, with_folder
 from ssn_tf.labels.schema import LabelledVideo
 from ssn_tf.outputs.files import Journal, check_place, check_replaceable
 from ssn_tf.outputs.formats import SUFFIXES, output_paths, write_output
@@ -36,12 +37,16 @@ from ssn_tf.scoring.ranking import Ranking
 from ssn_tf.scoring.results import is_thumos_text, read_proposals, require_thumos_classes
 from ssn_tf.video.discovery import match_names, source_name
 from ssn_tf.video.sampling import SUBJECT, Sampling
+from ssn_tf.video.untimed import give_rate, given_rate
 
 
 def main(options: Options) -> None:
     crop = cast(Box | None, options.crop)
     shared = {"crop": crop, "realtime": options.realtime, "ca_file": options.ca_file}
     cameras = read_inputs(options.sources, options.cameras, shared)
+    give_rate(
+        (each.source for each in cameras if isinstance(each.source, Path)), options.untimed_fps
+    )
     mode = _mode(options, is_live := any(camera.is_live for camera in cameras))
     if options.output:
         check_place("output", options.output, SUFFIXES)
@@ -114,6 +119,7 @@ class Detection:
     def run(self, cameras: Sequence[Camera]) -> list[str]:
         """Returns the errors: one bad source does not cost the others their results."""
         options, results, journal = self._options, self._results, self._journal
+        cameras = self._named_apart(cameras) if self._labels else cameras
         names = [camera.name for camera in cameras]
         files = {each.name: each.source for each in cameras if isinstance(each.source, Path)}
         results.files.update(files if self._detector.bundle.image_shape else {})
@@ -166,6 +172,19 @@ class Detection:
             journal.remove()
         return list(dict.fromkeys(failures))
 
+    def _named_apart(self, cameras: Sequence[Camera]) -> list[Camera]:
+        """A video that the labels lack gets its folder's name, in every output."""
+        files = {
+            each.name: each.source
+            for each in cameras
+            if isinstance(each.source, Path) and is_stored(each.source) and not each.is_live
+        }
+        files = files if self._detector.bundle.image_shape else {}
+        identities = {name: Identity(content_id(file)) for name, file in files.items()}
+        labelled = match_labels(self._labels, files, files, identities, self._results.split)
+        names = {name: with_folder(name, files[name]) for name in files.keys() - labelled.keys()}
+        return [dataclasses.replace(each, name=names.get(each.name, each.name)) for each in cameras]
+
     def _write_partial(self, names: Sequence[str], journal: Journal) -> str:
         """Says what became of the output. A whole one from an earlier run is worth more."""
         if not (output := self._options.output):
@@ -194,7 +213,9 @@ class Detection:
             "keeps_reports": bool(self._journal),
         }
         for camera in recordings:
-            fps, spans_s = options.fps or stated_fps.get(camera.name), proposals_s.get(camera.name)
+            given = given_rate(camera.source) if isinstance(camera.source, Path) else None
+            fps = options.fps or given or stated_fps.get(camera.name)
+            spans_s = proposals_s.get(camera.name)
             job = Job(camera, self._settings | {"fps": fps, "proposals_s": spans_s}, **keeps)
             jobs.append((job, self._key(camera, fps, spans_s)))
         finished = {key: done for job, key in jobs if key and (done := self._finished(job, key))}
@@ -264,7 +285,7 @@ class Detection:
 
     def _key(self, camera: Camera, fps: float | None, proposals_s: np.ndarray | None) -> str | None:
         """Of all that a file's events depend on."""
-        if not (self._journal and isinstance(camera.source, Path) and camera.source.is_file()):
+        if not (self._journal and isinstance(camera.source, Path) and is_stored(camera.source)):
             return None
         options, status = self._options, camera.source.stat()
         return fingerprint(
@@ -291,7 +312,8 @@ class Detection:
         """Returns a line for each camera that gave no picture at the end, and has not failed."""
         options, detector = self._options, self._detector
         rankings = {camera.name: Ranking() for camera in cameras if options.keeps_tail}
-        watch = detector.watch(*cameras, rankings=rankings, clips=options.clips, **self._settings)
+        settings: dict[str, Any] = self._settings | {"fps": options.untimed_fps}
+        watch = detector.watch(*cameras, rankings=rankings, clips=options.clips, **settings)
         with (
             self._delivery.live(watch, detector.classes, bool(options.clips)),
             stopping_on_signals(watch.stop),
@@ -316,7 +338,7 @@ class Detection:
     def _record(self, camera: Camera, outcome: Outcome) -> None:
         results, name, health = self._results, camera.name, outcome.health
         file = camera.source if self._journal and health.time_s else None
-        file_id = content_id(file) if isinstance(file, Path) and file.is_file() else None
+        file_id = content_id(file) if isinstance(file, Path) and is_stored(file) else None
         results.add(name, health.time_s, health.gaps_s, Identity(file_id, health.trace))
         if health.failure:
             results.failures[name] = health.failure

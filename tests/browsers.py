@@ -91,6 +91,10 @@ class Review:
         for name in names:
             self.page.get_by_role("button", name=name, exact=True).click()
 
+    def replace_label(self):
+        self.press("Replace the label")
+        expect(self.page.locator("dialog")).to_have_count(0)
+
     def keys(self, *keys):
         for key in keys:
             self.page.keyboard.press(key)
@@ -135,7 +139,10 @@ class Review:
 
         wait_until(lambda: shown() == number, 20)
 
-    def save(self, *answers, name="saved.csv"):
+    def save(self, *answers):
+        return {video.name: video for video in read_labels(self.download(*answers))}
+
+    def download(self, *answers):
         downloads = self.page.context.browser.downloads
         before = set(downloads.iterdir())
 
@@ -147,5 +154,4 @@ class Review:
 
         self.press("Save labels", *answers)
         wait_until(finished, 20)
-        shutil.copy(*finished(), self._folder / name)
-        return {video.name: video for video in read_labels(self._folder / name)}
+        return shutil.copy(*finished(), self._folder / "saved.csv")

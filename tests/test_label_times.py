@@ -10,6 +10,7 @@ from ssn_tf.labels.options import LabelOptions
 from ssn_tf.labels.read import read_labels
 from ssn_tf.labels.times import TimeReader
 from ssn_tf.video.encode import write_video
+from ssn_tf.video.frame_clock import FrameClock
 
 
 def spans_s(tmp_path, titles, *rows, **options):
@@ -103,7 +104,7 @@ def test_drop_frame_timecode_numbers_every_frame_in_turn(nominal, dropped):
         for frame in range(dropped if minute % 10 and not second else 0, nominal)
     ][::7]
     rate = nominal / 1.001
-    times_s = [TimeReader().seconds(code, "time", fps=lambda: rate) for code in codes]
+    times_s = [TimeReader().seconds(code, "time", clock=lambda: FrameClock(rate)) for code in codes]
     np.testing.assert_allclose(times_s, np.arange(len(codes)) * 7 / rate, atol=1e-6)
 
 

@@ -77,7 +77,7 @@ def test_a_table_reads_the_same_however_it_was_saved(tmp_path, content):
         (HEADER + 'a,1,2,"x\na,3,4,y\n', "Close its quote"),
         (HEADER + 'a,900,"1,200",x\n', "decimal or a thousands comma"),
         ("video,start_frame,end_frame,label\na,1,2,x\n", "counts frames"),
-        (HEADER + "a,1,2,x\na,3,4,x\n,5,6,x\nb,1,2,x\n", "line 4: it names no video"),
+        (HEADER + "a,1,2,x\na,3,4,x\n,5,6,x\nb,7,8,x\n", "line 4: it names no video"),
         (HEADER + "a,2:03:10 PM,2:03:20 PM,x\n", "a time of day"),
         (HEADER + "a,28846,157944,x\n", "more than a day.*--time_unit=ms"),
         (HEADER + "a,1700000000,1700000009,x\n", "more than a day"),
@@ -186,7 +186,7 @@ def test_check_reports_the_labels_and_writes_them_as_json(tmp_path, capsys):
 def test_check_counts_the_odd_labels_of_activitynet(shared, caplog):
     assert ssn("check", annotations=shared / "activitynet/activity_net.v1-2.json") == 0
     assert "9 labels have no length" in caplog.text
-    assert "172 labels run past their video" in caplog.text
+    assert "run past their video" not in caplog.text  # 172 do, by the rounding of its lengths.
 
 
 def video(name, *labels, **fields):

@@ -44,7 +44,7 @@ def test_drawing_by_mouse_and_keys_survives_a_reload(each_review, blank, tmp_pat
     [video] = review.save("Save as it is").values()
     assert video.name == "=a, 1" and video.labelled == ((1.5, 4), (6.1, 7.1))
     assert video.actions == (Action(formula, 1.5, 4), Action("跌倒", 6.1, 7.1))
-    assert '"\'=a, 1.mp4",1.5,4,"\'=1+1;' in (tmp_path / "saved.csv").read_text("utf-8")
+    assert '"\'=a, 1",1.5,4,"\'=1+1;' in (tmp_path / "saved.csv").read_text("utf-8")
 
     review.page.get_by_label("group").press_sequentially("p1\n")
     review.rows.nth(1).click()
@@ -82,7 +82,11 @@ def test_decisions_mend_the_labels_and_keep_the_rest(review, tmp_path):
     }
     found = spans(("a", 0, 9, 0.9), ("a", 20, 29, 0.8), ("a", 40, 43, 0.7), ("a", 60, 70, 0.6))
     review.open(evaluate(tmp_path, labels, {"v": found + spans(("b", 72, 75, 0.5))}))
-    review.keys(*"nccx", "Control+z", "Control+Shift+z", *"nx")
+    review.keys("n")
+    for _ in range(2):
+        review.keys("c")
+        review.replace_label()
+    review.keys("x", "Control+z", "Control+Shift+z", *"nx")
     expect(review.message).to_contain_text("This is a label.")
     review.keys("Delete")
     review.drag(0.749, 0.78, "events")
@@ -101,7 +105,9 @@ def test_a_correction_changes_no_more_than_it_says(review, tmp_path):
     review.open(evaluate(tmp_path, labels, {"v": found}))
     expect(review.rows).to_contain_text(["poor boundaries", "not labelled"])
     review.press("Events")
-    review.keys(*"nsnncx")
+    review.keys(*"nsnnc")
+    review.replace_label()
+    review.keys("x")
     review.press("All reviewed", "I have watched it elsewhere", "Reject all")
     assert review.save()["v"].actions == (Action("a", 9, 20), Action("a", 40, 50))
     expect(review.message).to_contain_text("0 added, 1 changed, 0 deleted")

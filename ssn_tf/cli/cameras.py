@@ -46,8 +46,12 @@ def expand_folders(cameras: Sequence[Camera], find: Finder) -> list[Camera]:
         inside = [camera]
         if isinstance(folder := camera.source, Path) and folder.is_dir():
             prefix = "" if camera.name == str(folder) else f"{camera.name}/"
-            inside = [
-                dataclasses.replace(camera, source=path, name=prefix + name)
+            inside = [  # A folder of pictures is itself the video.
+                dataclasses.replace(
+                    camera,
+                    source=path,
+                    name=camera.name if prefix and path == folder else prefix + name,
+                )
                 for name, path in find(folder).items()
             ]
         for member in inside:

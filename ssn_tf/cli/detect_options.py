@@ -24,7 +24,6 @@ from ssn_tf.runtime.live.sources import Limits
 from ssn_tf.scoring.lineup import select_all
 from ssn_tf.scoring.results import Results, is_results_file
 from ssn_tf.scoring.thresholds import ThresholdOptions
-from ssn_tf.video.features import Fps
 from ssn_tf.video.sampling import Sampling, subject_crops
 
 
@@ -204,7 +203,6 @@ class DetectOptions(WritingOptions, ThresholdOptions, DeliveryOptions, Limits, L
         Path | None,
         "Model: spans to score, as ActivityNet results, in place of the model's own. Offline.",
     ] = None
-    fps: Fps = None
     runner: Annotated[
         str | None,
         "Reads the files on Apache Beam with this runner, and not on this machine. More flags for "

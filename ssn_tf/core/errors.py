@@ -44,6 +44,11 @@ def require(condition: object, message: str) -> None:
         raise InputError(message)
 
 
+def warn_once(message: str) -> None:
+    if masked(message) not in warnings_given:
+        log.warning(message)
+
+
 def _mask(record: logging.LogRecord) -> bool:
     record.msg, record.args = masked(record.getMessage()), None
     return True

@@ -133,8 +133,16 @@ def sha256(path: Path) -> str:
     return hashlib.sha256(path.read_bytes()).hexdigest()
 
 
+def is_stored(video: Path) -> bool:
+    """As a file or a folder of pictures, and so can be read twice, as a pipe cannot."""
+    return video.is_file() or video.is_dir()
+
+
 def content_id(file: Place) -> str:
     """Tells a video by its size and three parts of it, whatever its name, at little cost."""
+    if isinstance(file, Path) and file.is_dir():  # Of pictures.
+        pictures = sorted(filter(Path.is_file, file.glob("[!.]*")))
+        return fingerprint(len(pictures), *map(content_id, pictures[:: 1 + len(pictures) // 8]))
     size = file.stat().st_size
     digest = hashlib.sha256(str(size).encode())
     with file.open("rb") as opened:

@@ -14,7 +14,7 @@ from ssn_tf.core.grid import Gaps, Grid, with_gaps, without_gaps
 from ssn_tf.core.segments import Segments, spans_of
 from ssn_tf.labels.extent import check_videos_extent
 from ssn_tf.labels.identity import Identity, SplitRecord
-from ssn_tf.labels.review import scarce_background, short_actions
+from ssn_tf.labels.review import describe_background, runs_past, scarce_background, short_actions
 from ssn_tf.labels.schema import Action, LabelledVideo, Span, class_names
 from ssn_tf.labels.split import Split, deal_folds
 from ssn_tf.runtime.responses import Chunk, Encoded
@@ -149,6 +149,8 @@ class Dataset:
         timed = [dataclasses.replace(v, duration_s=lengths_s[v.name]) for v in learnt]
         if scarce := scarce_background(timed):
             log.warning(scarce)
+        elif background := describe_background(timed):
+            log.info(background)
 
         def records(videos: Sequence[LabelledVideo]) -> list[VideoRecord]:
             return [VideoRecord.of(video, sources[video.name], grid, classes) for video in videos]
@@ -206,7 +208,7 @@ def _identity(source: Stored) -> Identity:
 def _fitted(video: LabelledVideo, source: Stored, grid: Grid) -> Iterator[Action]:
     """The actions that have a length inside what was recorded and labelled, clipped to that."""
     require(
-        all(first_s < source.duration_s for first_s, _ in video.labelled[-1:]),
+        all(first_s < source.duration_s for first_s, _ in video.labelled[:1]),
         f"A labelled span of {video.name} begins after its end.",
     )
     for action in video.actions:
@@ -220,6 +222,7 @@ def _fit_and_report(
     videos: Sequence[LabelledVideo], sources: Mapping[str, Stored], grid: Grid
 ) -> list[LabelledVideo]:
     fitted, clipped, empty = [], [], []
+    frame_s = grid.seconds(1.0)  # Shards do not say, and less than a snippet changes nothing.
     for video in videos:
         kept: list[Action] = []
         for action in video.actions:
@@ -227,7 +230,9 @@ def _fit_and_report(
             place = f"{action.label} at {action.start_s:g} s in {video.name}"
             if not (inside := list(_fitted(alone, sources[video.name], grid))):
                 empty.append(place)
-            elif inside[0].length_s < action.length_s - 1e-3:
+            elif inside[0].start_s > action.start_s + 1e-3 or runs_past(
+                action, inside[0].end_s, frame_s
+            ):
                 clipped.append(place)
             kept += inside
         fitted.append(dataclasses.replace(video, actions=tuple(kept)))

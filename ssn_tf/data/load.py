@@ -19,8 +19,9 @@ from ssn_tf.labels.review import locate, name_unlabelled
 from ssn_tf.labels.schema import TRAINING, VALIDATION, LabelledVideo, action_lengths_s, pauses_s
 from ssn_tf.labels.split import Split, describe_split, split_videos
 from ssn_tf.video.discovery import find_all_videos, find_feature_files
-from ssn_tf.video.features import FeatureFile, FeatureTiming, Fps
+from ssn_tf.video.features import FeatureFile, FeatureTiming
 from ssn_tf.video.sampling import InputKind, Sampling, check_crop
+from ssn_tf.video.untimed import give_rate
 
 DEFAULT_IMAGE_SIZE = 112
 
@@ -84,6 +85,7 @@ class ShardConfig(LabelOptions):
             f"The {self.data_set} data set is not here: {listing(absent)} not found. It does not "
             "come with ssn_tf. docs/datasets.md says where to get it, and where its files go.",
         )
+        give_rate(videos, self.untimed_fps)
         context = Context(self, [folder for folder in videos if isinstance(folder, Path)])
         labels = read_labels(self.annotations, context)
         split = self.split(labels)
@@ -159,7 +161,6 @@ class DataConfig(ShardConfig):
         int | None,
         "Features: rows whose mean makes a snippet. By default, chosen from the actions' lengths.",
     ] = None
-    fps: Fps = None
 
     def __post_init__(self) -> None:
         ShardConfig.__post_init__(self)
@@ -172,7 +173,10 @@ class DataConfig(ShardConfig):
                 self.videos or self.shards,
                 "Give --videos, or --shards that `prepare` has made, or --features.",
             )
-            require(not timing, "--feature_stride, --feature_window and --fps need --features.")
+            require(
+                self.feature_stride is None and self.feature_window is None,
+                "--feature_stride and --feature_window need --features.",
+            )
             return
         require(not (self.videos or self.shards), "Give --features or videos, not both.")
         require(

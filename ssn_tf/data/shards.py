@@ -14,6 +14,7 @@ from ssn_tf.core.io import content_id, fingerprint, reading_manifest, write_mani
 from ssn_tf.core.remote import Place, local_copy
 from ssn_tf.data.records import Shard, finished_shard, index_path, write_shard
 from ssn_tf.video.sampling import Sample, Sampling, sample_video
+from ssn_tf.video.untimed import give_rate, given_rate
 
 FORMAT_VERSION = 2
 MANIFEST = "shards.json"
@@ -25,6 +26,7 @@ class Job:
     video: Place
     shard: Place
     sampling: Sampling
+    fps: float | None = None  # If its format states none.
 
     @property
     def error_file(self) -> Place:
@@ -35,6 +37,7 @@ class Job:
 
         def samples() -> Iterator[Sample]:
             with local_copy(self.video) as video:
+                give_rate([video] if self.fps else [], self.fps)  # This may be another machine.
                 for sample in sample_video(video, self.sampling):
                     if is_cancelled():
                         raise concurrent.futures.CancelledError
@@ -150,7 +153,11 @@ def update_shards(
         for name, path in paths.items()
         if not overwrite and (shard := finished_shard(path))
     }
-    jobs = {name: Job(videos[name], paths[name], sampling) for name in paths if name not in shards}
+    jobs = {
+        name: Job(video, paths[name], sampling, given_rate(video))
+        for name, video in videos.items()
+        if name not in shards
+    }
     if jobs:
         import_tensorflow()
         run(list(jobs.values()))
@@ -174,7 +181,10 @@ def update_shards(
 
 def _shard_name(name: str, video: Place, sampling: Sampling) -> str:
     status = video.stat()  # The 1 is the records' layout. Another would rename every shard.
-    return f"{fingerprint(1, name, status.st_size, status.st_mtime_ns, sampling.key)}.tfrecord"
+    made_from = 1, name, status.st_size, status.st_mtime_ns, sampling.key
+    if fps := given_rate(video):
+        return f"{fingerprint(*made_from, fps, content_id(video))}.tfrecord"
+    return f"{fingerprint(*made_from)}.tfrecord"
 
 
 def _made(jobs: Mapping[str, Job]) -> dict[str, Shard]:

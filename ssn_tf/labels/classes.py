@@ -31,7 +31,12 @@ def class_key(label: str) -> str:
 
 def background_labels(labels: Iterable[str], stated: Iterable[str] | None) -> set[str]:
     """Those of the labels that mean no action."""
-    keys = {_letters(label) for label in stated or BACKGROUND}
+    return named_labels(labels, stated or BACKGROUND)
+
+
+def named_labels(labels: Iterable[str], names: Iterable[str]) -> set[str]:
+    """Those of the labels that a flag names, in any spelling."""
+    keys = set(map(_letters, names))
     return {label for label in set(labels) if label and _letters(label) in keys}
 
 

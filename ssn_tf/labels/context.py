@@ -6,11 +6,17 @@ import functools
 import re
 from collections.abc import Iterator, Sequence
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from ssn_tf.core.errors import InputError, counted, listing, log, require
 from ssn_tf.labels.options import LabelOptions
-from ssn_tf.video.decode import first_frame_s, measure_duration_s, stated_fps
+from ssn_tf.video.decode import first_frame_s, measure_duration_s
 from ssn_tf.video.discovery import VideoIndex, find_all_videos, video_id
+from ssn_tf.video.frame_clock import FrameClock, first_timecode, frame_clock
+from ssn_tf.video.untimed import give_rate
+
+if TYPE_CHECKING:
+    from ssn_tf.labels.formats.table import Table
 
 _MOST_LISTED = 50
 _NOT_A_VIDEO = ("label", "labels", "annotation", "annotations", "data", "events")
@@ -30,9 +36,11 @@ class Context:
     subfolder: str | None = None  # Of the file that is being read, if it is one of a folder's.
 
     def __post_init__(self) -> None:
+        give_rate(self.videos, self.options.untimed_fps)
+        self.tables: list[Table] = []  # Those with a row an action, which the page can edit.
         self._bad_rows: list[str] = []
         self._found = functools.cache(self._find)
-        self._stated_fps = functools.cache(stated_fps)
+        self._frame_clock = functools.cache(frame_clock)
         self._duration_s = functools.cache(measure_duration_s)
 
     @contextlib.contextmanager
@@ -75,12 +83,13 @@ class Context:
     def has_video(self, video: str) -> bool:
         return bool(self._file(video))
 
-    def fps(self, video: str) -> float:
-        """The rate at which the labels count its frames."""
-        file = None if self.options.label_fps else self._file(video)
-        if fps := self.options.label_fps or (file and self._stated_fps(file)):
-            return fps
-        where = f"it is not in {listing(self.videos)}" if self.videos and not file else ""
+    def clock(self, video: str) -> FrameClock:
+        """By which the labels count its frames."""
+        if fps := self.options.label_fps:
+            return FrameClock(fps)
+        if file := self._file(video):
+            return self._frame_clock(file)
+        where = f"it is not in {listing(self.videos)}" if self.videos else ""
         raise InputError(
             f"The labelling of '{video}' counts frames, and {where or 'its rate is not known'}. "
             "Give --label_fps, or --videos with that video in it."
@@ -90,6 +99,9 @@ class Context:
         with contextlib.suppress(InputError):  # Whatever opens it next says what is wrong.
             return self._duration_s(file) if (file := self._file(video)) else None
         return None
+
+    def first_timecode(self, video: str) -> str | None:
+        return first_timecode(file) if (file := self._file(video)) else None
 
     def player_start_s(self, video: str) -> float:
         return first_frame_s(file) if (file := self._file(video)) else 0.0

@@ -4,6 +4,7 @@ import collections
 import dataclasses
 import math
 from collections.abc import Iterable, Iterator, Mapping, Sequence
+from pathlib import Path
 
 from ssn_tf.core.errors import InputError, counted, listing, log, require
 from ssn_tf.labels.classes import (
@@ -12,15 +13,25 @@ from ssn_tf.labels.classes import (
     class_key,
     common_spellings,
     look_alikes,
+    named_labels,
     tidy_label,
 )
 from ssn_tf.labels.context import Context
 from ssn_tf.labels.groups import GROUP, NO_GROUPS, Traits, infer_groups
 from ssn_tf.labels.options import LabelOptions
-from ssn_tf.labels.schema import Action, LabelledVideo, joined, subset_key
+from ssn_tf.labels.schema import (
+    ENDLESS_S,
+    Action,
+    LabelledVideo,
+    Span,
+    joined,
+    subset_key,
+    total_s,
+    without,
+)
 from ssn_tf.video.discovery import video_id
 
-_SLACK_S = 1.0
+_SLACK_S, _ROUNDING_S = 1.0, 0.002
 
 
 @dataclasses.dataclass(frozen=True)
@@ -37,6 +48,7 @@ class Entry:
     subset: str = ""
     group: str = ""
     traits: Traits = dataclasses.field(default_factory=dict)  # One of them may be the group.
+    rater: str = ""
     duration_s: float | None = None
     fps: float | None = None
 
@@ -46,6 +58,9 @@ class Entry:
     @property
     def marks_labelled(self) -> bool:
         return (self.label or "").casefold() in SPAN_LABELS
+
+
+Files = dict[Path, list[Entry]]
 
 
 def labelled_part(mention: Entry, start_s: float, end_s: float, context: Context) -> list[Entry]:
@@ -83,12 +98,20 @@ def sound_entries(entries: Iterable[Entry], context: Context) -> Iterator[Entry]
             yield entry.spanning(entry.place, label, start_s, end_s)
 
 
-def labelled_videos(entries: Sequence[Entry], options: LabelOptions) -> list[LabelledVideo]:
+def labelled_videos(entries: Sequence[Entry], context: Context) -> list[LabelledVideo]:
+    options, labels = context.options, {entry.label or "" for entry in entries}
+    unknown = named_labels(labels, options.unlabelled or ())
     by_video, actions = collections.defaultdict(list), collections.defaultdict(list)
     for entry in entries:
         by_video[video_id(entry.video)].append(entry)
-    for video, action in _actions(entries, options):
+    for video, action in _actions([e for e in entries if e.label not in unknown], options):
         actions[video_id(video)].append(action)
+    labelled = {
+        name: _labelled_spans(rows, unknown, actions[name], context)
+        for name, rows in by_video.items()
+    }
+    if unseen := [name for name in by_video if labelled[name] is None]:
+        log.warning(f"Left out {listing(unseen)}, of which nothing is labelled.")
     grouped_by, groups = _groups(by_video, options.group_column)
     return [
         LabelledVideo(
@@ -99,21 +122,43 @@ def labelled_videos(entries: Sequence[Entry], options: LabelOptions) -> list[Lab
             next((entry.duration_s for entry in rows if entry.duration_s), None),
             next((entry.fps for entry in rows if entry.fps), None),
             tuple((entry.start_s, entry.end_s) for entry in rows if entry.is_ambiguous),
-            joined((entry.start_s, entry.end_s) for entry in rows if entry.marks_labelled),
+            spans,
             grouped_by,
         )
         for name, rows in by_video.items()
+        if (spans := labelled[name]) is not None
     ]
+
+
+def _labelled_spans(
+    rows: Sequence[Entry], unknown: set[str], actions: Sequence[Action], context: Context
+) -> tuple[Span, ...] | None:
+    """Empty if the whole video is labelled, and None if none of it is.
+
+    A row of `unknown` takes its time out, but for the actions and the `labelled` rows inside it.
+    """
+    stated = [(row.start_s, row.end_s) for row in rows if row.marks_labelled]
+    holes = joined((row.start_s, row.end_s) for row in rows if row.label in unknown)
+    if not total_s(holes):
+        return joined(stated)
+    inside = [span for span in stated if total_s(without([span], holes)) < _ROUNDING_S]
+    length_s = context.length_s(rows[0].video) or rows[0].duration_s or ENDLESS_S
+    spans = without({*stated} - {*inside} or [(0, length_s)], holes)
+    kept = (span for span in spans if span[1] < length_s or span[0] < length_s - _SLACK_S)
+    acted = ((max(0, each.start_s), each.end_s) for each in actions if each.end_s > each.start_s)
+    return joined([*kept, *inside, *acted]) or None
 
 
 def _actions(entries: Sequence[Entry], options: LabelOptions) -> list[tuple[str, Action]]:
     """Each with its video. Says what is left out."""
     named = [(entry, entry.label) for entry in entries if entry.label and not entry.marks_labelled]
     if empty := background_labels((label for _, label in named), options.background):
-        count = sum(label in empty for _, label in named)
+        empty_s = _time_of(entry for entry, label in named if label in empty)
+        share = empty_s / (_time_of(entry for entry, _ in named) or 1)
         log.info(
-            f"{counted(count, 'row')} {'was' if count == 1 else 'were'} taken as background: "
-            f"{listing(map(repr, sorted(empty)))}. --background changes which labels are."
+            f"{empty_s:.1f} s, {share:.0%} of the time that has a label, are taken as background: "
+            f"{listing(map(repr, sorted(empty)))}. --background changes which labels are. If one "
+            "means 'not labelled', give it as --unlabelled."
         )
     named = [(entry, label) for entry, label in named if label not in empty]
     spellings = common_spellings(label for _, label in named)
@@ -128,7 +173,7 @@ def _actions(entries: Sequence[Entry], options: LabelOptions) -> list[tuple[str,
         elif start_s == end_s and not (entry.is_exact and label in lasting):
             points[label] += 1
             continue
-        actions.append((entry.video, Action(label, start_s, end_s)))
+        actions.append((entry.video, Action(label, start_s, end_s, entry.place)))
     if points:
         _report_points(points, lasting, options.point_length_s)
     if "0" in lasting:
@@ -136,6 +181,13 @@ def _actions(entries: Sequence[Entry], options: LabelOptions) -> list[tuple[str,
     for warning in look_alikes(collections.Counter(action.label for _, action in actions)):
         log.warning(warning)
     return actions
+
+
+def _time_of(entries: Iterable[Entry]) -> float:
+    spans = collections.defaultdict(list)
+    for entry in entries:
+        spans[entry.video].append((entry.start_s, entry.end_s))
+    return sum(map(total_s, spans.values()))
 
 
 def _report_points(
@@ -151,10 +203,11 @@ def _report_points(
     log.warning(f"Left out {counts}.{only} To learn them, give a --point_length_s.")
 
 
-def without_repeats(files: Iterable[Sequence[Entry]]) -> list[Entry]:
+def without_repeats(files: Files) -> Files:
     """An action that an earlier file has too counts once, as when a folder holds a conversion."""
-    entries, earlier, repeats = list[Entry](), set[object](), []
-    for of_file in files:
+    kept, earlier, repeats = Files(), set[object](), []
+    for file, of_file in files.items():
+        kept[file] = entries = []
         keys = [
             (video_id(e.video), class_key(e.label or ""), round(e.start_s, 3), round(e.end_s, 3))
             for e in of_file
@@ -170,7 +223,7 @@ def without_repeats(files: Iterable[Sequence[Entry]]) -> list[Entry]:
         log.info(
             f"{len(repeats)} rows repeat another file's, and count once: {listing(repeats, 3)}."
         )
-    return entries
+    return kept
 
 
 def _groups(

@@ -158,7 +158,7 @@ class SplitRecord:
         """Whether these labels are that file's, if the model has seen a file by their name."""
         if (number := self._named.get(name_id(video.name))) is None:
             return None
-        return number in self._known.same_as(file.labelled(video))
+        return number in self._known.same_as(file if file.content_id else file.labelled(video))
 
     @functools.cached_property
     def _known(self) -> KnownVideos:

@@ -7,6 +7,8 @@ from typing import Annotated, Literal
 from ssn_tf.core.errors import InputError, require
 from ssn_tf.labels.groups import GROUP, NO_GROUPS
 
+ALL_RATERS = "all"
+
 Annotations = Annotated[
     tuple[Path, ...],
     "The labels: a table, a labelling tool's export, ActivityNet JSON, or a folder of files.",
@@ -44,9 +46,12 @@ class LabelOptions:
     tiers: Annotated[
         tuple[str, ...] | None, "Labels: ELAN's tiers to read. By default, the time-aligned ones."
     ] = None
-    annotator: Annotated[
-        str | None, "Labels: whose to take in Label Studio's, by id or email, if there are several."
+    rater: Annotated[
+        tuple[str, ...] | None,
+        "Labels: whose to take where several people have labelled a video, by name or by file. Of "
+        "a list, the first who has. `all` takes everyone's.",
     ] = None
+    annotator: Annotated[str | None, "Labels: the same, in Label Studio's word."] = None
     media_lengths_s: Annotated[
         tuple[float, ...] | None, "Labels: the lengths of the files of a BORIS playlist, in order."
     ] = None
@@ -57,6 +62,10 @@ class LabelOptions:
         tuple[str, ...] | None,
         "Labels: those that mean no action. By default, `background`, `none` and the like.",
     ] = None
+    unlabelled: Annotated[
+        tuple[str, ...] | None,
+        "Labels: those that mean `not labelled`. Their time is neither learnt from nor scored.",
+    ] = None
     encoding: Annotated[
         str | None,
         "Labels: that of files that are not Unicode, such as cp1251. By default, a guess.",
@@ -64,6 +73,11 @@ class LabelOptions:
     skip_bad_rows: Annotated[
         bool, "Labels: goes on without the rows that cannot be read, and lists them."
     ] = False
+    fps: Annotated[
+        float | None,
+        "Data: the frame rate of videos that state none, as raw .h264 and folders of pictures. "
+        "For features with a stride, every video's, in place of its `fps` in the labels.",
+    ] = None
 
     def __post_init__(self) -> None:
         try:
@@ -72,12 +86,21 @@ class LabelOptions:
             raise InputError(
                 f"--encoding={self.encoding} is not known. Give one such as cp1251 or shift_jis."
             ) from None
-        for name in ("label_fps", "point_length_s", "media_lengths_s"):
+        for name in ("fps", "label_fps", "point_length_s", "media_lengths_s"):
             value = getattr(self, name)
             values = value if isinstance(value, tuple) else [1 if value is None else value]
             require(
                 all(0 < number < 1e7 for number in values), f"--{name} must be a number above 0."
             )
+
+    @property
+    def raters(self) -> tuple[str, ...]:
+        return self.rater or tuple(filter(None, [self.annotator]))
+
+    @property
+    def untimed_fps(self) -> float | None:
+        """Labels that count a video's frames say its rate too."""
+        return self.fps or self.label_fps
 
     def column(self, role: str) -> str | None:
         hint = getattr(self, f"{role}_column", None)

@@ -2,27 +2,39 @@
 
 import collections
 import dataclasses
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from pathlib import Path
 
 from ssn_tf.core.errors import listing, log, progress, require
 from ssn_tf.labels.context import Context
-from ssn_tf.labels.entries import Entry, labelled_videos, sound_entries, without_repeats
+from ssn_tf.labels.entries import Entry, Files, labelled_videos, sound_entries, without_repeats
 from ssn_tf.labels.extent import check_extent, check_possible
 from ssn_tf.labels.formats import ENDINGS, read_file
 from ssn_tf.labels.formats.thumos import is_class_file, read_class_files
 from ssn_tf.labels.formats.unread import NotLabels
+from ssn_tf.labels.raters import of_chosen_raters, refuse_stacked
 from ssn_tf.labels.schema import LabelledVideo
 from ssn_tf.video.discovery import is_feature_file, is_video, video_id
 
 _VIDEOS_MEASURED = 20  # For each file.
 
-Files = dict[Path, list[Entry]]
+
+class Labels(list[LabelledVideo]):
+    """With what they were read from, for the page to save its edits into."""
+
+    def __init__(
+        self,
+        videos: Iterable[LabelledVideo],
+        paths: Sequence[Path],
+        entries: Files,
+        context: Context,
+    ) -> None:
+        super().__init__(sorted(videos, key=lambda video: video.name))
+        self.paths, self.entries = paths, entries
+        self.tables, self.options = context.tables, context.options
 
 
-def read_labels(
-    paths: Path | Sequence[Path], context: Context | None = None
-) -> list[LabelledVideo]:
+def read_labels(paths: Path | Sequence[Path], context: Context | None = None) -> Labels:
     """The videos of files of labels, or of folders of them, in order of name."""
     context, paths = context or Context(), [paths] if isinstance(paths, Path) else paths
     files: Files = {}
@@ -35,10 +47,12 @@ def read_labels(
     context.settle_bad_rows(has_others=any(e.label for each in files.values() for e in each))
     for file, entries in progress("Checking", "file", files.items(), delay=1):
         _check_times(file, entries, context)
-    videos = labelled_videos(without_repeats(files.values()), context.options)
+    files = without_repeats(of_chosen_raters(files, context.options))
+    refuse_stacked(files, context.options)
+    videos = labelled_videos([entry for each in files.values() for entry in each], context)
     place = listing(paths)
     require(videos, f"{place} lists no videos. Add a row an action: video, start, end, label.")
-    return sorted((video.checked(place) for video in videos), key=lambda video: video.name)
+    return Labels((video.checked(place) for video in videos), paths, files, context)
 
 
 def _read_folder(folder: Path, context: Context) -> Files:

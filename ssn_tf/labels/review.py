@@ -2,17 +2,19 @@
 
 import collections
 import math
+import os
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
 
 from ssn_tf.core.errors import InputError, listing, log
 from ssn_tf.core.remote import Place
 from ssn_tf.labels.identity import UNSEEN, Identity, SplitRecord
-from ssn_tf.labels.schema import LabelledVideo, class_names, joined
-from ssn_tf.video.discovery import match_names
+from ssn_tf.labels.schema import Action, LabelledVideo, class_names, joined
+from ssn_tf.video.discovery import match_names, video_id
 
 _FEWEST_SNIPPETS = 2
 _FEWEST_ACTIONS = 5
+_ROUNDING_S = 0.2  # A frame at 5 a second.
 _LEAST_BACKGROUND = 0.2  # Of the labelled time.
 
 
@@ -76,17 +78,16 @@ def _file_name(name: str) -> str:
     return name.casefold().rpartition("/")[2].removeprefix("v_")
 
 
-def name_apart(
-    ids: Iterable[str], files: Mapping[str, Path], labels: Sequence[LabelledVideo]
-) -> dict[str, str]:
-    """A name for each new video. One with a labelled video's file name gets its folder's too."""
-    taken, names = {_file_name(video.name) for video in labels}, {}
-    for key in ids:
-        names[key] = key
-        if key in files and _file_name(key) in taken:
-            folders = files[key].absolute().parts[1 : -1 - key.count("/")]
-            names[key] = "/".join([*folders[-1:], key])
-    return names
+def with_folder(name: str, file: Path | None) -> str:
+    """A new video's name among labels, where its file's name alone may come to mean another.
+
+    The folder that was given is put before it, unless that is the user's own or the present one.
+    """
+    whole, depth = Path(os.path.abspath(file or "")), name.count("/")  # noqa: PTH100
+    if not (file and video_id(str(whole)).endswith(f"/{name}")):  # The user has named it.
+        return name
+    folder = whole.parents[depth]
+    return name if folder in (Path.home(), Path.cwd()) else video_id(f"{folder.name}/{name}")
 
 
 def name_unlabelled(videos: Sequence[LabelledVideo], ids: Collection[str]) -> None:
@@ -100,15 +101,21 @@ def name_unlabelled(videos: Sequence[LabelledVideo], ids: Collection[str]) -> No
 
 
 def oddities(
-    videos: Sequence[LabelledVideo], training: Sequence[LabelledVideo], rate_hz: float | None
+    videos: Sequence[LabelledVideo],
+    training: Sequence[LabelledVideo],
+    rate_hz: float | None,
+    frames_s: Mapping[str, float],
 ) -> Iterator[str]:
+    """`frames_s` has the length of a frame, for the videos that were opened."""
     odd = collections.defaultdict[str, list[str]](list)
     for video in videos:
         for action, copies in collections.Counter(video.actions).items():
             place = [f"{action.label} at {action.start_s:g} s in {video.name}"] * copies
             if not action.length_s:
                 odd["have no length, and will not be trained on"] += place
-            if action.start_s < 0 or action.end_s > (video.duration_s or math.inf):
+            if action.start_s < 0 or runs_past(
+                action, video.duration_s, frames_s.get(video.name, 0)
+            ):
                 odd["run past their video, and will be clipped for training"] += place
             odd["repeat another exactly"] += place[1:]
     for what, places in odd.items():
@@ -126,6 +133,11 @@ def oddities(
         yield f"Too rare to learn, with under {_FEWEST_ACTIONS} training actions: {listing(rare)}."
 
 
+def runs_past(action: Action, duration_s: float | None, frame_s: float) -> bool:
+    """By more than a frame, or than rounding explains."""
+    return action.end_s > (duration_s or math.inf) + max(frame_s, _ROUNDING_S)
+
+
 def short_actions(videos: Iterable[LabelledVideo], rate_hz: float) -> str | None:
     places = [
         f"{action.label} at {action.start_s:g} s in {video.name}"
@@ -137,19 +149,34 @@ def short_actions(videos: Iterable[LabelledVideo], rate_hz: float) -> str | None
     return f"{len(places)} labels {what}: {listing(places, 3)}." if places else None
 
 
-def scarce_background(videos: Sequence[LabelledVideo]) -> str | None:
-    """A warning, if every video's length is known and actions fill nearly all of them."""
-    if not all(video.duration_s for video in videos):
+def _background(videos: Sequence[LabelledVideo]) -> tuple[float, float] | None:
+    """The labelled time without an action, and its share. None unless every length is known."""
+    if not (videos and all(video.duration_s for video in videos)):
         return None
     labelled_s = background_s = 0.0
     for video in videos:
         spans_s = joined((action.start_s, action.end_s) for action in video.actions)
         labelled_s += video.labelled_s(video.duration_s or 0)
         background_s += video.labelled_s(video.duration_s or 0, spans_s)
-    if background_s >= _LEAST_BACKGROUND * labelled_s:
+    return background_s, background_s / (labelled_s or 1)
+
+
+def describe_background(videos: Sequence[LabelledVideo]) -> str | None:
+    if not (background := _background(videos)):
+        return None
+    return (
+        f"{background[1]:.0%} of the labelled time ({background[0]:.0f} s) has no action, and is "
+        "taken as background."
+    )
+
+
+def scarce_background(videos: Sequence[LabelledVideo]) -> str | None:
+    """A warning, if actions fill nearly all of the labelled time."""
+    background_s, share = _background(videos) or (0, 1)
+    if share >= _LEAST_BACKGROUND:
         return None
     return (
         f"Background is scarce: only {background_s:.0f} s of the training videos "
-        f"({background_s / labelled_s:.0%}) have no action. If a camera will see quiet times too, "
+        f"({share:.0%}) have no action. If a camera will see quiet times too, "
         "expect more false events than the figures show, and add videos in which nothing happens."
     )

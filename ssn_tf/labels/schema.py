@@ -17,6 +17,7 @@ Span = tuple[float, float]
 
 TRAINING, VALIDATION = "training", "validation"
 ALL = "all"  # As a subset to score, every labelled video.
+ENDLESS_S = 1e9  # The end of a video whose length is not known. JSON has no infinity.
 
 _SUBSET_SPELLINGS = {"train": TRAINING, "val": VALIDATION, "valid": VALIDATION, "testing": "test"}
 
@@ -26,6 +27,7 @@ class Action:
     label: str
     start_s: float
     end_s: float
+    place: str = dataclasses.field(default="", compare=False, repr=False)  # Of its row.
 
     @property
     def length_s(self) -> float:
@@ -130,6 +132,20 @@ def joined(spans: Iterable[Span]) -> tuple[Span, ...]:
         else:
             whole.append((start_s, end_s))
     return tuple(whole)
+
+
+def without(spans: Iterable[Span], holes: Iterable[Span]) -> tuple[Span, ...]:
+    left, cuts = list[Span](), joined(holes)
+    for start_s, end_s in joined(spans):
+        first = bisect.bisect(cuts, start_s, key=lambda cut: cut[1])
+        stop = bisect.bisect_left(cuts, end_s, key=lambda cut: cut[0])
+        borders_s = [start_s, *itertools.chain.from_iterable(cuts[first:stop]), end_s]
+        left += zip(borders_s[::2], borders_s[1::2], strict=True)
+    return tuple(span for span in left if span[0] < span[1])
+
+
+def total_s(spans: Iterable[Span]) -> float:
+    return sum(end_s - start_s for start_s, end_s in joined(spans))
 
 
 def subset_key(subset: str) -> str:

@@ -8,6 +8,9 @@ import unicodedata
 from collections.abc import Callable, Collection, Iterable
 
 from ssn_tf.labels.context import BadRow
+from ssn_tf.video.frame_clock import FrameClock
+
+Clocking = Callable[[], FrameClock] | None  # Asked only if a time counts frames.
 
 FRAMES = "frames"
 UNITS_S = {"h": 3600.0, "min": 60.0, "s": 1.0, "ms": 1e-3, "us": 1e-6}
@@ -59,17 +62,15 @@ class TimeReader:
         )
         return cls(_decimal_mark(texts, separator, units), has_added_zeros)
 
-    def seconds(
-        self, cell: object, what: str, unit: str = "s", fps: Callable[[], float] | None = None
-    ) -> float:
+    def seconds(self, cell: object, what: str, unit: str = "s", clock: Clocking = None) -> float:
         """`unit` is that of a plain number. A value from JSON may be a number already."""
         try:
             is_plain = type(cell) in (int, float) and unit == "s"
-            return float(str(cell)) if is_plain else round(self._parse(str(cell), unit, fps), 9)
+            return float(str(cell)) if is_plain else round(self._parse(str(cell), unit, clock), 9)
         except (ValueError, OverflowError) as error:
             raise BadRow(f"the {what} '{cell!s:.80}' {error}.") from error
 
-    def _parse(self, cell: str, unit: str, fps: Callable[[], float] | None) -> float:
+    def _parse(self, cell: str, unit: str, clock: Clocking) -> float:
         text = _squeezed(cell)
         text = text.removeprefix("0days")  # As pandas writes a length of time.
         if text.endswith(TAKEN_FOR_HOURS):
@@ -85,15 +86,15 @@ class TimeReader:
         if unit.startswith("mm:ss:") and text.count(":") == 2:
             text = f"0:{text}" if unit == "mm:ss:ff" else ".".join(text.rsplit(":", 1))
         if timecode := _TIMECODE.fullmatch(text):
-            return _timecode_s(timecode, fps)
-        if clock := _CLOCK.fullmatch(text):
-            hours, minutes, seconds = (float(part.replace(",", ".")) for part in clock.groups("0"))
+            return _timecode_s(timecode, clock)
+        if hms := _CLOCK.fullmatch(text):
+            hours, minutes, seconds = (float(part.replace(",", ".")) for part in hms.groups("0"))
             time_s = hours * 3600 + minutes * 60 + seconds
-            if clock[1]:
+            if hms[1]:
                 return time_s / 60 if self.has_added_zeros else time_s
             return time_s * 60 if unit in ("h", "hh:mm") else time_s
         if (match := _NUMBER.fullmatch(text)) and match[2] in ("", *UNIT_WORDS):
-            return _in_seconds(self._number(match[1]), UNIT_WORDS.get(match[2], unit), fps)
+            return _in_seconds(self._number(match[1]), UNIT_WORDS.get(match[2], unit), clock)
         if text and (parts := _SPELT_OUT.fullmatch(text)) and (parts[2] or parts[4]):
             hours, minutes, seconds = (float(p.replace(",", ".")) for p in parts.groups("0")[:3])
             return hours * 3600 + minutes * 60 + seconds
@@ -117,8 +118,15 @@ def rough_time_s(cell: str) -> float | None:
     """Enough to tell a column of times, before its unit and its decimal mark are known."""
     reader = TimeReader("," if "," in cell else ".")
     with contextlib.suppress(BadRow):
-        return reader.seconds(cell.removesuffix(TAKEN_FOR_HOURS), "time", "s", lambda: 60)
+        return reader.seconds(
+            cell.removesuffix(TAKEN_FOR_HOURS), "time", "s", lambda: FrameClock(60)
+        )
     return None
+
+
+def is_timecode(cell: str) -> bool:
+    timecode = _TIMECODE.fullmatch(_squeezed(cell))
+    return bool(timecode and len(timecode[5]) < 3)
 
 
 def counts_frames(cell: str, unit: str | None) -> bool:
@@ -133,11 +141,11 @@ def is_plain_number(cell: str) -> bool:
     return bool(number and not number[2])
 
 
-def _in_seconds(number: float, unit: str, fps: Callable[[], float] | None) -> float:
+def _in_seconds(number: float, unit: str, clock: Clocking) -> float:
     if unit in UNITS_S:
         return number * UNITS_S[unit]
     if unit == FRAMES:
-        return number / _rate(fps)
+        return _required(clock).start_s(number)
     if unit == "mm.ss" and (seconds := round(number % 1 * 100, 6)) < 60:
         return math.floor(number) * 60 + seconds
     if number == 0 or (unit.endswith(":ss") and number in range(60)):
@@ -145,13 +153,13 @@ def _in_seconds(number: float, unit: str, fps: Callable[[], float] | None) -> fl
     raise ValueError(f"is not written as {unit}. Mend it, or give --time_unit")
 
 
-def _timecode_s(timecode: re.Match[str], fps: Callable[[], float] | None) -> float:
+def _timecode_s(timecode: re.Match[str], clock: Clocking) -> float:
     """SMPTE timecode numbers frames at the nearest whole rate. A semicolon marks drop-frame."""
     hours, minutes, seconds, frame = (int(timecode[group]) for group in (1, 2, 3, 5))
     minutes += hours * 60
     if len(timecode[5]) == 3:  # Some players part the milliseconds with a colon too.
         return minutes * 60 + seconds + frame / 1000
-    nominal = round(rate := _rate(fps))
+    nominal = round(rate := _required(clock).fps)
     if frame >= nominal:
         raise ValueError(f"is no timecode at {rate:g} frames a second. Give --label_fps")
     frame += (minutes * 60 + seconds) * nominal
@@ -161,10 +169,10 @@ def _timecode_s(timecode: re.Match[str], fps: Callable[[], float] | None) -> flo
     return frame / rate
 
 
-def _rate(fps: Callable[[], float] | None) -> float:
-    if not fps:
+def _required(clock: Clocking) -> FrameClock:
+    if not clock:
         raise ValueError("counts frames, where seconds are needed")
-    return fps()
+    return clock()
 
 
 def _decimal_mark(

@@ -13,12 +13,12 @@ from ssn_tf.core.errors import InputError, log, progress
 from ssn_tf.labels.schema import Span, joined
 from ssn_tf.video.decode import (
     container_of,
-    frame_starts_s,
     open_recording,
     plays_in_browsers,
     upright_frames,
 )
 from ssn_tf.video.encode import video_writer
+from ssn_tf.video.frame_clock import FrameClock, frame_clock
 
 _MOST_BYTES = 75_000_000  # 100 MB in base64.
 _CONTEXT_S = 2.0  # On both sides of an event, where a video is too long to be held whole.
@@ -41,7 +41,7 @@ class Original:
 class Preview:
     file: Path
     excerpts: Sequence[Span] | None  # None if it is whole.
-    starts_s: Sequence[float]  # Of the original's frames, as far as it was read.
+    clock: FrameClock  # Of the original's frames, as far as it was read.
     end_s: float
 
 
@@ -101,7 +101,7 @@ def _copy(video: Original, path: Path) -> Preview:
         for packet in (packet for packet in container_of(stream).demux(stream) if packet.size):
             packet.stream = copied
             output.mux(packet)
-    return Preview(path, None, frame_starts_s(video.file), video.duration_s or 0)
+    return Preview(path, None, frame_clock(video.file), video.duration_s or 0)
 
 
 def _write(video: Original, spans: Sequence[Span], side: int, path: Path) -> Preview:
@@ -122,4 +122,5 @@ def _write(video: Original, spans: Sequence[Span], side: int, path: Path) -> Pre
                 write(frame.picture(), frame.time_s)
             starts_s.append(frame.time_s)
             bar.update(int(frame.time_s) - bar.n)
-    return Preview(path, None if spans == _WHOLE else spans, starts_s, frame.end_s)
+    clock = FrameClock.of(starts_s, video.fps)
+    return Preview(path, None if spans == _WHOLE else spans, clock, frame.end_s)

@@ -146,7 +146,7 @@ def _clip_name(event: Event) -> str:
 
 
 def _fps(video: Path) -> Fraction:
-    return Fraction(min(max(stated_fps(video) or 25, 1), 1000)).limit_denominator(1001)
+    return Fraction(min(max(stated_fps(video), 1), 1000)).limit_denominator(1001)
 
 
 def _with_progress(frames: Iterator[Frame], path: Path) -> Iterator[Frame]:

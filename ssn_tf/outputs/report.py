@@ -15,11 +15,12 @@ import numpy as np
 
 from ssn_tf.core.errors import InputError, log, progress, warnings_given
 from ssn_tf.core.folders import link, without_folders
-from ssn_tf.core.io import content_id, fingerprint
+from ssn_tf.core.io import content_id, fingerprint, is_stored
 from ssn_tf.labels.classes import BACKGROUND, SPAN_LABELS
 from ssn_tf.labels.groups import GROUP, UNKNOWN, is_trait
 from ssn_tf.labels.schema import LabelledVideo, Span, class_names
 from ssn_tf.outputs.files import Overwrite, check_place, check_replaceable
+from ssn_tf.outputs.label_tables import LabelTables
 from ssn_tf.outputs.previews import Original, Preview, make_previews
 from ssn_tf.outputs.render import COLOURS
 from ssn_tf.outputs.webpage import is_report, write_page
@@ -27,14 +28,15 @@ from ssn_tf.scoring.matching import OPERATING_TIOU, match
 from ssn_tf.scoring.metrics import Scores
 from ssn_tf.scoring.selection import Selection
 from ssn_tf.scoring.summary import describe_basis, scores_json
-from ssn_tf.video.decode import frame_starts_s, measure_duration_s, plays_in_browsers, stated_fps
+from ssn_tf.video.decode import measure_duration_s, plays_in_browsers, stated_fps
+from ssn_tf.video.discovery import ending_of
+from ssn_tf.video.frame_clock import FrameClock, frame_clock
 
 USUAL_MINUTES = 60.0  # Of video that a page holds.
 
 Json = dict[str, Any]
 _DETECTION = "label", "score", "start_s", "end_s", "emitted_s", "box"
 _USUAL_FPS = 25.0
-_EVEN_ENOUGH = 0.2  # Of a frame.
 _UNREAD_S = 1.0  # At a file's end. More than this is no rounding.
 
 
@@ -77,6 +79,8 @@ def write_report(
         worth = _worth(chosen) if scores else {name: len(e) for name, e in chosen.events.items()}
         copied.sort(key=lambda video: (video.name in playable, -worth.get(video.name, 0)))
     given = {video.name: video for video in labels}
+    settings = _settings(chosen, labels, scores)
+    tables = LabelTables(labels, settings["groupTitle"], path)
     with tempfile.TemporaryDirectory() as scratch:
         most_s = 60 * (USUAL_MINUTES if minutes is None else minutes)
         previews = make_previews(copied, most_s, Path(scratch))
@@ -86,15 +90,19 @@ def write_report(
         videos = []
         for video in chosen.videos:
             name, original = video.name, originals.get(video.name)
-            entry = _labels(given.get(name, video), chosen.files) | _detections(video, chosen)
+            entry = _labels(given.get(name, video), chosen.files, tables) | _detections(
+                video, chosen
+            )
             entry["isListed"] = name in given
             if original:
                 entry |= _media(original, previews.get(name), links[name], name in playable)
             fault = _fault(entry, chosen, is_run=bool(scores or chosen.found))
-            videos.append(entry | {"fault": fault, "key": _work_key(entry)})
+            videos.append(entry | {"fault": fault, "key": _work_key(entry, tables.json["project"])})
         shown = {video.name for video in chosen.videos}
-        others = [_labels(video, chosen.files) for video in labels if video.name not in shown]
-        data = _settings(chosen, labels, scores) | {"videos": videos, "others": others}
+        others = [
+            _labels(video, chosen.files, tables) for video in labels if video.name not in shown
+        ]
+        data = settings | {"videos": videos, "others": others, "labels": tables.json}
         data["key"] = fingerprint([video["key"] for video in videos], data["thresholds"])
         held = {n: previews[v.name].file for n, v in enumerate(chosen.videos) if v.name in previews}
         write_page(path, data, held)
@@ -103,14 +111,14 @@ def write_report(
 def _originals(chosen: Selection) -> dict[str, Original]:
     originals = {}
     for video in progress("Opening", "video", chosen.videos):
-        if not ((file := chosen.files.get(video.name)) and file.is_file()):
+        if not ((file := chosen.files.get(video.name)) and is_stored(file)):
             continue
         events = sorted(chosen.events.get(video.name, ()), key=lambda event: -event.score)
         highlights: list[Span] = [(each.start_s, each.end_s) for each in events]
         highlights += [(action.start_s, action.end_s) for action in video.actions]
         try:
             duration_s = measure_duration_s(file) or chosen.durations_s.get(video.name)
-            fps = stated_fps(file) or _USUAL_FPS
+            fps = stated_fps(file)
             originals[video.name] = Original(video.name, file, duration_s, fps, highlights)
         except InputError as error:
             if video.name not in chosen.failures:
@@ -150,15 +158,16 @@ def _settings(chosen: Selection, labels: Sequence[LabelledVideo], scores: Scores
     }
 
 
-def _labels(video: LabelledVideo, files: Mapping[str, Path]) -> Json:
+def _labels(video: LabelledVideo, files: Mapping[str, Path], tables: LabelTables) -> Json:
     return {
         "name": video.name,
-        "ending": files[video.name].suffix if video.name in files else "",
+        "home": tables.home(
+            video.name, ending_of(files[video.name]) if video.name in files else ""
+        ),
         "actions": [[action.label, action.start_s, action.end_s] for action in video.actions],
         "labelled": video.labelled,
         "subset": video.subset or "",
         "group": video.group or "",
-        "statedFps": video.fps,
     }
 
 
@@ -182,7 +191,7 @@ def _media(original: Original, preview: Preview | None, way: str | None, is_play
     copied_s = preview.end_s if preview and not preview.excerpts else None
     return {
         "duration": original.duration_s or copied_s,
-        **_frames(preview.starts_s if preview else frame_starts_s(original.file), original.fps),
+        **_frames(preview.clock if preview else frame_clock(original.file)),
         "media": {
             "id": content_id(original.file),
             "link": way and "./" + urllib.parse.quote(way, errors="surrogateescape"),
@@ -193,13 +202,10 @@ def _media(original: Original, preview: Preview | None, way: str | None, is_play
     }
 
 
-def _frames(starts_s: Sequence[float], fps: float) -> Json:
-    """Their times are listed only where they stray from the rate, as a phone's may."""
-    strays = abs(np.multiply(starts_s, fps) - np.arange(len(starts_s))).max(initial=0)
-    if strays < _EVEN_ENOUGH:
-        return {"fps": fps}
+def _frames(clock: FrameClock) -> Json:
+    starts_s = () if clock.starts_s is None else clock.starts_s
     steps = np.diff(np.round(np.multiply(starts_s, 1e4)).astype(int))
-    return {"fps": 1e4 / max(1, np.median(steps)), "frameSteps": steps.tolist()}
+    return {"fps": clock.fps, "frameSteps": steps.tolist()}
 
 
 def _fault(video: Json, chosen: Selection, is_run: bool) -> str | None:
@@ -212,11 +218,11 @@ def _fault(video: Json, chosen: Selection, is_run: bool) -> str | None:
     return fault and without_folders(fault)
 
 
-def _work_key(video: Json) -> str:
+def _work_key(video: Json, project: str) -> str:
     """The browser stores the user's work under it."""
     identity = video["media"]["id"] if video["media"] else video["duration"]
     given = [video[key] for key in ("name", "actions", "labelled", "subset", "group", "isListed")]
-    return fingerprint(identity, given)
+    return fingerprint(project, identity, given)
 
 
 def _accuracy(scores: Scores) -> Json:

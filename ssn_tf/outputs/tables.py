@@ -5,6 +5,7 @@ import contextlib
 import csv
 import itertools
 import math
+import re
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any
@@ -18,8 +19,10 @@ from ssn_tf.labels.schema import LabelledVideo
 from ssn_tf.outputs.files import printable
 from ssn_tf.scoring.ranking import events_of
 from ssn_tf.scoring.results import Results
+from ssn_tf.video.discovery import ending_of
 
 _ENCODING = "utf-8-sig"  # Or Excel takes it for a Windows code page.
+_NUMBER_OR_DATE = re.compile(r"[\d\s.,:/+-]+(e\d+)?", re.IGNORECASE)
 _SUMMARY_TITLES = "label", "count", "total_s", "mean_s", "share", "first_s"
 
 
@@ -31,10 +34,10 @@ def write_events(path: Path, results: Results, labels: Sequence[LabelledVideo]) 
     with _table(path, ["video", "start", "end", "label", "score", *titles]) as table:
         for name, events in results.whole.items():
             video = _video_cell(name, results)
-            group = [_as_text(groups.get(name, "")) for _ in titles]
+            group = [as_text(groups.get(name, "")) for _ in titles]
             for event in sorted(events, key=lambda event: event.start_s):
                 span_s = round(event.start_s, 3), round(event.end_s, 3)
-                label, score = _as_text(event.label), round(event.score, 4)
+                label, score = as_text(event.label), round(event.score, 4)
                 table.writerow([video, *span_s, label, score, *group])
             if not events:
                 table.writerow([video, "", "", "", "", *group])
@@ -55,7 +58,7 @@ def write_summary(path: Path, results: Results, bin_s: float | None) -> None:
             gaps_s = np.reshape(results.gaps_s.get(name, ()), (-1, 2))
             seen_s = np.diff(borders_s) - _time_in(gaps_s, borders_s)
             figures = {
-                _as_text(label): list(_figures(by_class[label], borders_s, seen_s))
+                as_text(label): list(_figures(by_class[label], borders_s, seen_s))
                 for label in results.thresholds
             }
             for number, span_s in enumerate(itertools.pairwise(borders_s.round(3).tolist())):
@@ -105,23 +108,29 @@ def is_scores_table(classes: Sequence[str], path: Path) -> bool:
     """Whether `write_scores` wrote it."""
     with path.open(encoding=_ENCODING, errors="replace", newline="") as file:
         titles = next(csv.reader([file.readline(2**16)]), None)
-    return titles == ["time_s", *map(_as_text, classes)]
+    return titles == ["time_s", *map(as_text, classes)]
 
 
 @contextlib.contextmanager
 def _table(path: Path, titles: Sequence[str]) -> Iterator[Any]:
     with atomic_write(path) as draft, draft.open("w", encoding=_ENCODING, newline="") as file:
         writer = csv.writer(file, lineterminator="\n")
-        writer.writerow(map(_as_text, titles))
+        writer.writerow(map(as_text, titles))
         yield writer
 
 
 def _video_cell(name: str, results: Results) -> str:
-    """With its ending, a name such as 0001 is not turned into a number."""
-    return _as_text(name + (results.files[name].suffix if name in results.files else ""))
+    return as_text(
+        video_cell(name, ending_of(results.files[name]) if name in results.files else "")
+    )
 
 
-def _as_text(cell: str) -> str:
+def video_cell(name: str, ending: str) -> str:
+    """Its name in any output. One that a spreadsheet would make a number of keeps its ending."""
+    return name + ending if _NUMBER_OR_DATE.fullmatch(name) else name
+
+
+def as_text(cell: str) -> str:
     """A spreadsheet would run it as a formula. The reader of labels takes the apostrophe off."""
     cell = printable(cell).strip()
     return f"'{cell}" if cell.startswith(tuple("=+-@")) else cell

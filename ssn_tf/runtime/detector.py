@@ -14,7 +14,7 @@ import numpy as np
 from ssn_tf.core import nvidia
 from ssn_tf.core.errors import InputError, listing, log, require
 from ssn_tf.core.grid import Grid
-from ssn_tf.core.io import content_id
+from ssn_tf.core.io import content_id, is_stored
 from ssn_tf.core.segments import Event
 from ssn_tf.labels.identity import Identity
 from ssn_tf.runtime.backends import Backend, OnnxRuntimeBackend, SavedModelBackend
@@ -30,6 +30,7 @@ from ssn_tf.scoring.ranking import Ranking
 from ssn_tf.scoring.results import Results
 from ssn_tf.scoring.thresholds import MinScore, choose_thresholds
 from ssn_tf.video.sampling import SUBJECT
+from ssn_tf.video.untimed import give_rate, is_untimed
 
 Spans = Sequence[tuple[float, float]] | np.ndarray
 BackendName = Literal["auto", "tensorrt", "onnxruntime", "savedmodel"]
@@ -134,7 +135,7 @@ class Detector:
         health, path = watch.health[camera.name], Path(str(camera.source))
         found.settings, found.ranking, found.as_found = settings, ranking, frozenset(found)
         found.duration_s, found.gaps_s = health.time_s, health.gaps_s
-        file_id = content_id(path) if camera.is_file and path.is_file() else None
+        file_id = content_id(path) if camera.is_file and is_stored(path) else None
         found.identity = Identity(file_id, health.trace)
         return found
 
@@ -178,7 +179,7 @@ class Detector:
             mode: "stream" reports an action soon after its end. "offline" sees the future too.
             min_score: In place of the calibrated thresholds: one number, or some by class.
             false_per_hour: Picks the thresholds for at most this many false events, in all classes.
-            fps: The rate of frames in memory, or of the video behind features with a stride.
+            fps: The rate of frames in memory, of a video that states none, or behind features.
             proposals_s: Starts and ends to score, in place of the model's own candidates. Offline.
         """
         thresholds: dict[str, Any] = {"min_score": min_score, "false_per_hour": false_per_hour}
@@ -215,6 +216,8 @@ class Detector:
         require(proposals_s is None or mode == "offline", "Proposals are for offline mode.")
         require(not early_warning or mode == "stream", "Early warnings are for stream mode.")
         cameras = [Camera.of(source, fps) for source in sources]
+        files = (Path(str(each.source)) for each in cameras if each.is_file)
+        give_rate(filter(is_untimed, files), fps)
         layout = self.bundle.layout
         proposals = None
         for camera in cameras:

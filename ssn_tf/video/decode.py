@@ -7,7 +7,7 @@ import functools
 import math
 import os
 import warnings
-from collections.abc import Callable, Generator, Iterator
+from collections.abc import Callable, Generator, Iterator, Sequence
 from pathlib import Path
 from typing import Any, cast
 
@@ -16,13 +16,14 @@ import numpy as np
 from av.container import InputContainer
 from av.format import Flags
 
-from ssn_tf.core.errors import InputError, log, require
+from ssn_tf.core.errors import InputError, log, require, warn_once
 from ssn_tf.core.grid import Grid
 from ssn_tf.core.iterators import Lookahead
 from ssn_tf.video.clock import REORDERED_FRAMES, Clock
-from ssn_tf.video.discovery import Source, is_device, is_url, source_name
+from ssn_tf.video.discovery import Source, is_device, is_url, pictures_in, source_name
 from ssn_tf.video.hardware import Decoder, is_large
 from ssn_tf.video.scale import Scale, Scaling, picture_scale, player_scale
+from ssn_tf.video.untimed import RAW_ENDINGS, Concatenated, given_rate
 
 TIMEOUT_S = 10.0
 LONGEST_UNBLENDED = 1.05  # In snippets, between two frames. Timestamps are often rounded.
@@ -42,6 +43,7 @@ _PLAYED_BY_BROWSERS = {
     *((ending, "h264") for ending in (".mp4", ".m4v", ".mov")),
     *((".webm", codec) for codec in ("vp8", "vp9")),
 }
+_THUMBNAIL = 0.2  # Of the largest track's pixels.
 _WITNESSES = 600  # Packets. One bad timestamp in Matroska moves a cluster of several seconds.
 
 
@@ -98,7 +100,7 @@ def frames_of(
     hardware_decoding: bool = False,
 ) -> Iterator[Frame]:
     """Goes on past a bad frame, as a player does. A damaged tail ends the recording."""
-    clock = Clock(name, frame_interval_s(stream), _can_jump(stream))
+    clock = Clock(name, frame_interval_s(stream), can_jump(stream))
     decoder = Decoder(stream, hardware_decoding)
     thinner = _Thinner(stream, decoder, grid)
     packets, last, position = Lookahead(container_of(stream).demux(stream)), None, 0
@@ -117,7 +119,7 @@ def frames_of(
                 in_decoder.append(stamp_s(stream, packet))
             try:
                 frames = decoder.decode(packet)
-            except av.InvalidDataError:
+            except av.FFmpegError:  # Each decoder has its own error for a bad packet.
                 clock.count("a frame that cannot be decoded")
                 continue
             for frame in frames:
@@ -152,7 +154,7 @@ def refuse_still(stream: av.VideoStream, name: str) -> None:
 
 def _check_whole(stream: av.VideoStream, name: str, end_s: float, position: int) -> None:
     size = container_of(stream).size or 0
-    if not _can_jump(stream):
+    if not can_jump(stream):
         if (stated_s := _stated_duration_s(stream)) and end_s < stated_s - 1:
             log.warning(f"{name} ends at {end_s:.1f} s of {stated_s:.1f} s. Was it cut off?")
     elif stream.container.format.name == "mpegts" and position < 0.9 * size - 1e5:
@@ -162,15 +164,17 @@ def _check_whole(stream: av.VideoStream, name: str, end_s: float, position: int)
 def measure_duration_s(source: Source) -> float | None:
     """A video's length, if that can be known without decoding it."""
     with open_recording(source) as stream:
-        if not _can_jump(stream):
+        if not (can_jump(stream) or is_unstamped(stream)):
             return _stated_duration_s(stream)
         last_s = max((time_s for _, time_s in timed_packets(stream)), default=None)
         return None if last_s is None else last_s + frame_interval_s(stream)
 
 
-def stated_fps(source: Source) -> float | None:
+def stated_fps(source: Source) -> float:
     with open_recording(source) as stream:
-        return float(stream.average_rate or stream.guessed_rate or 0) or None
+        return float(
+            (not is_unstamped(stream) and stream.average_rate) or 1 / frame_interval_s(stream)
+        )
 
 
 def plays_in_browsers(video: Path) -> bool:
@@ -188,16 +192,6 @@ def plays_in_browsers(video: Path) -> bool:
         return False
 
 
-def frame_starts_s(video: Path) -> list[float]:
-    """By the file's own timestamps, as a player takes them. Empty if it states an even rate."""
-    with contextlib.suppress(InputError), open_recording(video) as stream:
-        if stream.average_rate != stream.guessed_rate and not _can_jump(stream):
-            packets = (p for p in container_of(stream).demux(stream) if not p.is_discard)
-            stamps_s = sorted(at for p in packets if (at := stamp_s(stream, p)) is not None)
-            return [at_s - stamps_s[0] for at_s in stamps_s]
-    return []
-
-
 def first_frame_s(source: Source) -> float:
     """When a player shows the first frame, which is late where the sound begins before it."""
     with open_recording(source) as stream:
@@ -209,9 +203,10 @@ def timed_packets(stream: av.VideoStream) -> Iterator[tuple[av.Packet, float]]:
     """Each packet, and when it is due from the first. Nothing is decoded."""
 
     def due_s(packet: av.Packet) -> float | None:
-        return None if packet.dts is None else float(packet.dts * packet.time_base)
+        return None if packet.dts is None or is_made_up else float(packet.dts * packet.time_base)
 
-    clock = Clock(None, frame_interval_s(stream), _can_jump(stream))
+    is_made_up = is_unstamped(stream)
+    clock = Clock(None, frame_interval_s(stream), can_jump(stream))
     for packet in (packets := Lookahead(container_of(stream).demux(stream))):
         later_s = (at for later in packets.peek(_WITNESSES) if (at := due_s(later)) is not None)
         if packet.size:
@@ -233,22 +228,53 @@ def open_track(
         from ssn_tf.video.network import open_url  # Here, so that a file starts sooner.
 
         opened = open_url(str(source), ca_file, timeout_s, **_SETTINGS)
-    else:  # Absolute, or FFmpeg takes the start of "12:30.mp4" for a protocol.
-        kind = "v4l2" if is_device(source) else None
-        opened = av.open(str(Path(source).absolute()), "r", kind, **_SETTINGS)
+    elif is_device(source):
+        opened = av.open(str(source), "r", "v4l2", **_SETTINGS)
+    else:
+        opened = _open_file(Path(source))
     with opened as container:
         cover_art = av.stream.Disposition.attached_pic
         tracks = [track for track in container.streams.video if not track.disposition & cover_art]
-        require(
-            tracks and tracks[0].codec_context is not None,
-            f"{source_name(source)} has no video that FFmpeg can decode. Leave it out.",
-        )
+        tracks = [track for track in tracks if track.codec_context is not None]
+        require(tracks, f"{source_name(source)} has no video that FFmpeg can decode. Leave it out.")
+        track = tracks[0] if is_url(source) else _main_track(tracks, source_name(source))
         # A thread a frame is faster, but holds that many frames of a live source back.
-        decoder = tracks[0].codec_context
+        decoder = track.codec_context
         decoder.thread_type = "SLICE" if live else "AUTO"
         usual = min(4, os.cpu_count() or 1) if live else _DECODER_THREADS
         decoder.thread_count = decoder_threads or usual
-        yield tracks[0]
+        yield track
+
+
+def _open_file(path: Path) -> InputContainer:
+    fps, pictures = given_rate(path), pictures_in(path) if path.is_dir() else []
+    options = {"framerate": str(fps)} if fps else {}
+    if pictures:
+        container = av.open(Concatenated(pictures), "r", "image2pipe", options)
+    else:  # Absolute, or FFmpeg takes the start of "12:30.mp4" for a protocol.
+        container = av.open(str(path.absolute()), "r", None, options, **_SETTINGS)
+    is_raw = path.suffix.lower() in RAW_ENDINGS and any(
+        is_unstamped(track) and not track.codec_context.framerate
+        for track in container.streams.video
+    )
+    if (pictures or is_raw) and not fps:
+        container.close()
+        raise InputError(f"{path} states no frame rate, and 25 may be wrong. Give it as --fps.")
+    return cast(InputContainer, container)
+
+
+def _main_track(tracks: Sequence[av.VideoStream], name: str) -> av.VideoStream:
+    """The default one, or else the first, of those that are no thumbnails."""
+    most = max(track.width * track.height for track in tracks)
+    large = [track for track in tracks if track.width * track.height >= _THUMBNAIL * most]
+    track = max(large, key=lambda each: bool(each.disposition & av.stream.Disposition.default))
+    if len(tracks) > 1:
+        warn_once(
+            f"{name} has {len(tracks)} video tracks, and number {tracks.index(track) + 1} "
+            f"({track.width}x{track.height}) is read. To choose another, copy it to a file of its "
+            "own. For the first: ffmpeg -i IN -map 0:v:0 -c copy OUT"
+        )
+    return track
 
 
 @contextlib.contextmanager
@@ -277,7 +303,8 @@ def stamp_s(stream: av.VideoStream, item: av.VideoFrame | av.Packet) -> float | 
 
 def is_unstamped(stream: av.VideoStream) -> bool:
     """Motion JPEG and raw H.264 have no timestamps, and FFmpeg makes some up at 25 a second."""
-    return Flags.no_timestamps in Flags(stream.container.format.flags)
+    kind = stream.container.format
+    return Flags.no_timestamps in Flags(kind.flags) or kind.name.endswith("pipe")
 
 
 def _undecodable(name: str, error: av.FFmpegError, place: str = "") -> InputError:
@@ -296,7 +323,7 @@ def _stated_duration_s(stream: av.VideoStream) -> float | None:
     return cast(int, container.duration) / av.time_base if alone else None
 
 
-def _can_jump(stream: av.VideoStream) -> bool:
+def can_jump(stream: av.VideoStream) -> bool:
     """Such a format states no length. FFmpeg takes its last timestamp less its first."""
     return Flags.ts_discont in Flags(stream.container.format.flags)
 

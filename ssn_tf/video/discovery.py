@@ -6,13 +6,14 @@ import os
 import posixpath
 import re
 import unicodedata
-from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from pathlib import Path, PurePosixPath
 from typing import Any, TypeVar
 
-from ssn_tf.core.errors import InputError, listing
+from ssn_tf.core.errors import InputError, listing, require, warn_once
 from ssn_tf.core.remote import Place, RemotePath
 from ssn_tf.core.secrets import public_name
+from ssn_tf.video.untimed import RAW_ENDINGS, given_rate, numbered_pictures
 
 Source = str | os.PathLike[str]
 
@@ -23,9 +24,16 @@ _DEVICE = re.compile(r"/dev/(video\d+|v4l/.+)")
 Folder = TypeVar("Folder", Path, RemotePath)
 Where = TypeVar("Where", bound=Place)
 _EXTENSIONS = (
-    ".3gp .asf .avi .dav .f4v .flv .gif .h264 .h265 .hevc .m2ts .m4v .mjpeg .mjpg .mkv .mov .mp4 "
-    ".mpeg .mpg .mts .mxf .ogv .ts .vob .webm .wmv .y4m"
+    ".3g2 .3gp .asf .avi .dav .divx .dv .f4v .flv .gif .m2t .m2ts .m2v .m4v .mkv .mod .mov .mp4 "
+    f".mpeg .mpg .mts .mxf .ogv .qt .tod .ts .vob .webm .wmv .y4m {' '.join(RAW_ENDINGS)}"
 )
+# What lies beside videos, and is not worth naming as passed over.
+_BESIDE_VIDEOS = (
+    ".bmp .boris .csv .db .eaf .html .ini .jpeg .jpg .json .log .md .moi .npy .ods .pdf .png .srt "
+    ".thm .tsv .txt .vtt .xls .xlsx .xml"
+)
+_SMALLEST_VIDEO = 10_000  # Bytes.
+LIVE_MARK = "live event"
 _MARK_BYTES = 48
 _MARK_HEADER = (16 + _MARK_BYTES).to_bytes(4, "big") + b"free" + b"ssn_tf: "
 
@@ -45,11 +53,11 @@ def source_name(source: Source) -> str:
 
 
 def video_id(name: str) -> str:
-    """A path as an id: forward slashes and no extension. Other dots are part of the name."""
+    """A path as an id: forward slashes, single spaces and no extension. Other dots stay."""
     parts = unicodedata.normalize("NFC", name).replace("\\", "/").split("/")
-    path = "/".join(part for part in parts if part not in ("", "."))
+    path = "/".join(" ".join(part.split()) for part in parts if part not in ("", "."))
     for has_extension in (is_feature_file, is_video):  # In turn, for a.mp4.npy.
-        path = path.rpartition(".")[0] if has_extension(path) else path
+        path = path.rpartition(".")[0].rstrip() if has_extension(path) else path
     return path
 
 
@@ -61,21 +69,66 @@ def is_feature_file(name: str) -> bool:
     return PurePosixPath(name).suffix.lower() == ".npy"
 
 
+def ending_of(video: Path) -> str:
+    """What `video_id` takes off."""
+    return video.suffix if is_video(video.name) or is_feature_file(video.name) else ""
+
+
+def pictures_in(folder: Path) -> list[Path]:
+    """Its frames, if the folder is a video."""
+    return _frames_among(list(folder.glob("[!.]*")))
+
+
+def _frames_among(files: Sequence[Path]) -> list[Path]:
+    pictures = numbered_pictures(files)
+    return [] if pictures and any(is_video(file.name) for file in files) else pictures
+
+
 def find_videos(folder: Path, named: Iterable[str] = ()) -> dict[str, Path]:
     """The videos below a folder by id, which is the path from that folder.
 
-    Hidden files are skipped. So are our own renderings and clips, unless there is nothing else or
-    one is the only video that a name in `named` can mean.
+    Hidden files are skipped. So are our own renderings and the clips that were cut from videos,
+    unless there is nothing else or one is the only video that a name in `named` can mean.
     """
-    paths = _paths(folder, is_video, "videos")
-    ours = {path for path in paths if read_mark(path)}
+    files = _paths(folder, "videos")
+    paths = [file for file in files if is_video(file.name)]
+    ours = {path for path in paths if not (read_mark(path) or LIVE_MARK).startswith(LIVE_MARK)}
     if ours and len(ours) < len(paths):
         wanted = {name.rpartition("/")[2] for name in named}
         wanted -= {video_id(path.name) for path in paths if path not in ours}
         ours = {path for path in ours if video_id(path.name) not in wanted}
         paths = [path for path in paths if path not in ours]
-    names = (path.relative_to(folder).as_posix() for path in paths)
+    paths = sorted(paths + _picture_folders(folder, files, {each.stem for each in paths}))
+    if paths == [folder]:
+        return {video_id(folder.resolve().name): folder}
+    _name_passed_over(files)
+    names = (path.relative_to(folder).as_posix() for path in paths if path != folder)
     return _by_id(folder, names, "videos", f"one of: {_EXTENSIONS}")
+
+
+def _picture_folders(top: Path, files: Sequence[Path], videos: Collection[str]) -> list[Path]:
+    """One that has a video's name holds that video's frames."""
+    by_folder = collections.defaultdict(list)
+    for file in files:
+        by_folder[file.parent].append(file)
+    folders = [
+        each for each in by_folder if each.name not in videos and _frames_among(by_folder[each])
+    ]
+    if not folders or given_rate(top):
+        return folders
+    message = (
+        f"To read folders of pictures as videos, give their rate as --fps: {listing(folders, 3)}."
+    )
+    require(videos, message)
+    warn_once(message)
+    return []
+
+
+def _name_passed_over(files: Iterable[Path]) -> None:
+    known = {*_EXTENSIONS.split(), *_BESIDE_VIDEOS.split()}
+    others = [file for file in files if file.suffix.lower() not in known and file.is_file()]
+    if large := [file for file in others if file.stat().st_size >= _SMALLEST_VIDEO]:
+        warn_once(f"Not read, since no video's name ends so: {listing(large, 3)}.")
 
 
 def add_mark(video: Path, mark: str) -> None:
@@ -122,16 +175,16 @@ def _remote_videos(folder: RemotePath) -> dict[str, RemotePath]:
 
 
 def find_feature_files(folder: Path) -> dict[str, Path]:
-    paths = _paths(folder, is_feature_file, "feature files")
-    paths = [path for path in paths if not _is_of_a_run(path)]
+    paths = _paths(folder, "feature files")
+    paths = [path for path in paths if is_feature_file(path.name) and not _is_of_a_run(path)]
     names = (path.relative_to(folder).as_posix() for path in paths)
     return _by_id(folder, names, "feature files", ".npy")
 
 
-def _paths(folder: Path, is_wanted: Callable[[str], bool], kind: str) -> list[Path]:
+def _paths(folder: Path, kind: str) -> list[Path]:
     if not folder.is_dir():
         raise InputError(f"{folder} is not a folder. Give the folder that holds the {kind}.")
-    return [path for path in _walk(folder, ancestors=frozenset()) if is_wanted(path.name)]
+    return list(_walk(folder, ancestors=frozenset()))
 
 
 def _by_id(folder: Folder, names: Iterable[str], kind: str, endings: str) -> dict[str, Folder]:
@@ -181,7 +234,7 @@ class VideoIndex:
             collections.defaultdict[str, list[str]](list) for _ in range(3)
         )
         for known in ids:
-            self._whole[known.casefold()].append(known)
+            self._whole[_endings(known)[0]].append(known)
             for tail in _endings(known):
                 self._ending[tail].append(known)
             if tail.isdecimal():
@@ -218,5 +271,7 @@ def match_names(names: Iterable[str], ids: Iterable[str]) -> dict[str, str]:
 
 
 def _endings(name: str) -> list[str]:
-    parts = name.casefold().split("/")
+    parts = [
+        " ".join(part.split()) for part in name.casefold().split("/")
+    ]  # 0.2 stored any spaces.
     return ["/".join(parts[first:]) for first in range(len(parts))]

@@ -5,7 +5,7 @@ import functools
 import itertools
 from collections.abc import Iterator, Sequence
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Any
 
 import numpy as np
 
@@ -14,11 +14,6 @@ from ssn_tf.core.grid import Gaps, Grid
 from ssn_tf.core.io import Named, content_id
 from ssn_tf.video.discovery import Source, find_feature_files, is_feature_file, is_url
 from ssn_tf.video.sampling import InputKind, Snippet
-
-Fps = Annotated[
-    float | None,
-    "Features: every video's frame rate, for a stride. By default, its `fps` in the labels.",
-]
 
 FEATURE_MODALITY = "features"
 OPEN_FILES = 200  # Opening one takes longer than making an example. macOS allows 256.

@@ -12,7 +12,7 @@ from av.video.reformatter import VideoReformatter
 
 from ssn_tf.core import nvidia
 from ssn_tf.core.errors import log
-from ssn_tf.video.scale import upright_rgb
+from ssn_tf.video.scale import is_mirrored, rgb
 
 _FEWEST_LARGE_PIXELS = 200_000  # Below this, decoding costs less than the network.
 _DEVICES = ("cuda", "videotoolbox", "d3d11va", "vaapi")
@@ -78,8 +78,8 @@ class Decoder:
         count = min(len(ours), len(theirs), _FRAMES_COMPARED)
         if count < _FRAMES_COMPARED and len(ours) < _MOST_HELD and packet.size:
             return []
-        if ours and ours[0].rotation:  # Which only the container's own decoder is told of.
-            self._give_up("would not turn this video")
+        if ours and (ours[0].rotation or is_mirrored(ours[0])):
+            self._give_up("would not turn this video")  # Only the container's decoder is told to.
             return ours
         if not count or not all(map(_are_alike, ours[:count], theirs)):
             self._give_up("gave other pictures than the CPU")
@@ -95,7 +95,7 @@ class Decoder:
         self._software.skip_frame = "DEFAULT"
         frames = []
         for packet in self._since_key:
-            with contextlib.suppress(av.InvalidDataError):
+            with contextlib.suppress(av.FFmpegError):
                 frames += self._after_last(self._stream.decode(packet))
         return frames
 
@@ -147,7 +147,7 @@ def _are_alike(ours: av.VideoFrame, theirs: av.VideoFrame) -> bool:
     if any(getattr(ours, name) != getattr(theirs, name) for name in ("pts", "width", "height")):
         return False
     first, second = (
-        upright_rgb(VideoReformatter(), frame, _SIDE, _SIDE, interpolation="AREA").astype(int)
+        rgb(VideoReformatter(), frame, _SIDE, _SIDE, interpolation="AREA").astype(int)
         for frame in (ours, theirs)
     )
     return bool(np.abs(first - second).mean() <= _LARGEST_DIFFERENCE)

@@ -33,7 +33,7 @@ def picture_scale(scaling: Scaling, stream: av.VideoStream | None = None) -> Sca
     """Makes upright RGB of a frame's crop. The first frame decides the size for all."""
     reformatter, shrinker, size = VideoReformatter(), VideoReformatter(), list[int]()
     left, top, right, bottom = scaling.crop
-    aspect = _pixel_aspect(stream)
+    aspect, upright = _pixel_aspect(stream), _Upright()
 
     def scale(frame: av.VideoFrame) -> np.ndarray:
         order = -1 if round(frame.rotation / 90) % 2 else 1  # Of the stored sides.
@@ -51,11 +51,10 @@ def picture_scale(scaling: Scaling, stream: av.VideoStream | None = None) -> Sca
             small = shrinker.reformat(
                 frame, stored[0], stored[1], "yuv420p", interpolation="AREA", threads=1
             )
-            converted = reformatter.reformat(small, format="rgb24", threads=1)
-            whole = np.rot90(converted.to_ndarray(), round(frame.rotation / 90))
+            whole = reformatter.reformat(small, format="rgb24", threads=1).to_ndarray()
         else:
-            whole = upright_rgb(reformatter, frame, *stored, interpolation=_SCALING, threads=1)
-        return np.ascontiguousarray(whole[y : y + size[1], x : x + size[0]])
+            whole = rgb(reformatter, frame, *stored, interpolation=_SCALING, threads=1)
+        return np.ascontiguousarray(upright(whole, frame)[y : y + size[1], x : x + size[0]])
 
     return scale
 
@@ -63,13 +62,16 @@ def picture_scale(scaling: Scaling, stream: av.VideoStream | None = None) -> Sca
 def player_scale(stream: av.VideoStream | None, least: float = 0, most: float = math.inf) -> Scale:
     """As a player shows them, all of one even size, whose longer side is `least` to `most`."""
     reformatter, size, aspect = VideoReformatter(), list[int](), _pixel_aspect(stream)
+    upright = _Upright()
 
     def scale(frame: av.VideoFrame) -> np.ndarray:
         if not size:
             sides = frame.width * aspect, frame.height
             factor = min(max(*sides, least), most) / max(sides)
             size.extend(max(2, 2 * round(side * factor / 2)) for side in sides)
-        return upright_rgb(reformatter, frame, *size, interpolation="AREA", threads=1).copy()
+        return upright(
+            rgb(reformatter, frame, *size, interpolation="AREA", threads=1), frame
+        ).copy()
 
     return scale
 
@@ -78,9 +80,26 @@ def _pixel_aspect(stream: av.VideoStream | None) -> float:
     return float(stream.sample_aspect_ratio or 1) if stream else 1.0
 
 
-def upright_rgb(reformatter: Any, frame: av.VideoFrame, *size: int, **options: Any) -> np.ndarray:
+def rgb(reformatter: Any, frame: av.VideoFrame, *size: int, **options: Any) -> np.ndarray:
     """One pass for scaling and colour. `size` is as the frame is stored, before any turn."""
     if frame.colorspace not in _CONVERTIBLE:
         frame.colorspace = _UNSPECIFIED
-    scaled = reformatter.reformat(frame, *size, "rgb24", **options)
-    return np.rot90(scaled.to_ndarray(), round(frame.rotation / 90))
+    return reformatter.reformat(frame, *size, "rgb24", **options).to_ndarray()
+
+
+class _Upright:
+    """Turns and mirrors one video's pictures, as its display matrix says."""
+
+    _is_mirrored: bool | None = None  # Asked once: a frame's side data keep it from being freed.
+
+    def __call__(self, picture: np.ndarray, frame: av.VideoFrame) -> np.ndarray:
+        if self._is_mirrored is None:
+            self._is_mirrored = is_mirrored(frame)
+        return np.rot90(picture[::-1] if self._is_mirrored else picture, round(frame.rotation / 90))
+
+
+def is_mirrored(frame: av.VideoFrame) -> bool:
+    """Its `rotation` is then that of the picture flipped from top to bottom."""
+    if (matrix := frame.side_data.get("DISPLAYMATRIX")) is None:
+        return False
+    return bool(np.linalg.det(np.frombuffer(bytes(matrix), np.int32).reshape(3, 3)[:2, :2]) < 0)

@@ -14,6 +14,7 @@ from ssn_tf.labels.groups import GROUP, traits_of
 from ssn_tf.labels.schema import LabelledVideo, Span, stored_spans
 from ssn_tf.labels.times import FRAMES, TimeReader
 from ssn_tf.video.discovery import video_id
+from ssn_tf.video.frame_clock import FrameClock
 
 _ACTION = '{"label": "fall", "segment": [1.5, 4.0]}'
 
@@ -51,13 +52,12 @@ def _entries(video: str, fields: dict[str, Any], place: str, context: Context) -
         if not (isinstance(span, list | tuple) and len(span) == 2):
             raise BadRow(f"{span!r:.80} is not a start and an end. An action is {_ACTION}")
         reader = TimeReader.for_cells((time for time in span if isinstance(time, str)), None)
-        start_s, end_s = (reader.seconds(time, "time", unit, labelling_fps) for time in span)
-        return start_s, end_s + (
-            1 / labelling_fps() if options.inclusive_end and unit == FRAMES else 0
-        )
+        start_s, end_s = (reader.seconds(time, "time", unit, clock) for time in span)
+        is_inclusive = options.inclusive_end and unit == FRAMES
+        return start_s, clock().later_s(end_s, 1) if is_inclusive else end_s
 
-    def labelling_fps() -> float:
-        return options.label_fps or fps or context.fps(video)
+    def clock() -> FrameClock:
+        return FrameClock(fps) if fps and not options.label_fps else context.clock(video)
 
     if not isinstance(fields.get("annotations"), list):
         raise BadRow(f'it has no list of "annotations", each like {_ACTION}')

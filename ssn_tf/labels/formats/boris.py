@@ -15,6 +15,7 @@ from pathlib import Path
 from typing import Any
 
 from ssn_tf.core.errors import counted, listing, log, require
+from ssn_tf.labels.classes import SPAN_LABELS
 from ssn_tf.labels.context import BadRow, Context
 from ssn_tf.labels.entries import Entry
 from ssn_tf.labels.formats.cells import NOTHING, Row, Sheet
@@ -27,8 +28,9 @@ from ssn_tf.labels.formats.switches import (
     modifier_indices,
     paired,
 )
-from ssn_tf.labels.formats.titles import words_of
+from ssn_tf.labels.formats.titles import stated_above, words_of
 from ssn_tf.labels.groups import traits_of
+from ssn_tf.labels.schema import ENDLESS_S, joined
 from ssn_tf.labels.times import TimeReader
 
 _TITLES = {
@@ -45,6 +47,7 @@ _TITLES = {
     "end": ("stop s",),
 }
 _SLACK_S = 1.0
+_NOT_FOUND = "Not found"  # As a media file. Where there is a time offset, exports name wrong ones.
 
 Cells = dict[str, str]
 
@@ -57,6 +60,7 @@ class _Observation:
     entries: list[Entry]
     files: list[str]
     lengths_s: Sequence[float]  # All 0 if they are not known.
+    origins_s: Sequence[float] = ()  # Of its files, if it is timed by their dates.
 
 
 def is_project(content: Any) -> bool:
@@ -74,26 +78,40 @@ def read_project(content: Any, path: Path, context: Context) -> list[Entry]:
         if not (files and observation["events"]):
             skipped.append(repr(name))
             continue
+        offset_s = float(observation.get("time offset") or 0)
         switches, counts = [], collections.Counter[tuple[str, ...]]()
         for time_s, subject, code, modifier, *_ in sorted(
             observation["events"], key=lambda e: e[0]
         ):
             counts[subject, code, modifier] += 1  # A state's events start and stop it in turn.
             kind = (STOP, START)[counts[subject, code, modifier] % 2] if code in states else POINT
-            at_s = float(time_s) - float(observation.get("time offset") or 0)
+            at_s = float(time_s) - offset_s
             traits = traits_of([("subject", subject)])
             entry = Entry(f"{place}, at {time_s} s", files[0], code, at_s, at_s, traits=traits)
             switches.append(Switch(entry, kind, (subject, modifier)))
-        stated_s = observation.get("media_info", {}).get("length", {})
+        media = observation.get("media_info", {})
+        stated_s, dates_s = media.get("length", {}), media.get("media_creation_time", {})
         lengths_s = [float(stated_s.get(file) or 0) for file in files]
         lengths_s = lengths_s if all(lengths_s[:-1]) else _lengths_s(files, place, None, context)
-        observations.append(_Observation(name, list(paired(switches, context)), files, lengths_s))
+        is_dated = observation.get("media_creation_date_as_offset") and dates_s
+        origins_s = [float(dates_s[file]) for file in files] if is_dated else []
+        entries = list(paired(switches, context))
+        first_s, last_s = observation.get("observation time interval") or (0, 0)
+        if first_s or last_s:  # An end of 0 is the playlist's.
+            end_s = last_s - offset_s if last_s else sum(lengths_s) or ENDLESS_S
+            spans_s = [
+                (max(0, first_s - offset_s), end_s),
+                *((e.start_s, e.end_s) for e in entries),
+            ]
+            coded = [span_s for span_s in joined(spans_s) if span_s[0] < span_s[1]]
+            entries += [Entry(place, files[0], SPAN_LABELS[0], *span_s) for span_s in coded]
+        observations.append(_Observation(name, entries, files, lengths_s, origins_s))
     if skipped:
         log.warning(
             f"{path}: skipping {counted(len(skipped), 'observation')} without a video or "
             f"without events: {listing(skipped)}."
         )
-    return _entries(observations, path)
+    return _entries(observations)
 
 
 def is_header(row: Row) -> bool:
@@ -107,7 +125,7 @@ def read_export(sheet: Sheet, header: Row, context: Context) -> list[Entry]:
         if hint := context.options.column(role):
             require(words_of(hint) in titles, f"{header.place} has no column '{hint}'.")
             indices[role] = titles.index(words_of(hint))
-    above = {" ".join(words_of(row[0])): row[1] for row in sheet.top if row.number < header.number}
+    above = stated_above(sheet, header)
     by_name, modifiers = collections.defaultdict(list), modifier_indices(header)
     for row in sheet.rows_after(header.number):
         cells = {"offset": above.get("time offset s", "0")}
@@ -118,7 +136,7 @@ def read_export(sheet: Sheet, header: Row, context: Context) -> list[Entry]:
     times = (cells["start"] for rows in by_name.values() for _, cells in rows)
     reader = TimeReader.for_cells(times, sheet.separator)
     observations = (_observation(name, rows, reader, context) for name, rows in by_name.items())
-    return _entries(list(filter(None, observations)), sheet.path)
+    return _entries(list(filter(None, observations)))
 
 
 def _indices(header: Row) -> dict[str, int]:
@@ -141,10 +159,14 @@ def _observation(
     lengths_s = list(context.options.media_lengths_s or ())
     # The first player's files, as in `player #1:a.mp4;b.mp4|player #2:c.mp4`.
     players = [*re.split(r"[;|\s]*player #\d+:", cells.get("playlist", "")), ""]
-    if set(files) <= set(listed := re.split("[;|]", players[1])):
+    if players[1] and set(files) <= {*(listed := re.split("[;|]", players[1])), _NOT_FOUND}:
         files = listed
         if len(stated := re.split("[;|]", cells.get("lengths", ""))) >= len(files) > 1:
             lengths_s = [TimeReader.for_cells(stated, None).seconds(c, "duration") for c in stated]
+    require(
+        _NOT_FOUND not in files,
+        f"{place}: BORIS has not named every event's media file. Give the .boris project.",
+    )
     if len(lengths_s) < len(files) - 1 or not lengths_s:
         has_total = cells.get("total", "").lower() not in NOTHING
         total_s = reader.seconds(cells["total"], "total length") if has_total else None
@@ -188,37 +210,29 @@ def _lengths_s(
     return lengths_s
 
 
-def _entries(observations: Sequence[_Observation], path: Path) -> list[Entry]:
-    entries, names = [], collections.defaultdict[str, dict[str, None]](dict)
-    for observation in observations:
-        for entry in _timed_by_file(observation):
-            entries.append(entry)
-            names[entry.video][observation.name] = None
-    if shared := [
-        f"{video} ({listing(names[video], 3)})" for video in names if len(names[video]) > 1
-    ]:
-        log.warning(
-            f"{path}: some videos are in several observations, and get the events of them all: "
-            f"{listing(shared, 3)}. To use only some, export those."
-        )
-    return entries
+def _entries(observations: Sequence[_Observation]) -> list[Entry]:
+    """An observation stands for its rater, since each of them makes their own."""
+    return [
+        dataclasses.replace(entry, rater=observation.name)
+        for observation in observations
+        for entry in _timed_by_file(observation)
+    ]
 
 
 def _timed_by_file(observation: _Observation) -> Iterator[Entry]:
     """Times each event from its own file's start. One that runs into the next is cut in two."""
     files, lengths_s = observation.files, observation.lengths_s
-    if not any(lengths_s):
+    if len(files) > 1 and not any(lengths_s):  # Then they are only counted.
         yield from observation.entries
         return
-    borders_s = [0.0, *itertools.accumulate(lengths_s[: len(files) - 1]), math.inf]
+    origins_s = observation.origins_s or [0.0, *itertools.accumulate(lengths_s[: len(files) - 1])]
+    limits_s = [*lengths_s[: len(files) - 1], math.inf]
+    parts = sorted(zip(origins_s, limits_s, files, strict=True))
     for entry in observation.entries:
-        first = max(0, bisect.bisect(borders_s, entry.start_s, hi=len(files)) - 1)
-        for index in range(first, len(files)):
-            origin_s, limit_s = borders_s[index : index + 2]
-            start_s = entry.start_s if index == first else origin_s
-            end_s = min(entry.end_s, limit_s)
-            yield dataclasses.replace(
-                entry, video=files[index], start_s=start_s - origin_s, end_s=end_s - origin_s
-            )
-            if not end_s < entry.end_s:
+        first = max(0, bisect.bisect(parts, entry.start_s, key=lambda part: part[0]) - 1)
+        for index, (origin_s, limit_s, file) in enumerate(parts[first:]):
+            if index and entry.end_s <= origin_s:
                 break
+            start_s, end_s = 0.0 if index else entry.start_s - origin_s, entry.end_s - origin_s
+            end_s = min(end_s, max(limit_s, start_s))
+            yield dataclasses.replace(entry, video=file, start_s=start_s, end_s=end_s)

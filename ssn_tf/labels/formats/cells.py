@@ -25,6 +25,7 @@ class Row:
     number: int
     cells: list[str]
     broken: tuple[int, ...] = ()  # The cells that ran over lines.
+    lines: int = 1
 
     def __getitem__(self, index: int) -> str:
         return self.cells[index] if index < len(self.cells) else ""
@@ -86,7 +87,8 @@ def _text_rows(lines: Iterable[str], skipped: int, separator: str, path: Path) -
                     f"{path}, line {number} has a cell that runs over other rows. Close its quote.",
                 )
             if any(cells := tidy(raw)) and cells != ["```"]:  # Pasted from Markdown.
-                yield Row(f"{path}, line {number}", number, cells, broken)
+                count = skipped + reader.line_num + 1 - number
+                yield Row(f"{path}, line {number}", number, cells, broken, count)
             number = skipped + reader.line_num + 1
     except csv.Error as error:
         raise InputError(

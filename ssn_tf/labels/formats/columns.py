@@ -97,6 +97,12 @@ def is_frequency_range(row: Row) -> bool:
     return row[0] == "\\"
 
 
+def numbered_columns(options: LabelOptions) -> dict[str, int]:
+    """The indices that the flags give, by role."""
+    hints = {role: options.column(role) or "" for role in FLAGGED}
+    return {role: int(hint) - 1 for role, hint in hints.items() if hint.isdecimal()}
+
+
 def guess_columns(rows: Sequence[Row], separator: str | None, options: LabelOptions) -> Columns:
     """Empty unless the first row, and most of the others, have times in the same columns."""
     width = max(len(row.cells) for row in rows)
@@ -106,9 +112,7 @@ def guess_columns(rows: Sequence[Row], separator: str | None, options: LabelOpti
         if rough_time_s(first) is not None
         and _mostly([rough_time_s(row[index]) is not None for row in rows])
     ]
-    found = {
-        role: int(hint) - 1 for role in FLAGGED if (hint := options.column(role) or "").isdecimal()
-    }
+    found = numbered_columns(options)
     if len(times) < 2 or not all(0 <= index < width for index in found.values()):
         return {}
     if separator == SPACES:  # The last column's label may have spaces too.

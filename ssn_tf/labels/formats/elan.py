@@ -36,13 +36,14 @@ def read_eaf(path: Path, context: Context) -> list[Entry]:
     for tier in annotations:
         if tier not in wanted if wanted else tier in referring:
             continue
+        rater = document.tiers[tier][2].get("ANNOTATOR") or ""
         for start_ms, end_ms, value, *_ in annotations[tier]:
             place, label = f"{path}, tier '{tier}'", (value or "").strip() or tier
             if start_ms is None or end_ms is None:
                 context.reject(place, f"'{label}' is not aligned in time. See --tiers.")
                 continue
             start_s, end_s = ((time_ms + origin_ms) / 1000 for time_ms in (start_ms, end_ms))
-            entries.append(Entry(place, video, label, start_s, end_s))
+            entries.append(Entry(place, video, label, start_s, end_s, rater=rater))
     return entries
 
 

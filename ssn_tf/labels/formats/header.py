@@ -139,10 +139,14 @@ def _with_units(titles: Sequence[str], units: Sequence[str]) -> list[str] | None
     return joined if joined != plain else None
 
 
+def is_unit_title(title: str) -> bool:
+    return title.casefold().replace("_", " ").removeprefix("time ") in ("unit", "units")
+
+
 def _unit_in_rows(header: Row, rows: Sequence[Row]) -> str | None:
     """From a column titled `unit`."""
     for index, title in enumerate(header.cells):
-        if title.casefold().replace("_", " ").removeprefix("time ") in ("unit", "units"):
+        if is_unit_title(title):
             units = {unit_of(row[index]): row[index] for row in rows if is_unit(row[index])}
             require(
                 len(units) < 2,

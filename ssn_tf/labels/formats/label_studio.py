@@ -7,14 +7,16 @@ be the video's. Labels that were drawn on the sound's waveform are in seconds.
 import base64
 import re
 import urllib.parse
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
 from ssn_tf.core.errors import InputError, counted, listing, log, require
 from ssn_tf.labels.context import Context
 from ssn_tf.labels.entries import Entry
+from ssn_tf.labels.formats.titles import fit
 from ssn_tf.labels.formats.unread import NotLabels
+from ssn_tf.labels.options import ALL_RATERS
 from ssn_tf.video.discovery import is_video
 
 _RATE = re.compile(r"""framerate\s*=\s*["']([\d.]+)""", re.IGNORECASE)
@@ -34,29 +36,39 @@ def is_label_studio(content: Any) -> bool:
 
 def read_label_studio(content: Any, path: Path, context: Context) -> list[Entry]:
     entries, unlabelled, untimed, others = list[Entry](), [], [], 0
-    uploads: dict[str, str] = {}
-    for task, fps in _tasks(content):
+    uploads, overruled = dict[str, str](), []
+    for task, project_fps in _tasks(content):
         video = _UPLOAD.sub("", upload := _video(task["data"], path))
         require(
             uploads.setdefault(video, upload) == upload,
             f"{path} has two uploads that are both named {video}. Delete one task, or rename one.",
         )
         place = f"{path}, video '{video}'"
-        if (annotation := _chosen(task["annotations"], place, context.options.annotator)) is None:
+        if not (annotations := _chosen(task["annotations"], place, context.options.raters)):
             unlabelled.append(video)
             continue
-        values = [result.get("value") or {} for result in annotation["result"]]
-        timed = [
-            value for value in values if value.get("ranges") or {"start", "labels"} <= {*value}
+        values = [
+            (_names(annotation)[0], result.get("value") or {})
+            for annotation in annotations
+            for result in annotation["result"]
         ]
+        timed = [(by, v) for by, v in values if v.get("ranges") or {"start", "labels"} <= {*v}]
         others += len(values) - len(timed)
         # Without boxes or the like, such as with only a choice made, it has no actions.
-        if not timed and any(value.keys() & {"labels", "sequence"} for value in values):
+        if not timed and any(value.keys() & {"labels", "sequence"} for _, value in values):
             untimed.append(video)
             continue
         entries += [] if timed else [Entry(place, video)]
-        for value in timed:
-            entries += _entries(value, video, context.options.label_fps or fps, place)
+        fps = project_fps or _task_fps(task["data"])
+        if (asked := context.options.label_fps) and fps and abs(fps - asked) > 0.01:
+            overruled.append(f"{video} ({fps:g})")
+        for rater, value in timed:
+            entries += _entries(value, Entry(place, video, rater=rater), asked or fps)
+    if overruled:
+        log.warning(
+            f"{path}: --label_fps replaces the rates that these tasks state: {listing(overruled)}. "
+            "To use each task's own, leave it out."
+        )
     if others:
         log.warning(f"{path}: {counted(others, 'result')} skipped, as not a span of time.")
     for videos, lack in ((unlabelled, "annotation"), (untimed, "labels of a span of time")):
@@ -92,6 +104,12 @@ def _tasks(content: Any) -> list[tuple[dict[str, Any], float | None]]:
     return [(task, None) for task in tasks.values()]
 
 
+def _task_fps(data: dict[str, Any]) -> float | None:
+    """As a project with frameRate="$fps" takes it."""
+    rates = (value for key, value in data.items() if fit(key, "fps") and value)
+    return next((float(rate) for rate in rates if float(rate) > 0), None)
+
+
 def _video(data: dict[str, Any], path: Path) -> str:
     for value in (value for value in data.values() if isinstance(value, str)):
         url = urllib.parse.urlsplit(value)
@@ -107,36 +125,39 @@ def _video(data: dict[str, Any], path: Path) -> str:
     )
 
 
-def _chosen(annotations: list[Any], place: str, annotator: str | None) -> Any:
-    def author(annotation: Any) -> list[str]:
-        who = annotation.get("completed_by")
-        return (
-            [str(who.get(key)) for key in ("email", "id")] if isinstance(who, dict) else [str(who)]
-        )
+def _names(annotation: Any) -> list[str]:
+    """Of its author."""
+    who = annotation.get("completed_by")
+    names = [who.get("email"), who.get("id")] if isinstance(who, dict) else [who]
+    return [" ".join(str(name) for name in names if name is not None), *map(str, names)]
 
+
+def _chosen(annotations: list[Any], place: str, raters: Sequence[str]) -> list[Any]:
+    """Each annotation is of a whole task, so two are stacked even where they do not overlap."""
     done = [annotation for annotation in annotations if not annotation.get("was_cancelled")]
-    if len(done) > 1 and annotator:
-        done = [annotation for annotation in done if annotator in author(annotation)] or done
-    if len(done) > 1:
-        done = [annotation for annotation in done if annotation.get("ground_truth")] or done
+    if ALL_RATERS in raters:
+        return done
+    by_rater = ([each for each in done if rater in _names(each)] for rater in raters)
+    done = next(filter(None, by_rater), done)
+    done = [annotation for annotation in done if annotation.get("ground_truth")] or done
     require(
         len(done) < 2,
-        f"{place} has {len(done)} annotations, by {listing(author(a)[0] for a in done)}. "
-        "Choose with --annotator, or mark one as the ground truth.",
+        f"{place} has {len(done)} annotations, by {listing(_names(a)[1] for a in done)}. "
+        "Choose with --rater, or mark one as the ground truth.",
     )
-    return done[0] if done else None
+    return done
 
 
-def _entries(value: dict[str, Any], video: str, fps: float | None, place: str) -> Iterator[Entry]:
+def _entries(value: dict[str, Any], task: Entry, fps: float | None) -> Iterator[Entry]:
     if "start" in value:
         spans_s = [(float(value["start"]), float(value["end"]))]
     elif fps:
         spans_s = [((float(r["start"]) - 1) / fps, float(r["end"]) / fps) for r in value["ranges"]]
     else:
         raise InputError(
-            f"{place} counts frames, and the export does not say at what rate. Give "
+            f"{task.place} counts frames, and the export does not say at what rate. Give "
             "--label_fps the frameRate of the project's <Video> tag, which by default is 24."
         )
     labels = value.get("timelinelabels") or value.get("labels") or [""]
     for label in [labels] if isinstance(labels, str) else labels:
-        yield from (Entry(place, video, str(label), *span_s) for span_s in spans_s)
+        yield from (task.spanning(task.place, str(label), *span_s) for span_s in spans_s)

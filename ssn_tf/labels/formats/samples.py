@@ -1,6 +1,7 @@
 """A row for each frame or sample, with a column of classes or a column for each class."""
 
 import collections
+import functools
 import itertools
 import math
 import re
@@ -9,15 +10,17 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 import numpy as np
 
 from ssn_tf.core.errors import listing, log, require
-from ssn_tf.labels.classes import SPAN_LABELS
-from ssn_tf.labels.context import BadRow, Context
+from ssn_tf.labels.classes import SPAN_LABELS, named_labels
+from ssn_tf.labels.context import BadRow
 from ssn_tf.labels.entries import Entry, labelled_part
 from ssn_tf.labels.formats.cells import NOTHING, Row
 from ssn_tf.labels.formats.columns import no_column
 from ssn_tf.labels.formats.table import Table
 from ssn_tf.labels.formats.titles import fit, is_lone_time, words_of
 from ssn_tf.labels.groups import is_trait
-from ssn_tf.labels.times import rough_time_s
+from ssn_tf.labels.raters import is_rater
+from ssn_tf.labels.times import FRAMES, rough_time_s
+from ssn_tf.video.frame_clock import FrameClock
 
 _UNLABELLED = "\0"  # DeepEthogram's -1.
 _MARKS = {
@@ -25,7 +28,7 @@ _MARKS = {
     **dict.fromkeys(["0", "false", "no", "n", "off", *NOTHING], False),
     "-1": None,
 }
-_NOTES = {"comment", "comments", "note", "notes", "remark", "remarks", "coder", "observer", "date"}
+_NOTES = {"comment", "comments", "note", "notes", "remark", "remarks", "date"}
 _MOST_MEASURES = 10  # With more, as SimBA's features, some are 0 or 1 by chance.
 _FEWEST_EVEN = 0.8  # Of the steps from row to row.
 _LONGEST_FRAME_S = 0.5  # Frames' times may be rounded. Slower samples are taken by a clock.
@@ -51,25 +54,28 @@ def has_runs(rows: Sequence[object]) -> bool:
 def read_samples(table: Table) -> list[Entry]:
     marked, named = _class_columns(table)
 
+    @functools.cache
+    def is_unknown(label: str) -> bool:
+        return bool(named_labels([label], table.context.options.unlabelled or ()))
+
     def sample(row: Row, mention: Entry) -> Sample:
         labels = [label for index in named if (label := table.text(row, index))]
         for index, title in marked.items():
             if (cell := _mark(row[index])) not in _MARKS:
                 raise BadRow(f"'{title}' is '{row[index]:.40}', and not 0 or 1.")
             labels += {True: [title], False: [], None: [_UNLABELLED]}[_MARKS[cell]]
+        labels = [_UNLABELLED if is_unknown(label) else label for label in labels]
         return mention, row.place, table.seconds(row, "start", mention.video), labels
 
     by_video = collections.defaultdict(list)
     for each in table.read(sample):
-        by_video[each[0].video].append(each)
+        by_video[each[0].video, each[0].rater].append(each)
     is_titled_start = table.header and not is_lone_time(table.columns["start"][0].title)
     may_be_moments = not marked and bool(
         is_titled_start or not has_runs([table.text(row, named[0]) for row in table.rows])
     )
     return [
-        entry
-        for samples in by_video.values()
-        for entry in _actions(samples, may_be_moments, table.context)
+        entry for samples in by_video.values() for entry in _actions(samples, may_be_moments, table)
     ]
 
 
@@ -84,7 +90,13 @@ def _class_columns(table: Table) -> tuple[dict[int, str], list[int]]:
     taken = {column.index for columns in table.columns.values() for column in columns}
     marked, named, measures = {}, [], []
     for index, title in enumerate(header.cells):
-        if index in taken or not title or is_trait(title) or _NOTES & {*words_of(title)}:
+        if (
+            index in taken
+            or not title
+            or is_trait(title)
+            or is_rater(title)
+            or _NOTES & {*words_of(title)}
+        ):
             continue
         cells = (row[index] for row in table.rows)
         some = list(itertools.islice(filter(None, cells), 1000))
@@ -111,12 +123,16 @@ def _class_columns(table: Table) -> tuple[dict[int, str], list[int]]:
     return marked, named
 
 
-def _actions(samples: Sequence[Sample], may_be_moments: bool, context: Context) -> Iterator[Entry]:
+def _actions(samples: Sequence[Sample], may_be_moments: bool, table: Table) -> Iterator[Entry]:
     """A row lasts until the next. After the last, or before a gap, it lasts the usual step."""
     mentions = list({id(sample[0]): sample[0] for sample in samples}.values())
     yield from mentions
     times_s = np.unique([time_s for _, _, time_s, _ in samples])
-    steps_s = np.diff(times_s)
+    context, video = table.context, mentions[0].video
+    is_counted = table.columns["start"][0].unit == FRAMES
+    clock = table.clock(table.rows_of[video][0], video) if is_counted else FrameClock(1)
+    frames = np.array([clock.frame_at(time_s) for time_s in times_s.tolist()])
+    steps_s = np.diff(frames) / clock.fps  # As if its frames were even.
     step_s = float(np.median(steps_s)) if len(steps_s) else 0.0
     is_slow = step_s > _LONGEST_FRAME_S
     is_even = np.abs(steps_s - step_s) < step_s * (0.02 if is_slow else 0.501)
@@ -131,7 +147,8 @@ def _actions(samples: Sequence[Sample], may_be_moments: bool, context: Context) 
             yield from (mention.spanning(place, label, time_s, time_s) for label in labels)
         return
     is_gap = np.append(steps_s > 1.5 * step_s, True)
-    ends = np.where(is_gap, times_s + step_s, np.roll(times_s, -1))
+    ends = np.roll(times_s, -1)
+    ends[is_gap] = [clock.start_s(frame + step_s * clock.fps) for frame in frames[is_gap]]
     length_s = context.length_s(mentions[0].video) or math.inf
     require(
         ends[-1] <= 1.05 * length_s + 1 + step_s,
@@ -141,9 +158,9 @@ def _actions(samples: Sequence[Sample], may_be_moments: bool, context: Context) 
     runs = _runs(samples, dict(zip(times_s.tolist(), ends.tolist(), strict=True)))
     yield from runs
     # A list of only the frames that have an action says nothing of where labelling stopped.
-    is_unbroken = times_s[0] <= step_s * 1.001 and not is_gap[:-1].any()
+    is_unbroken = times_s[0] - table.origin_s <= step_s * 1.001 and not is_gap[:-1].any()
     if is_unbroken and not any(entry.marks_labelled for entry in runs):
-        yield from labelled_part(mentions[0], 0, round(float(ends[-1]), 9), context)
+        yield from labelled_part(mentions[0], table.origin_s, round(float(ends[-1]), 9), context)
 
 
 def _runs(samples: Sequence[Sample], ends_s: Mapping[float, float]) -> list[Entry]:
@@ -159,7 +176,8 @@ def _runs(samples: Sequence[Sample], ends_s: Mapping[float, float]) -> list[Entr
                 runs[label].append([place, time_s, ends_s[time_s]])
     require(
         runs or not has_unlabelled,
-        f"{samples[0][1]}: every row has a -1, so nothing is labelled yet. Leave this file out.",
+        f"{samples[0][1]}: every row has a -1 or is --unlabelled, so nothing is labelled yet. "
+        "Leave this file out.",
     )
     mention = samples[0][0]
     found = (mention.spanning(run[0], label, *run[1:]) for label in runs for run in runs[label])

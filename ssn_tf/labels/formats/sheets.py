@@ -1,7 +1,9 @@
 """Finds the table in a file: its separator or its sheets, and what a row stands for."""
 
 import dataclasses
+import itertools
 import re
+import statistics
 from collections.abc import Sequence
 
 from ssn_tf.core.errors import InputError, listing, log, require
@@ -16,9 +18,11 @@ from ssn_tf.labels.formats.columns import (
     guess_columns,
     is_frequency_range,
     no_column,
+    numbered_columns,
     roles_in,
     untitled,
 )
+from ssn_tf.labels.formats.ethovision import place_trial
 from ssn_tf.labels.formats.header import (
     NEEDED,
     completed,
@@ -113,7 +117,8 @@ def _read(
         for index, title in enumerate(header.cells):
             if title.casefold() == "observation":  # Observer's name for a recording.
                 columns.setdefault("video", [Column(index, title)])
-        return read_switches(Table(sheet, columns, rows, context, header, video))
+        place_trial(table := Table(sheet, columns, rows, context, header, video))
+        return read_switches(table)
     starts = find_columns(header, options, ["start"]).get("start")
     if not starts and not is_numbered(header, rows):
         header, *rows = _numbered([header, *rows], ["", *range(len(rows))])
@@ -131,7 +136,8 @@ def _read(
     is_named_start = starts and fit(starts[0].title, "start") and not may_be_samples
     if is_named_start and not options.point_length_s:
         raise no_column(header, "end")
-    return read_samples(Table(sheet, columns, rows, context, header, video))
+    place_trial(table := Table(sheet, columns, rows, context, header, video))
+    return read_samples(table)
 
 
 def _without(header: Row, indices: Sequence[int]) -> Row:
@@ -171,11 +177,7 @@ def _read_without_header(sheets: Sequence[Sheet], context: Context) -> list[Entr
         )
     for sheet in filled:
         top = [row for row in sheet.top if not is_frequency_range(row)]
-        if _are_numbered_labels(top):
-            columns = {
-                "start": [untitled(0, options, NOT_UNDERSTOOD)],
-                "label": [untitled(1, options)],
-            }
+        if columns := _sample_columns(top, options):
             return read_samples(Table(sheet, columns, list(sheet.rows_after(0)), context))
         if top and (columns := guess_columns(top, sheet.separator, options)):
             rows = [row for row in sheet.rows_after(0) if not is_frequency_range(row)]
@@ -187,9 +189,22 @@ def _read_without_header(sheets: Sequence[Sheet], context: Context) -> list[Entr
     raise _no_table(filled, options)
 
 
-def _are_numbered_labels(rows: Sequence[Row]) -> bool:
-    is_pairs = all(len(row.cells) == 2 and rough_time_s(row[0]) is not None for row in rows)
-    return is_pairs and len(rows) > 3 and has_runs([row[1] for row in rows])
+def _sample_columns(rows: Sequence[Row], options: LabelOptions) -> Columns:
+    """Of a row for each frame: a time and a label alone, or where the flags say and give no end."""
+    found = numbered_columns(options)
+    if found.keys() >= {"start", "label"} and not options.end_column:
+        times = [rough_time_s(row[found["start"]]) or 0 for row in rows]
+        steps = [round(after - before, 1) for before, after in itertools.pairwise(times)]
+        is_even = steps and steps.count(statistics.mode(steps)) > 0.8 * len(steps)
+        if not (is_even and len(set(times)) > len(times) / 2):
+            return {}
+    elif all(len(row.cells) == 2 and rough_time_s(row[0]) is not None for row in rows):
+        found = {"start": 0, "label": 1}
+    else:
+        return {}
+    if len(rows) < 4 or not has_runs([row[found["label"]] for row in rows]):
+        return {}
+    return {role: [untitled(index, options, NOT_UNDERSTOOD)] for role, index in found.items()}
 
 
 def _read_lines(sheet: Sheet, rows: list[Row], context: Context) -> list[Entry]:

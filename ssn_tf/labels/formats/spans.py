@@ -27,15 +27,24 @@ def read_spans(table: Table) -> list[Entry]:
             return mention.spanning(row.place, label, start_s, start_s)
         if not table.has_time(row, closing):
             raise BadRow(f"it has no {closing}. If it marks a moment, give --point_length_s.")
-        end_s = table.seconds(row, closing, video) + start_s * (closing == "duration")
-        if options.inclusive_end and counts_frames(table.cell(row, "end"), unit):
-            end_s += 1 / table.fps(row, video)
+        end_s, is_counted = (
+            table.seconds(row, closing, video),
+            counts_frames(table.cell(row, closing), unit),
+        )
+        if closing == "duration" and is_counted:
+            clock = table.clock(row, video)
+            end_s = clock.later_s(start_s, end_s * clock.fps)
+        elif closing == "duration":
+            end_s += start_s
+        elif options.inclusive_end and is_counted:
+            end_s = table.clock(row, video).later_s(end_s, 1)
         return mention.spanning(row.place, label, start_s, end_s)
 
     if options.tiers and "tier" in table.columns:
         table.rows = [row for row in table.rows if table.cell(row, "tier") in options.tiers]
     if closing == "end" and unit == FRAMES and not options.inclusive_end:
         _notice_inclusive_ends(table)
+    table.context.tables.append(table)
     return table.read(entry)
 
 

@@ -71,7 +71,7 @@ def read_switches(table: Table) -> list[Entry]:
         ):
             end_s += table.seconds(row, "duration", mention.video)
         entry = mention.spanning(row.place, label, start_s, end_s)
-        subject = mention.video, *mention.traits.values(), mention.group
+        subject = mention.video, *mention.traits.values(), mention.group, mention.rater
         return Switch(entry, kind_of(kind), subject, tuple(row[index] for index in modifiers))
 
     return list(paired(table.read(switch), table.context))

@@ -4,7 +4,7 @@ import dataclasses
 import functools
 import itertools
 import re
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from typing import TypeVar
 
 from ssn_tf.core.errors import InputError, counted, listing, log, require
@@ -14,8 +14,10 @@ from ssn_tf.labels.formats.cells import NOTHING, SPACES, Row, Sheet
 from ssn_tf.labels.formats.columns import Column, Columns
 from ssn_tf.labels.formats.titles import NOT_UNDERSTOOD, TIMES
 from ssn_tf.labels.groups import is_trait, traits_of
-from ssn_tf.labels.times import UNITS_S, TimeReader, is_plain_number, rough_time_s
+from ssn_tf.labels.raters import is_rater
+from ssn_tf.labels.times import UNITS_S, TimeReader, is_plain_number, is_timecode, rough_time_s
 from ssn_tf.video.discovery import is_video
+from ssn_tf.video.frame_clock import FrameClock
 
 Result = TypeVar("Result")
 
@@ -30,6 +32,7 @@ class Table:
     context: Context
     header: Row | None = None
     video: str | None = None  # Of every row, where a sheet is named after it.
+    origin_s: float = 0.0  # Where in the video its times count from.
 
     def __post_init__(self) -> None:
         totals = {row.number: row.place for row in self.rows if self._is_total(row)}
@@ -37,25 +40,34 @@ class Table:
             log.info(f"Passed over the totals in {listing(totals.values(), 3)}.")
         self.rows = [r for r in self.rows if r.number not in totals and not self._is_comment(r)]
         self._rates: dict[str, str] = {}
-        self._are_parts = functools.cache(self._find_whether_parts)
+        self.timecode_origin_s = functools.cache(self._find_timecode_origin_s)
+        self.are_parts = functools.cache(self._find_whether_parts)
 
     def cell(self, row: Row, role: str) -> str:
         return self.text(row, self.columns[role][0].index) if role in self.columns else ""
 
     def text(self, row: Row, index: int) -> str:
-        runs_on = self._label_runs_on and index == self.columns["label"][0].index
+        runs_on = self.label_runs_on and index == self.columns["label"][0].index
         return " ".join(row.cells[index:]) if runs_on else row[index]
 
     def has_time(self, row: Row, role: str) -> bool:
         return any(row[column.index].lower() not in NOTHING for column in self.columns[role])
 
+    def is_timed(self, row: Row) -> bool:
+        return any(self.has_time(row, role) for role in TIMES if role in self.columns)
+
+    def others(self, is_wanted: Callable[[str], object]) -> dict[int, str]:
+        """The titles of columns without a role, by index."""
+        taken = {column.index for columns in self.columns.values() for column in columns}
+        titles = enumerate(self.header.cells if self.header else ())
+        return {index: title for index, title in titles if index not in taken and is_wanted(title)}
+
     def read(self, read_row: Callable[[Row, Entry], Result]) -> list[Result]:
         """Calls it with each row, and with what that row says of its video."""
         results, mentions = [], dict[tuple[str, ...], Entry]()
         indices = [column.index for columns in self.columns.values() for column in columns]
-        titles = enumerate(self.header.cells if self.header else ())
-        traits = {n: title for n, title in titles if n not in indices and is_trait(title)}
-        for row, video in zip(self.rows, self._videos(), strict=True):
+        traits, raters = self.others(is_trait), self.others(is_rater)
+        for row, video in zip(self.rows, self.videos, strict=True):
             if not any(row[index] for index in indices) and not row.broken:
                 continue
             with self.context.reading(row.place):
@@ -64,21 +76,32 @@ class Table:
                     raise BadRow("it names no video.")
                 subset, group = self.cell(row, "subset"), self.cell(row, "group")
                 subset = "" if subset == "NA" else subset  # As R writes an empty cell.
-                if (key := (video, subset, group, *(row[n] for n in traits))) not in mentions:
+                rater = next((row[index] for index in raters), "")
+                if (
+                    key := (video, subset, group, rater, *(row[n] for n in traits))
+                ) not in mentions:
                     found = traits_of((title, row[index]) for index, title in traits.items())
                     mentions[key] = Entry(
-                        row.place, video, subset=subset, group=group, traits=found
+                        row.place, video, subset=subset, group=group, traits=found, rater=rater
                     )
                 results.append(read_row(row, mentions[key]))
         return results
 
     def seconds(self, row: Row, role: str, video: str) -> float:
+        """A start or an end from the video's first frame, or a duration."""
+        time_s = self._as_written_s(row, role, video)
+        if role == "duration":
+            return time_s
+        is_coded = is_timecode(self.cell(row, role))
+        return time_s + self.origin_s - (self.timecode_origin_s(video) if is_coded else 0)
+
+    def _as_written_s(self, row: Row, role: str, video: str) -> float:
         """From the role's one column, or from several that are its parts or its spellings."""
         if not self.has_time(row, role):
             raise BadRow(f"it has no {role}.")
         columns = [column for column in self.columns[role] if row[column.index]]
         times_s = {column.unit: self._seconds(row, column, role, video) for column in columns}
-        if self._are_parts(role):
+        if self.are_parts(role):
             return sum(times_s.values())
         coarsest_s = max(UNITS_S.get(unit, 1) for unit in times_s)
         if max(times_s.values()) - min(times_s.values()) > coarsest_s:
@@ -86,11 +109,16 @@ class Table:
             raise BadRow(f"{titles} neither agree nor are parts of one time. See --{role}_column.")
         return times_s[min(times_s, key=lambda unit: (unit != "s", UNITS_S.get(unit, 1)))]
 
-    def fps(self, row: Row, video: str) -> float:
+    def clock(self, row: Row, video: str) -> FrameClock:
+        return (
+            FrameClock(fps) if (fps := self.stated_fps(row, video)) else self.context.clock(video)
+        )
+
+    def stated_fps(self, row: Row, video: str) -> float | None:
         """A video's may be stated in its first row alone."""
         stated = self._rates[video] = self.cell(row, "fps") or self._rates.get(video, "")
         if self.context.options.label_fps or not stated:
-            return self.context.fps(video)
+            return self.context.options.label_fps
         if (fps := rough_time_s(stated.lower().removesuffix("fps")) or 0) <= 0:
             raise BadRow(f"the fps '{stated:.80}' is not a number above 0.")
         return fps
@@ -102,10 +130,37 @@ class Table:
                 f"{row.place}: the unit of '{column.title}' is not clear. Give --time_unit, or a "
                 "title such as start_s, start_ms or start_frame."
             )
-        return self._reader.seconds(cell, role, column.unit, lambda: self.fps(row, video))
+
+        def clock() -> FrameClock:
+            return self.clock(row, video).even if role == "duration" else self.clock(row, video)
+
+        return self.reader.seconds(cell, role, column.unit, clock)
+
+    def _find_timecode_origin_s(self, video: str) -> float:
+        """The timecode of the video's first frame. If a row is earlier, they count from 0."""
+        rows = self.rows_of.get(video)
+        if not (rows and (first := self.context.first_timecode(video)) and is_timecode(first)):
+            return 0.0
+        clock, starts = self.clock(rows[0], video), [self.cell(row, "start") for row in rows]
+        try:
+            origin_s, *starts_s = (
+                self.reader.seconds(cell, "timecode", clock=lambda: clock)
+                for cell in filter(is_timecode, [first, *starts])
+            )
+        except BadRow:
+            return 0.0
+        return origin_s if min(starts_s, default=0) >= origin_s else 0.0
 
     @functools.cached_property
-    def _reader(self) -> TimeReader:
+    def rows_of(self) -> dict[str, list[Row]]:
+        """By video."""
+        rows: dict[str, list[Row]] = {}
+        for row, video in zip(self.rows, self.videos, strict=True):
+            rows.setdefault(video, []).append(row)
+        return rows
+
+    @functools.cached_property
+    def reader(self) -> TimeReader:
         columns = [column for role in TIMES for column in self.columns.get(role, ())]
         cells = (row[column.index] for row in self.rows for column in columns)
         units = {column.unit for column in columns}
@@ -126,20 +181,40 @@ class Table:
                 return False
         return True
 
-    def _videos(self) -> Sequence[str]:
-        """Where each video is named once, a blank stands for the one above."""
+    @functools.cached_property
+    def videos(self) -> Sequence[str]:
+        """Of each row. A blank stands for the one above."""
         if "video" not in self.columns:
             return [self.video or self._video_of_file()] * len(self.rows)
-        cells = [self.cell(row, "video") for row in self.rows]
-        if any(above and above == below for above, below in itertools.pairwise(cells)):
-            return cells  # Then a blank was forgotten, and may be the next video's.
-        timed = zip(cells, self.rows, strict=True)
-        if count := sum(not cell and self.has_time(row, "start") for cell, row in timed):
+        cells, above = [self.cell(row, "video") for row in self.rows], ""
+        videos = [above := cell or above for cell in cells]
+        for number in () if self.names_once else self._doubtful_rows(cells):
+            videos[number] = ""
+        timed = zip(cells, videos, self.rows, strict=True)
+        if count := sum(
+            cell != video and self.has_time(row, "start") for cell, video, row in timed
+        ):
             log.info(
                 f"{self.sheet.path}: took the video above for {counted(count, 'row')} without one."
             )
-        above = ""
-        return [above := cell or above for cell in cells]
+        return videos
+
+    @functools.cached_property
+    def names_once(self) -> bool:
+        """Whether no video is named in two rows running."""
+        cells = (self.cell(row, "video") for row in self.rows)
+        return not any(above and above == below for above, below in itertools.pairwise(cells))
+
+    def _doubtful_rows(self, cells: Sequence[str]) -> Iterator[int]:
+        """Blanks between two videos, which by their times may be another video's first rows."""
+        starts = [rough_time_s(self.cell(row, "start")) or 0 for row in self.rows]
+        named = [number for number, cell in enumerate(cells) if cell]
+        for above, below in itertools.pairwise([*named, len(cells)]):
+            if cells[below : below + 1] == [cells[above]]:
+                continue
+            is_in_order = starts[above:below] == sorted(starts[above:below])
+            if not is_in_order or (below < len(cells) and starts[below - 1] < starts[below]):
+                yield from range(above + 1, below)
 
     def _video_of_file(self) -> str:
         path = self.sheet.path
@@ -159,7 +234,7 @@ class Table:
         return video
 
     @functools.cached_property
-    def _label_runs_on(self) -> bool:
+    def label_runs_on(self) -> bool:
         """Between spaces, a label in the last column may be several words."""
         last = len(self.header.cells) - 1 if self.header else None
         last = last or max(column.index for columns in self.columns.values() for column in columns)
@@ -172,7 +247,7 @@ class Table:
             not (row.broken and any(index in row.broken for index in indices)),
             f"{row.place} has a cell that runs over lines. Close its quote.",
         )
-        separator = None if self._label_runs_on else self.sheet.separator
+        separator = None if self.label_runs_on else self.sheet.separator
         if separator and self.header and any(row.cells[len(self.header.cells) :]):
             raise BadRow(f"it has more cells than the header. Quote any that holds {separator!r}.")
 

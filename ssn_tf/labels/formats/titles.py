@@ -5,6 +5,7 @@ import unicodedata
 from collections.abc import Collection, Sequence
 
 from ssn_tf.core.errors import listing, require
+from ssn_tf.labels.formats.cells import Row, Sheet
 from ssn_tf.labels.times import FRAMES, UNIT_WORDS
 
 TIMES = ("start", "end", "duration")
@@ -23,6 +24,7 @@ _NAMES = {
             "action class behaviour behavior activity",
             "event annotation",
             "labels phase gesture step category code",
+            "marker",
         ),
         "subset": ("subset", "split"),
         "group": ("group",),
@@ -73,6 +75,11 @@ def words_of(title: str) -> list[str]:
     return words
 
 
+def stated_above(sheet: Sheet, header: Row) -> dict[str, str]:
+    """What the lines above a header say, by the words of their first cells."""
+    return {" ".join(words_of(row[0])): row[1] for row in sheet.top if row.number < header.number}
+
+
 def fit(title: str, role: str) -> tuple[int, ...] | None:
     """How well a title fits a role. Less is better, and None is not at all."""
     return _time_fit(words_of(title), role) if role in TIMES else _name_fit(title, role)
@@ -84,9 +91,11 @@ def _name_fit(title: str, role: str) -> tuple[int, ...] | None:
     words = words_of(bare)
     passed_over = {"video", "hz"} if role == "fps" else _NAMING
     tiers = [_tier(word, role) for word in words if word not in passed_over]
-    if not tiers or None in tiers:
+    # Beside `Behavior`, a `Behavior type` says something else.
+    is_type = role == "label" and words[-1:] == ["type"]
+    if not (tiers := tiers[: -1 if is_type else None]) or None in tiers:
         return None
-    return min(filter(None, tiers)), bare != title, words != [role], "id" in words
+    return is_type, min(filter(None, tiers)), bare != title, words != [role], "id" in words
 
 
 def _time_fit(words: list[str], role: str) -> tuple[int, ...] | None:

@@ -12,6 +12,7 @@ import {
   confirmFinding,
   readingOf,
   rejectFinding,
+  rivalOf,
   settle,
   undecidedIn,
 } from "./review.js";
@@ -52,16 +53,30 @@ export function goToNext(step) {
   else say(findings.length ? "That is the end of the list." : "The list is empty.");
 }
 
+/** Resolves to the finding to confirm, or to null if the user has thought better of it. @param {Finding} finding @param {Action} rival */
+async function askToReplace(finding, rival) {
+  const told = (/** @type {Finding | Action} */ { label, start, end }) =>
+    `${label || state.label}, ${clock(start)} to ${clock(end)}`;
+  const question = `Your label says ${told(rival)}. The event says ${told(finding)}.`;
+  const answers = ["Cancel", "Replace the label", "Keep both"];
+  const answer = await ask(element("p", {}, question), answers);
+  if (answer === answers[2]) return { ...finding, replaces: undefined };
+  return answer === answers[1] ? finding : null;
+}
+
 /** In the queue, a decision leads on to the next. @param {"confirm" | "reject" | "delete"} choice */
-export function decide(choice) {
+export async function decide(choice) {
   const finding = selection();
   if (!finding) return say("Select an event or a label first.");
   const { detection, label, start } = finding;
   if (choice === "reject" && !detection) return say("This is a label. Keep it, or delete it.");
   if (choice === "confirm" && !label && !hasClass()) return;
   const place = state.tab === "Queue" ? placeOfSelection(queue()) : -1;
-  if (choice === "confirm") confirmFinding(finding);
-  else rejectFinding(finding);
+  const rival = choice === "confirm" && rivalOf(finding);
+  const agreed = rival ? await askToReplace(finding, rival) : finding;
+  if (!agreed) return;
+  if (choice === "confirm") confirmFinding(agreed);
+  else rejectFinding(agreed);
   const next = place < 0 ? undefined : queue()[Math.min(place, queue().length - 1)];
   if (next) goTo(next);
   const verbs = detection ? ["Confirmed", "Rejected"] : ["Kept the label", "Deleted the label"];
@@ -70,11 +85,18 @@ export function decide(choice) {
 }
 
 /** Changes a label, or confirms an event with the changes. @param {Partial<Action>} changes */
-export function correct(changes, finding = selection()) {
+export async function correct(changes, finding = selection()) {
   if (!finding) return say("Select an event or a label first.");
   const { start, end, label } = { ...readingOf(finding), ...changes };
   if (!(start < end)) return say("An action must end after it starts.");
-  if (label || hasClass()) change({ selected: confirmFinding(finding, changes), message: "" });
+  if (!(label || hasClass())) return;
+  const rival = rivalOf(finding);
+  const agreed = rival ? await askToReplace({ ...finding, label, start, end }, rival) : finding;
+  if (!agreed) return change();
+  change({
+    selected: confirmFinding({ ...finding, replaces: agreed.replaces }, changes),
+    message: "",
+  });
 }
 
 const frameEnd = () => endOf(shownFrame());
@@ -144,7 +166,9 @@ export async function markReviewed(isAll) {
   if (areTrue === null) return;
   settle(video, events, areTrue, [span]);
   const what = isAll ? "This video" : `Up to ${clock(span.end)}, this video`;
-  say(`${what} is reviewed, with ${counted(findingsOf(video).labels.length, "label")}.`);
+  const later = { start: span.end, end: video.extent };
+  const note = timeIn(video.labelled, later) > 0 ? " What was labelled after that stays so." : "";
+  say(`${what} is reviewed, with ${counted(findingsOf(video).labels.length, "label")}.${note}`);
 }
 
 export function startOver() {

@@ -36,6 +36,13 @@ export const fill = (node, ...children) => node.replaceChildren(...flat(children
 export const button = (content, press, attributes = {}) =>
   element("button", { type: "button", onclick: () => press(), ...attributes }, content);
 
+/** A double click presses it once, since its second click would meet the next thing to decide. @type {typeof button} */
+export const decider = (content, press, attributes = {}) =>
+  button(content, press, {
+    ...attributes,
+    onclick: (/** @type {MouseEvent} */ { detail }) => detail > 1 || press(),
+  });
+
 /** @param {string} colour */
 export const swatch = (colour) => element("i", { class: "swatch", style: `background: ${colour}` });
 
@@ -79,7 +86,7 @@ export function table(titles, rows, kind) {
  * @param {Child} question @param {string[]} answers @returns {Promise<string>}
  */
 export function ask(question, answers) {
-  const buttons = answers.map((answer) => button(answer, () => dialog.close(answer)));
+  const buttons = answers.map((answer) => decider(answer, () => dialog.close(answer)));
   /** @type {HTMLDialogElement} */
   const dialog = element("dialog", {}, question, element("div", { class: "row" }, buttons));
   document.body.append(dialog);

@@ -13,7 +13,7 @@ import {
   startOver,
 } from "./commands.js";
 import { isDetected, report } from "./data.js";
-import { button, element, field, fill, offer } from "./dom.js";
+import { button, decider, element, field, fill, offer } from "./dom.js";
 import { selection } from "./findings.js";
 import { clock, fixed, standing } from "./format.js";
 import { play } from "./player.js";
@@ -35,10 +35,9 @@ const relabel = element("select", {
   "aria-label": "Class of the selected",
   onchange: () => correct({ label: relabel.value }),
 });
-const confirmButton = button("", () => decide("confirm"), { class: "good" });
-const rejectButton = button("", () => decide(selection()?.detection ? "reject" : "delete"), {
-  class: "bad",
-});
+const confirmButton = decider("", () => decide("confirm"), { class: "good" });
+const rejectButton = decider("Reject", () => decide("reject"), { class: "bad" });
+const deleteButton = decider("Delete label", () => decide("delete"), { class: "bad" });
 const steppers = [button("Previous", () => goToNext(-1)), button("Next", () => goToNext(1))];
 const correctors = [
   relabel,
@@ -51,7 +50,6 @@ const correctors = [
 function describe(finding) {
   const { detection, action, start, end } = finding;
   const times = `${clock(start)} to ${clock(end)} (${fixed(lengthOf(finding), 3, " s")})`;
-  const isReplacing = finding.replaces && finding.kind !== "correct" && !finding.verdict;
   const nearest =
     detection &&
     action &&
@@ -61,7 +59,7 @@ function describe(finding) {
     element("span", {}, times),
     detection && element("span", {}, `score ${fixed(detection.score, 3)}`),
     element("span", { class: "chip" }, standing(finding)),
-    nearest && element("small", {}, nearest, isReplacing && ". Confirm replaces it."),
+    nearest && element("small", {}, nearest),
   ];
 }
 
@@ -118,6 +116,8 @@ function fact(name) {
     },
   });
   onChange(() => {
+    const { canGrow, columns } = report.labels.tables[state.video.home.table];
+    input.disabled = !(canGrow || name in columns);
     if (document.activeElement !== input) input.value = workOf(state.video)[name];
   });
   return [field(name === "group" ? report.groupTitle : name, input), known];
@@ -130,7 +130,7 @@ export const editor = element(
     "section",
     { "aria-label": "Selected" },
     details,
-    row(confirmButton, rejectButton, steppers, correctors),
+    row(confirmButton, rejectButton, steppers, correctors, deleteButton),
   ),
   element(
     "section",
@@ -157,11 +157,11 @@ const HINT = isDetected
 onChange(() => {
   const finding = selection();
   fill(details, finding ? describe(finding) : element("small", {}, HINT));
-  for (const control of [confirmButton, rejectButton, ...correctors]) control.disabled = !finding;
+  for (const control of [confirmButton, ...correctors]) control.disabled = !finding;
   const isLabel = finding ? !finding.detection : !isDetected;
   confirmButton.textContent = isLabel ? "Keep label" : "Confirm";
-  rejectButton.textContent = isLabel ? "Delete label" : "Reject";
-  confirmButton.hidden = !isDetected;
+  [rejectButton.disabled, deleteButton.disabled] = [!finding?.detection, !finding || !isLabel];
+  confirmButton.hidden = rejectButton.hidden = !isDetected;
   const named = namedClasses();
   offer(
     relabel,

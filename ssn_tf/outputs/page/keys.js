@@ -81,6 +81,7 @@ function isTaken(event) {
   if (nameOf(event) === "Ctrl+S") return Boolean(document.querySelector("dialog"));
   if (!(target instanceof Element)) return false;
   if (target.closest("dialog, input:not([type=radio], [type=range])")) return true;
+  if (target.matches(".filter select")) return !nameOf(event).startsWith("Ctrl");
   if (target.matches("[type=range]")) return key.startsWith("Arrow");
   return key === " " && target.matches("button, summary, select");
 }

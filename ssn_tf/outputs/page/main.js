@@ -15,7 +15,7 @@ import { stage, transport } from "./stage.js";
 import { change, onChange, state } from "./state.js";
 import { thresholds } from "./thresholds.js";
 import { timeline } from "./timeline.js";
-import { steps, unstored } from "./work.js";
+import { inherited, steps, unstored } from "./work.js";
 
 /** @param {"view" | "tab"} part @param {string[]} names */
 function switcher(part, names) {
@@ -71,6 +71,16 @@ function warnings() {
   );
 }
 
+function takenOver() {
+  const node = element("p", { class: "taken-over" });
+  onChange(() => {
+    const names = inherited().map(({ name }) => name);
+    node.hidden = !names.length;
+    node.textContent = `Your work on ${counted(names.length, "video")}, such as ${names[0]}, is taken over from another page of these labels. Start over discards a video's.`;
+  });
+  return node;
+}
+
 function legend() {
   /** @param {string} kind @param {string} text */
   const sign = (kind, text) => element("small", {}, element("i", { class: `sign ${kind}` }), text);
@@ -123,6 +133,7 @@ if (videos.length) {
     document.body.appendChild(element("div", { class: "page" })),
     header(),
     warnings(),
+    takenOver(),
     reviewView(),
     accuracyView,
     message,

@@ -1,7 +1,7 @@
 // What each of the user's decisions does to the labels.
 
 import { findingsOf } from "./findings.js";
-import { joined, lengthOf, timeIn } from "./spans.js";
+import { lengthOf, timeIn } from "./spans.js";
 import { state } from "./state.js";
 import { edit, workOf } from "./work.js";
 
@@ -21,6 +21,10 @@ export function readingOf(finding) {
   const { label, start, end } = (agrees && finding.replaces) || finding;
   return { label: label || state.label, start, end };
 }
+
+/** The label that confirming it would change. @param {Finding} finding */
+export const rivalOf = ({ detection, replaces, kind, verdict }) =>
+  detection && kind !== "correct" && !verdict?.isConfirmed ? replaces : undefined;
 
 /**
  * A detection becomes a label, or takes the place of the one that it is another reading of.
@@ -83,13 +87,14 @@ export const undecidedIn = (video, spans) =>
   );
 
 /**
- * In one step: decides events alike, and marks spans as reviewed.
- * @param {Video} video @param {Finding[]} events @param {boolean} areTrue @param {Span[]} spans
+ * In one step: decides events alike, and says what is reviewed. No label gives way to an event.
+ * @param {Video} video @param {Finding[]} events @param {boolean} areTrue @param {Span[]} marked
  */
-export function settle(video, events, areTrue, spans = []) {
+export function settle(video, events, areTrue, marked = workOf(video).marked) {
   const work = events.reduce(
-    (before, event) => (areTrue ? confirmed(before, event, {})[0] : rejected(before, event)),
+    (before, event) =>
+      areTrue && !rivalOf(event) ? confirmed(before, event, {})[0] : rejected(before, event),
     workOf(video),
   );
-  edit(video, { ...work, marked: joined([...work.marked, ...spans]) });
+  edit(video, { ...work, marked });
 }

@@ -3,14 +3,40 @@
 import { askAbout } from "./commands.js";
 import { report, videos } from "./data.js";
 import { ask, element } from "./dom.js";
+import { labelledEntries, rememberSaved, savedElsewhere } from "./entries.js";
 import { findingsOf } from "./findings.js";
 import { counted } from "./format.js";
 import { settle, undecidedIn } from "./review.js";
 import { between, joined, sum } from "./spans.js";
 import { say } from "./state.js";
-import { labelledEntries, labelsTable } from "./table.js";
+import { recall, remember } from "./storage.js";
+import { editedTables } from "./table.js";
 import { openVideo } from "./view.js";
 import { unstored, workOf } from "./work.js";
+
+const { project, version, modified, sources } = report.labels;
+const newestKey = `newest ${project}`;
+if (modified > (recall(newestKey)?.modified ?? 0)) remember(newestKey, { version, modified });
+
+/** Only there do all local pages share one store, and so know of each other. */
+let knowsOtherPages = navigator.userAgent.includes("Chrome/") || !sources.length;
+
+/** This page holds the labels as they were when it was made. */
+async function agreeOnVersion() {
+  const newest = recall(newestKey);
+  const isStale = newest && newest.version !== version && newest.modified > modified;
+  if (!isStale && knowsOtherPages) return true;
+  const name = sources.join(", ") || "labels.csv";
+  const news = isStale
+    ? `${name} has changed since this page was made, and what you save here lacks those changes.`
+    : `Has ${name} changed since this page was made, as by another page? Then what you save here lacks those changes.`;
+  const advice =
+    "To keep both, make this page again from the new labels. It takes over your work on each video whose labels are still the same.";
+  const answers = ["Cancel", isStale ? "Save without them" : "It has not changed"];
+  const agrees = (await ask(element("p", {}, `${news} ${advice}`), answers)) === answers[1];
+  knowsOtherPages ||= agrees;
+  return agrees;
+}
 
 /** An event that nobody has judged must not become background. */
 async function settleUndecided() {
@@ -22,16 +48,21 @@ async function settleUndecided() {
 }
 
 /** `train` wants a group for every video, or for none. */
-async function agreeOnGroups() {
+function withoutGroup() {
   const entries = labelledEntries();
-  const lacking = new Set(entries.filter(({ group }) => !group).map(({ name }) => name));
+  const lacking = entries.filter(({ group }) => !group).map(({ name }) => name);
+  return new Set(lacking.length < entries.length ? lacking : []);
+}
+
+async function agreeOnGroups() {
+  const lacking = withoutGroup();
+  if (!lacking.size) return true;
   const first = videos.find(({ name }) => lacking.has(name));
-  if (!first || lacking.size === entries.length) return true;
   const title = report.groupTitle;
-  const question = `No ${title} is given for ${counted(lacking.size, "video")}, such as ${first.name}. If one ${title} passes for two, the model's figures will flatter it.`;
+  const question = `No ${title} is given for ${counted(lacking.size, "video")}, such as ${first?.name ?? [...lacking][0]}. If one ${title} passes for two, the model's figures will flatter it.`;
   const answers = ["Fill it in", `Save each as a new ${title}`];
   const answer = await ask(element("p", {}, question), answers);
-  if (answer === answers[0]) {
+  if (first && answer === answers[0]) {
     openVideo(first);
     requestAnimationFrame(() => document.getElementById("group")?.focus());
   }
@@ -68,18 +99,37 @@ function changes() {
     .join(", ");
 }
 
+/** @param {LabelTable} table */
+function adviceFor({ name, role }) {
+  const given = sources.join(", ");
+  if (role === "beside") return `Keep ${given}, and give ${name} as --annotations from now on.`;
+  return role === "added" ? `Give ${name} as --annotations too.` : [];
+}
+
 export async function save() {
   if (!labelledEntries().length) return say("Nothing has been labelled or reviewed yet.");
-  for (const agree of [settleUndecided, agreeOnBackground, agreeOnGroups])
+  for (const agree of [agreeOnVersion, settleUndecided, agreeOnBackground, agreeOnGroups])
     if (!(await agree())) return;
-  const href = URL.createObjectURL(new Blob([labelsTable()], { type: "text/csv" }));
-  element("a", { href, download: "labels.csv" }).click();
-  unstored.clear();
   const entries = labelledEntries();
+  const all = editedTables(entries, withoutGroup().size > 0);
+  const saved = all.some(({ isEdited }) => isEdited)
+    ? all.filter(({ isEdited }) => isEdited)
+    : [all[0]];
+  for (const { table, content } of saved) {
+    const href = URL.createObjectURL(new Blob([content], { type: "application/octet-stream" }));
+    element("a", { href, download: table.name }).click();
+  }
+  rememberSaved();
+  unstored.clear();
+  const names = saved.map(({ table }) => table.name).join(", ");
   const actions = counted(sum(entries.map((entry) => entry.actions.length)), "action");
   const partly = entries.filter(({ labelled }) => labelled.length).length;
-  const note = partly ? ` In ${partly} of them, only the reviewed time counts as labelled.` : "";
-  say(
-    `Saved labels.csv, with ${actions} in ${counted(entries.length, "video")}: ${changes()}.${note}`,
-  );
+  const others = savedElsewhere().length;
+  const notes = [
+    `Saved ${names}, with ${actions} in ${counted(entries.length, "video")}: ${changes()}.`,
+    partly ? `In ${partly} of them, only the reviewed time counts as labelled.` : [],
+    others ? `It has what another page saved of ${counted(others, "video")} too.` : [],
+    ...saved.map(({ table }) => adviceFor(table)),
+  ];
+  say(notes.flat().join(" "));
 }

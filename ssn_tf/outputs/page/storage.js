@@ -2,19 +2,21 @@
 
 const PREFIX = "ssn_tf 1 ";
 
-/** @param {string} key @returns {any} */
-export function recall(key) {
+/** @typedef {"localStorage" | "sessionStorage"} Store The second is one tab's, and has room of its own. */
+
+/** @param {string} key @param {Store} store @returns {any} */
+export function recall(key, store = "localStorage") {
   try {
-    return JSON.parse(localStorage.getItem(PREFIX + key) ?? "null");
+    return JSON.parse(window[store].getItem(PREFIX + key) ?? "null");
   } catch {
     return null;
   }
 }
 
-/** Returns whether it was kept: a store can be full or switched off. @param {string} key @param {unknown} value */
-export function remember(key, value) {
+/** Returns whether it was kept: a store can be full or switched off. @param {string} key @param {unknown} value @param {Store} store */
+export function remember(key, value, store = "localStorage") {
   try {
-    localStorage.setItem(PREFIX + key, JSON.stringify(value));
+    window[store].setItem(PREFIX + key, JSON.stringify(value));
     return true;
   } catch {
     return false;

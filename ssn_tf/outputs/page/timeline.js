@@ -155,7 +155,8 @@ function redraw(isStale = false) {
 }
 
 canvas.addEventListener("pointerdown", (event) => {
-  if (event.button || !event.isPrimary) return;
+  if (!event.isPrimary) gesture = null; // A second finger makes it a pinch, which edits nothing.
+  if (event.button || !event.isPrimary) return redraw();
   gesture = { ...gestureAt(event), x: event.clientX, isDrag: false };
   canvas.setPointerCapture(event.pointerId);
 });

@@ -8,16 +8,61 @@ interface Span {
 type Pair = [number, number];
 type Box = [left: number, top: number, right: number, bottom: number]; // In shares of the picture.
 
-// What outputs/report.py writes.
+// What outputs/report.py and label_tables.py write.
+
+// A table that edits are saved into. Lines and columns are numbered from 0.
+interface LabelTable {
+  name: string;
+  role: "own" | "beside" | "added" | "first"; // Only the user's own replaces a file.
+  lines: string[]; // With their endings.
+  bom: string;
+  alphabet: Record<string, number[]> | null; // Each letter's bytes, unless it is UTF-8.
+  separator: string;
+  header: number | null;
+  last: number; // A new video comes after this line.
+  width: number;
+  canGrow: boolean; // By a column.
+  runsOn: boolean; // Between spaces, a label may be several words.
+  namesOnce: boolean; // Only a video's first row names it.
+  columns: Record<string, number>; // By role, but for the times.
+  copied: number[]; // A new row has these cells of its video's other rows.
+  constants: Cells; // And these in any case.
+  times: TimeColumn[];
+}
+
+// labels/spelling.py has the fields from `counts` on.
+interface TimeColumn {
+  index: number;
+  role: "start" | "end" | "duration";
+  isInclusive: boolean;
+  within: number | null; // If it is a part of a time: the unit of the part before it.
+  step: number | null; // And its own, if it is whole.
+  counts: "seconds" | "frames" | "timecode";
+  units: number[];
+  texts: string[];
+  digits: number[];
+  mark: string;
+  decimals: number;
+  mostDecimals: number;
+}
+
+// Where a video's rows are.
+interface Home {
+  table: number;
+  lines: number[];
+  actions: [line: number, isPoint: boolean][];
+  cell: string; // That names it.
+  fps: number | null; // If its frames are not counted by their own times.
+  origin: number; // Its first frame's timecode.
+}
 
 interface StoredLabels {
   name: string;
-  ending: string;
+  home: Home;
   actions: [label: string, start: number, end: number][];
   labelled: Pair[]; // Empty if all of it is.
   subset: string;
   group: string;
-  statedFps: number | null;
 }
 
 interface Media {
@@ -66,6 +111,13 @@ interface Report {
   accuracy: Accuracy | null;
   videos: StoredVideo[];
   others: StoredLabels[]; // Not shown, but saved.
+  labels: {
+    project: string; // Of the files' places.
+    version: string; // Of their content.
+    modified: number;
+    sources: string[]; // Their names.
+    tables: LabelTable[];
+  };
 }
 
 // The page's own.
@@ -111,6 +163,22 @@ interface Work {
   verdicts: Record<string, Verdict>; // By detection.
   subset: string;
   group: string;
+  page?: string; // In which it was last edited.
+}
+
+type Cells = Record<number, string>; // By column.
+
+// A video as it is saved.
+interface Entry {
+  name: string;
+  home: Home;
+  subset: string;
+  group: string;
+  fps: number | null;
+  actions: Action[];
+  labelled: Span[]; // Empty if all of it is.
+  changed: Record<number, Cells | null>; // By line. Null deletes it.
+  added: Cells[];
 }
 
 type Thresholds = Map<string, number>;

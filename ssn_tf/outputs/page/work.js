@@ -20,6 +20,11 @@ export const untouched = ({ actions, subset, group, isListed }) => ({
 /** @type {Work[]} Replaced on every edit. */
 let works = videos.map((video) => recall(video.key) ?? untouched(video));
 
+const page = `${report.key} ${location.pathname}`;
+
+/** The videos whose work was done in another page of these labels. */
+export const inherited = () => videos.filter((video) => (workOf(video).page ?? page) !== page);
+
 /** @typedef {{video: Video, work: Work, selected: string | null}} Step */
 /** @type {Record<"undo" | "redo", Step[]>} */
 export const steps = { undo: [], redo: [] };
@@ -40,8 +45,8 @@ function replace(video, work) {
 /** Returns the step back. @param {Video} video @param {Work} work @returns {Step} */
 function put(video, work) {
   const back = { video, work: workOf(video), selected: state.selected };
-  replace(video, work);
-  if (remember(video.key, work)) unstored.delete(video);
+  replace(video, { ...work, page });
+  if (remember(video.key, workOf(video))) unstored.delete(video);
   else unstored.add(video);
   return back;
 }
@@ -95,6 +100,31 @@ onStored((key) => {
   }
   change();
 });
+
+const MOST_STEPS_KEPT = 100;
+const WAYS = /** @type {const} */ (["undo", "redo"]);
+
+/** Steps are true only of the work that they led to. */
+const stepped = () =>
+  JSON.stringify(
+    [...new Set(WAYS.flatMap((way) => steps[way].map(({ video }) => video)))]
+      .sort((a, b) => a.number - b.number)
+      .map(workOf),
+  );
+
+addEventListener("pagehide", () => {
+  for (let most = MOST_STEPS_KEPT; most; most >>= 1) {
+    for (const way of WAYS) steps[way].splice(0, steps[way].length - most);
+    const ways = WAYS.map((way) => steps[way].map((of) => ({ ...of, video: of.video.number })));
+    if (remember(`steps ${page}`, { ways, works: stepped() }, "sessionStorage")) return;
+  }
+});
+
+const kept = recall(`steps ${page}`, "sessionStorage");
+WAYS.forEach((way, n) => {
+  for (const step of kept?.ways[n] ?? []) steps[way].push({ ...step, video: videos[step.video] });
+});
+if (kept?.works !== stepped()) steps.undo.length = steps.redo.length = 0;
 
 addEventListener("beforeunload", (event) => {
   if (unstored.size) event.preventDefault();

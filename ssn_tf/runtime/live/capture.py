@@ -101,7 +101,7 @@ class Capture:
                 raise TimeoutError
             try:
                 frames = decoder.decode(packet)
-            except av.InvalidDataError:
+            except av.FFmpegError:
                 health.damaged_frames += 1
                 continue
             for frame in frames:

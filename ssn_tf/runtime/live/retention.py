@@ -16,7 +16,7 @@ from typing import NamedTuple
 
 from ssn_tf.core.errors import counted, log
 from ssn_tf.core.io import atomic_write, begins_with, fingerprint
-from ssn_tf.video.discovery import add_mark, read_mark
+from ssn_tf.video.discovery import LIVE_MARK, add_mark, read_mark
 
 _NAMES = "[0-9][0-9][0-9][0-9]-*Z_*.*"
 _SURVEY_S = 60.0
@@ -161,7 +161,7 @@ class ClipFolder:
 
 
 def _mark(path: Path) -> str:
-    return f"live event {fingerprint(path.parent.name, path.name)}"
+    return f"{LIVE_MARK} {fingerprint(path.parent.name, path.name)}"
 
 
 def _add_mark(draft: Path, mark: str) -> None:
