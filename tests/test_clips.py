@@ -23,9 +23,9 @@ from ssn_tf.runtime.live.recorder import Recorder
 from ssn_tf.runtime.live.retention import ClipFolder
 from ssn_tf.runtime.live.sources import Limits
 from ssn_tf.video.buffer import PacketBuffer, write_packets
-from ssn_tf.video.decode import open_track, stamp_s
 from ssn_tf.video.encode import jpeg, write_video
 from ssn_tf.video.generated import Scene
+from ssn_tf.video.tracks import open_track, stamp_s
 
 FPS = 10
 EVERY_2_S = {"g": "20", "sc_threshold": "0"}

@@ -317,7 +317,7 @@ def test_each_form_gives_the_same_labels(tmp_path, name, content, options):
         (
             "x.json",
             studio({"completed_by": 1}, {"completed_by": 2}),
-            "by 1, 2. Choose with --rateror",
+            "by 1, 2. Choose with --rater",
         ),
         ("x.json", "[" * 100_000, "not valid JSON"),
         ("x.eaf", "<a>", "Open it in ELAN"),

@@ -186,7 +186,7 @@ def test_check_reports_the_labels_and_writes_them_as_json(tmp_path, capsys):
 def test_check_counts_the_odd_labels_of_activitynet(shared, caplog):
     assert ssn("check", annotations=shared / "activitynet/activity_net.v1-2.json") == 0
     assert "9 labels have no length" in caplog.text
-    assert "run past their video" not in caplog.text  # 172 do, by the rounding of its lengths.
+    assert " 1 labels run past their video" in caplog.text  # And 171 by a rounding.
 
 
 def video(name, *labels, **fields):

@@ -13,6 +13,8 @@ from ssn_tf.labels.context import Context
 from ssn_tf.labels.options import LabelOptions
 from ssn_tf.labels.read import read_labels
 from ssn_tf.labels.schema import Action
+from ssn_tf.outputs.report import write_report
+from ssn_tf.scoring.selection import Selection
 
 LAB = """\
 Grooming study, cohort 2\r
@@ -278,3 +280,13 @@ def test_a_pinch_draws_nothing(chromium, two_pages, tmp_path):
             ]
             screen.send("Input.dispatchTouchEvent", {"type": f"touch{kind}", "touchPoints": points})
         expect(review.page.get_by_role("button", name="Undo")).to_be_disabled()
+
+
+def test_a_page_has_the_table_as_it_was_read_though_it_has_changed_since(review, videos, tmp_path):
+    (path := tmp_path / "x.csv").write_text("video,start,end,label\na,1,3,x\n")
+    labels = read_labels(path)
+    path.write_text("A title\nvideo,start,end,label\na,1,3,x\n")
+    write_report(tmp_path / "a.html", Selection(labels, {}, files={"a": videos / "a.mp4"}), labels)
+    review.open(tmp_path / "a.html")
+    review.drag(0.298, 0.4, "labels")
+    assert review.download().read_text() == "video,start,end,label\na,1,4,x\n"

@@ -131,7 +131,7 @@ def test_an_unlabelled_label_is_neither_an_action_nor_background(tmp_path, caplo
 
 
 def test_raters_who_overlap_are_named_and_one_is_taken(tmp_path):
-    rows = ["a,Ann,1,3,x", "a,Ben,1.2,3,x", "a,Ben,5,6,x", "b,Ben,1,2,x", "b,Cy,4,5,x"]
+    rows = ["a,Ann,1,3,x", "a,Ben,1.2,3,x", "a,BEN.,5,6,x", "b,Ben,1,2,x", "b,Cy,4,5,x"]
     (path := tmp_path / "x.csv").write_text("\n".join(["video,Coded by,start,end,label", *rows]))
     with pytest.raises(InputError, match=r"'a' has 2 raters.*Ann, Ben.*--rater"):
         read(path)

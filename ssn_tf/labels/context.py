@@ -38,6 +38,7 @@ class Context:
     def __post_init__(self) -> None:
         give_rate(self.videos, self.options.untimed_fps)
         self.tables: list[Table] = []  # Those with a row an action, which the page can edit.
+        self.texts: dict[Path, tuple[str, str, bytes]] = {}  # Theirs, with encodings and bytes.
         self._bad_rows: list[str] = []
         self._found = functools.cache(self._find)
         self._frame_clock = functools.cache(frame_clock)

@@ -1,11 +1,12 @@
 """One truth for each video, where several people have labelled it."""
 
 import collections
+import functools
 import re
 from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 
-from ssn_tf.core.errors import InputError, listing, require
+from ssn_tf.core.errors import InputError, listing, log, require
 from ssn_tf.labels.classes import background_labels, class_key
 from ssn_tf.labels.entries import Entry, Files
 from ssn_tf.labels.options import ALL_RATERS, LabelOptions
@@ -22,9 +23,10 @@ def is_rater(title: str) -> bool:
     return bool(_TITLE.fullmatch(title.casefold()))
 
 
-def is_meant(rater: str, wanted: str) -> bool:
-    """A word of a name will do: `ann` means BORIS's observation `cage1_Ann`."""
-    return bool(re.search(rf"(?<![^\W_]){re.escape(wanted)}(?![^\W_])", rater, re.IGNORECASE))
+@functools.lru_cache(4096)
+def _words(name: str) -> str:
+    """The same for every spelling of it, with a space on each side of each word."""
+    return " ".join(["", *re.findall(r"[^\W_]+", class_key(name)), ""])
 
 
 def of_chosen_raters(files: Files, options: LabelOptions) -> Files:
@@ -38,23 +40,28 @@ def of_chosen_raters(files: Files, options: LabelOptions) -> Files:
     kept = {video: _chosen(list(each), wanted) for video, each in raters.items()}
     names = dict.fromkeys(_name(*rater) for each in raters.values() for rater in each)
     require(
-        any(kept.values()),
+        any(kept.values()) or not kept,
         f"No labels are by {listing(wanted)}. --rater takes {listing(names, 20)}.",
     )
+    aside = {
+        (video, *each)
+        for video in kept
+        if kept[video]
+        for each in raters[video].keys() - kept[video]
+    }
+    if aside:
+        log.info(f"Left out the labels by {listing(sorted({_name(*each[1:]) for each in aside}))}.")
     return {
-        file: [
-            e
-            for e in entries
-            if (file, e.rater) in (kept[video := video_id(e.video)] or raters[video])
-        ]
+        file: [each for each in entries if (video_id(each.video), file, each.rater) not in aside]
         for file, entries in files.items()
     }
 
 
 def _chosen(raters: Sequence[tuple[Path, str]], wanted: Iterable[str]) -> set[tuple[Path, str]]:
-    for name in wanted:
-        named = [each for each in raters if _name(*each).casefold() == name.casefold()]
-        if meant := named or [each for each in raters if is_meant(_name(*each), name)]:
+    """A word of a name will do: `ann` means BORIS's observation `cage1_Ann`."""
+    for words in map(_words, wanted):
+        named = [each for each in raters if words == _words(_name(*each))]
+        if meant := named or [each for each in raters if words in _words(_name(*each))]:
             return {*meant, *((file, "") for file, _ in meant)}  # With the rows that name nobody.
     return set()
 
@@ -78,7 +85,8 @@ def refuse_stacked(files: Mapping[Path, Sequence[Entry]], options: LabelOptions)
                 alike[video_id(entry.video), kind].append((entry, _name(file, entry.rater)))
     for (video, _), actions in alike.items():
         if twice := _labelled_twice(actions):
-            names = {name: None for key in alike if key[0] == video for _, name in alike[key]}
+            spelt = [name for key in alike if key[0] == video for _, name in alike[key]]
+            names = sorted({_words(name): name for name in reversed(spelt)}.values())
             raise InputError(
                 f"{twice.place}: '{video}' has {len(names)} raters, whose labels of "
                 f"'{twice.label}' overlap: {listing(names)}. Choose one with --rater. If each has "
@@ -88,7 +96,8 @@ def refuse_stacked(files: Mapping[Path, Sequence[Entry]], options: LabelOptions)
 
 def _labelled_twice(actions: Iterable[tuple[Entry, str]]) -> Entry | None:
     reached_s: dict[str, float] = {}  # By rater.
-    for entry, rater in sorted(actions, key=lambda action: action[0].start_s):
+    for entry, spelt in sorted(actions, key=lambda action: action[0].start_s):
+        rater = _words(spelt)
         if any(end_s > entry.start_s for name, end_s in reached_s.items() if name != rater):
             return entry
         end_s = entry.end_s if entry.end_s > entry.start_s else entry.end_s + _SAME_MOMENT_S

@@ -11,14 +11,10 @@ import av
 
 from ssn_tf.core.errors import InputError, log, progress
 from ssn_tf.labels.schema import Span, joined
-from ssn_tf.video.decode import (
-    container_of,
-    open_recording,
-    plays_in_browsers,
-    upright_frames,
-)
+from ssn_tf.video.decode import plays_in_browsers, upright_frames
 from ssn_tf.video.encode import video_writer
 from ssn_tf.video.frame_clock import FrameClock, frame_clock
+from ssn_tf.video.tracks import container_of, open_recording
 
 _MOST_BYTES = 75_000_000  # 100 MB in base64.
 _CONTEXT_S = 2.0  # On both sides of an event, where a video is too long to be held whole.

@@ -15,8 +15,8 @@ from typing import cast
 import av
 import numpy as np
 
-from ssn_tf.video.decode import is_unstamped, stamp_s
 from ssn_tf.video.scale import Scale, player_scale
+from ssn_tf.video.tracks import is_unstamped, stamp_s
 
 _MOST_BYTES = 64_000_000
 # For each codec that is copied: the mask and shift of a unit's type, and the types of parameters.

@@ -1,49 +1,40 @@
 """Decodes a video into frames, whose pictures are made only if they are wanted."""
 
 import collections
-import contextlib
 import dataclasses
 import functools
 import math
-import os
-import warnings
-from collections.abc import Callable, Generator, Iterator, Sequence
+from collections.abc import Callable, Generator, Iterator
 from pathlib import Path
 from typing import Any, cast
 
 import av
 import numpy as np
-from av.container import InputContainer
-from av.format import Flags
 
-from ssn_tf.core.errors import InputError, log, require, warn_once
+from ssn_tf.core.errors import InputError, log, require
 from ssn_tf.core.grid import Grid
 from ssn_tf.core.iterators import Lookahead
 from ssn_tf.video.clock import REORDERED_FRAMES, Clock
-from ssn_tf.video.discovery import Source, is_device, is_url, pictures_in, source_name
+from ssn_tf.video.discovery import Source, source_name
 from ssn_tf.video.hardware import Decoder, is_large
 from ssn_tf.video.scale import Scale, Scaling, picture_scale, player_scale
-from ssn_tf.video.untimed import RAW_ENDINGS, Concatenated, given_rate
+from ssn_tf.video.tracks import (
+    can_jump,
+    container_of,
+    frame_interval_s,
+    is_avi,
+    is_unstamped,
+    open_recording,
+    stamp_s,
+    undecodable,
+)
 
-TIMEOUT_S = 10.0
 LONGEST_UNBLENDED = 1.05  # In snippets, between two frames. Timestamps are often rounded.
 
-_SETTINGS: dict[str, Any] = {
-    # FFmpeg would take a clock that steps back for one that has wrapped, 26 hours later. And it
-    # would take a recorder's new stream id for another track.
-    "container_options": {"correct_ts_overflow": "0", "merge_pmt_versions": "1"},
-    # Before 19, PyAV refuses a video whose title is not UTF-8. Python 3.11 gets no newer one.
-    **({"metadata_errors": "ignore"} if int(av.__version__.split(".")[0]) < 19 else {}),
-}
-# PyAV 19 warns of each option that a format has no use for.
-warnings.filterwarnings("ignore", ".*(merge_pmt_versions|tls_verify|live_start_index)")
-# Threads wait for each other's frames, so FFmpeg's own choice of cores + 1 leaves cores idle.
-_DECODER_THREADS = min(16, 2 * (os.cpu_count() or 1) + 1)
 _PLAYED_BY_BROWSERS = {
     *((ending, "h264") for ending in (".mp4", ".m4v", ".mov")),
     *((".webm", codec) for codec in ("vp8", "vp9")),
 }
-_THUMBNAIL = 0.2  # Of the largest track's pixels.
 _WITNESSES = 600  # Packets. One bad timestamp in Matroska moves a cluster of several seconds.
 
 
@@ -130,7 +121,7 @@ def frames_of(
         if last and last.time_s == 0:  # FFmpeg calls the end of a reply without a size an error.
             refuse_still(stream, name)
         if last is None or isinstance(error, (OSError, av.ExitError)):  # The disk or the network.
-            raise _undecodable(name, error, f" after {last.end_s:.1f} s" if last else "") from None
+            raise undecodable(name, error, f" after {last.end_s:.1f} s" if last else "") from None
         log.warning(
             f"{name} is damaged after {last.end_s:.1f} s ({error.strerror}), and was read to there."
         )
@@ -214,106 +205,6 @@ def timed_packets(stream: av.VideoStream) -> Iterator[tuple[av.Packet, float]]:
         yield packet, clock.last_s or 0.0
 
 
-@contextlib.contextmanager
-def open_track(
-    source: Source,
-    timeout_s: float = TIMEOUT_S,
-    live: bool = False,
-    ca_file: Path | None = None,
-    decoder_threads: int | None = None,
-) -> Iterator[av.VideoStream]:
-    """FFmpeg's errors repeat the URL with its password, so show only their `strerror`."""
-    opened: contextlib.AbstractContextManager[InputContainer]
-    if is_url(source):
-        from ssn_tf.video.network import open_url  # Here, so that a file starts sooner.
-
-        opened = open_url(str(source), ca_file, timeout_s, **_SETTINGS)
-    elif is_device(source):
-        opened = av.open(str(source), "r", "v4l2", **_SETTINGS)
-    else:
-        opened = _open_file(Path(source))
-    with opened as container:
-        cover_art = av.stream.Disposition.attached_pic
-        tracks = [track for track in container.streams.video if not track.disposition & cover_art]
-        tracks = [track for track in tracks if track.codec_context is not None]
-        require(tracks, f"{source_name(source)} has no video that FFmpeg can decode. Leave it out.")
-        track = tracks[0] if is_url(source) else _main_track(tracks, source_name(source))
-        # A thread a frame is faster, but holds that many frames of a live source back.
-        decoder = track.codec_context
-        decoder.thread_type = "SLICE" if live else "AUTO"
-        usual = min(4, os.cpu_count() or 1) if live else _DECODER_THREADS
-        decoder.thread_count = decoder_threads or usual
-        yield track
-
-
-def _open_file(path: Path) -> InputContainer:
-    fps, pictures = given_rate(path), pictures_in(path) if path.is_dir() else []
-    options = {"framerate": str(fps)} if fps else {}
-    if pictures:
-        container = av.open(Concatenated(pictures), "r", "image2pipe", options)
-    else:  # Absolute, or FFmpeg takes the start of "12:30.mp4" for a protocol.
-        container = av.open(str(path.absolute()), "r", None, options, **_SETTINGS)
-    is_raw = path.suffix.lower() in RAW_ENDINGS and any(
-        is_unstamped(track) and not track.codec_context.framerate
-        for track in container.streams.video
-    )
-    if (pictures or is_raw) and not fps:
-        container.close()
-        raise InputError(f"{path} states no frame rate, and 25 may be wrong. Give it as --fps.")
-    return cast(InputContainer, container)
-
-
-def _main_track(tracks: Sequence[av.VideoStream], name: str) -> av.VideoStream:
-    """The default one, or else the first, of those that are no thumbnails."""
-    most = max(track.width * track.height for track in tracks)
-    large = [track for track in tracks if track.width * track.height >= _THUMBNAIL * most]
-    track = max(large, key=lambda each: bool(each.disposition & av.stream.Disposition.default))
-    if len(tracks) > 1:
-        warn_once(
-            f"{name} has {len(tracks)} video tracks, and number {tracks.index(track) + 1} "
-            f"({track.width}x{track.height}) is read. To choose another, copy it to a file of its "
-            "own. For the first: ffmpeg -i IN -map 0:v:0 -c copy OUT"
-        )
-    return track
-
-
-@contextlib.contextmanager
-def open_recording(source: Source, **settings: Any) -> Iterator[av.VideoStream]:
-    """The same, with FFmpeg's errors as ours, for a source that will not be tried again."""
-    try:
-        with open_track(source, **settings) as stream:
-            yield stream
-    except av.FFmpegError as error:
-        raise _undecodable(source_name(source), error) from None
-
-
-def container_of(stream: av.VideoStream) -> InputContainer:
-    return cast(InputContainer, stream.container)
-
-
-def frame_interval_s(stream: av.VideoStream) -> float:
-    """Not each frame's own duration, which may be another's where they are stored out of order."""
-    return 1 / float(stream.guessed_rate or 25)
-
-
-def stamp_s(stream: av.VideoStream, item: av.VideoFrame | av.Packet) -> float | None:
-    stamp = item.dts if _is_avi(stream) else item.pts  # Which rises as AVI's frames are shown.
-    return None if stamp is None else stamp * float(stream.time_base or 0)
-
-
-def is_unstamped(stream: av.VideoStream) -> bool:
-    """Motion JPEG and raw H.264 have no timestamps, and FFmpeg makes some up at 25 a second."""
-    kind = stream.container.format
-    return Flags.no_timestamps in Flags(kind.flags) or kind.name.endswith("pipe")
-
-
-def _undecodable(name: str, error: av.FFmpegError, place: str = "") -> InputError:
-    return InputError(
-        f"{name} cannot be decoded{place} ({error.strerror}). "
-        "Check that it is a whole video that a player can open."
-    )
-
-
 def _stated_duration_s(stream: av.VideoStream) -> float | None:
     if stream.duration and stream.time_base:
         return float(stream.duration * stream.time_base)
@@ -321,16 +212,6 @@ def _stated_duration_s(stream: av.VideoStream) -> float | None:
     # The container's length is the longest track's, which may be the sound.
     alone = container.duration and len(container.streams) == 1
     return cast(int, container.duration) / av.time_base if alone else None
-
-
-def can_jump(stream: av.VideoStream) -> bool:
-    """Such a format states no length. FFmpeg takes its last timestamp less its first."""
-    return Flags.ts_discont in Flags(stream.container.format.flags)
-
-
-def _is_avi(stream: av.VideoStream) -> bool:
-    """AVI stores no presentation times, and the ones that FFmpeg makes up are out of order."""
-    return stream.container.format.name == "avi"
 
 
 class _Thinner:
@@ -342,7 +223,7 @@ class _Thinner:
 
     def __init__(self, stream: av.VideoStream, decoder: Decoder, grid: Grid | None) -> None:
         self._decoder, self._tick_s = decoder, float(stream.time_base or 0)
-        self._grid = grid if is_large(stream) and not _is_avi(stream) else None
+        self._grid = grid if is_large(stream) and not is_avi(stream) else None
         self._certain_s: collections.deque[float] = collections.deque(maxlen=REORDERED_FRAMES)
 
     def is_needed(self, packet: av.Packet, origin_s: float | None) -> bool:

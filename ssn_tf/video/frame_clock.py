@@ -7,14 +7,14 @@ from pathlib import Path
 import av
 import numpy as np
 
-from ssn_tf.video.decode import (
+from ssn_tf.video.decode import timed_packets
+from ssn_tf.video.tracks import (
     can_jump,
     container_of,
     frame_interval_s,
     is_unstamped,
     open_recording,
     stamp_s,
-    timed_packets,
 )
 
 _EVEN_ENOUGH = 0.2  # Of a frame.

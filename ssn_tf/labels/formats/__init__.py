@@ -70,7 +70,10 @@ def read_file(path: Path, context: Context) -> list[Entry]:
             f"{path} is not as its program writes it: {lack}. Export it again, as docs/labels.md "
             "says."
         ) from error
-    return read_sheets(text_sheets(path, text), context)
+    entries = read_sheets(text_sheets(path, text), context)
+    if context.tables and context.tables[-1].sheet.path == path:  # It may change during a training.
+        context.texts[path] = text, encoding, path.read_bytes()
+    return entries
 
 
 def _read_json(text: str, path: Path, context: Context) -> list[Entry]:

@@ -39,7 +39,6 @@ class Table:
         if totals:
             log.info(f"Passed over the totals in {listing(totals.values(), 3)}.")
         self.rows = [r for r in self.rows if r.number not in totals and not self._is_comment(r)]
-        self._rates: dict[str, str] = {}
         self.timecode_origin_s = functools.cache(self._find_timecode_origin_s)
         self.are_parts = functools.cache(self._find_whether_parts)
 
@@ -115,8 +114,8 @@ class Table:
         )
 
     def stated_fps(self, row: Row, video: str) -> float | None:
-        """A video's may be stated in its first row alone."""
-        stated = self._rates[video] = self.cell(row, "fps") or self._rates.get(video, "")
+        """A video's may be stated in one row alone."""
+        stated = self.cell(row, "fps") or self._rates.get(video, "")
         if self.context.options.label_fps or not stated:
             return self.context.options.label_fps
         if (fps := rough_time_s(stated.lower().removesuffix("fps")) or 0) <= 0:
@@ -150,6 +149,11 @@ class Table:
         except BadRow:
             return 0.0
         return origin_s if min(starts_s, default=0) >= origin_s else 0.0
+
+    @functools.cached_property
+    def _rates(self) -> dict[str, str]:
+        rows = zip(self.videos, self.rows, strict=True)
+        return {video: rate for video, row in rows if (rate := self.cell(row, "fps"))}
 
     @functools.cached_property
     def rows_of(self) -> dict[str, list[Row]]:

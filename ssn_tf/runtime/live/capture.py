@@ -16,9 +16,10 @@ import numpy as np
 
 from ssn_tf.runtime.live.sources import Arrival, Feed, Health, Limits, Sight
 from ssn_tf.video.buffer import PacketBuffer
-from ssn_tf.video.decode import container_of, is_unstamped, stamp_s, timed_packets
+from ssn_tf.video.decode import timed_packets
 from ssn_tf.video.discovery import LONGEST_SEGMENT_S, PLAYLISTS
 from ssn_tf.video.hardware import Decoder
+from ssn_tf.video.tracks import container_of, is_unstamped, stamp_s
 
 Item = TypeVar("Item")
 

@@ -22,19 +22,12 @@ from ssn_tf.runtime.messages import Condition, Status
 from ssn_tf.runtime.shed import Shed
 from ssn_tf.video.buffer import PacketBuffer
 from ssn_tf.video.clock import REORDERED_FRAMES, LiveClock, shortest_gap_s
-from ssn_tf.video.decode import (
-    Frame,
-    container_of,
-    frame_interval_s,
-    frames_of,
-    lazy_frame,
-    open_track,
-    refuse_still,
-)
+from ssn_tf.video.decode import Frame, frames_of, lazy_frame, refuse_still
 from ssn_tf.video.discovery import PLAYLISTS, Source, source_name
 from ssn_tf.video.sampling import Sample, Sampling, Snippet, make_snippets, sample
 from ssn_tf.video.scale import picture_scale, player_scale
 from ssn_tf.video.trace import Tracer
+from ssn_tf.video.tracks import container_of, frame_interval_s, open_track
 
 SIGHTS = {
     "visible": "The picture is back.",

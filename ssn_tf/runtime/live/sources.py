@@ -18,9 +18,9 @@ from ssn_tf.core.boxes import Box
 from ssn_tf.core.errors import InputError, require
 from ssn_tf.core.secrets import is_address, masked, public_name
 from ssn_tf.scoring.thresholds import MinScore
-from ssn_tf.video.decode import TIMEOUT_S
 from ssn_tf.video.discovery import Source, is_device, is_url, video_id
 from ssn_tf.video.sampling import check_crop
+from ssn_tf.video.tracks import TIMEOUT_S
 
 Sight = Literal["visible", "black", "frozen"]
 
