@@ -182,7 +182,8 @@ class Detection:
         files = files if self._detector.bundle.image_shape else {}
         identities = {name: Identity(content_id(file)) for name, file in files.items()}
         labelled = match_labels(self._labels, files, files, identities, self._results.split)
-        names = {name: with_folder(name, files[name]) for name in files.keys() - labelled.keys()}
+        taken, new = {video.name for video in self._labels}, files.keys() - labelled.keys()
+        names = {name: with_folder(name, files[name], taken) for name in new}
         return [dataclasses.replace(each, name=names.get(each.name, each.name)) for each in cameras]
 
     def _write_partial(self, names: Sequence[str], journal: Journal) -> str:

@@ -290,3 +290,67 @@ def test_a_page_has_the_table_as_it_was_read_though_it_has_changed_since(review,
     review.open(tmp_path / "a.html")
     review.drag(0.298, 0.4, "labels")
     assert review.download().read_text() == "video,start,end,label\na,1,4,x\n"
+
+
+@pytest.mark.parametrize(
+    ("content", "flags"),
+    [
+        ("x,1,3\n", {"label_column": "1", "start_column": "2", "end_column": "3"}),
+        ("what,t0,t1\nx,1,3\n", {"label_column": "what", "start_column": "t0", "end_column": "t1"}),
+    ],
+)
+def test_a_new_video_beside_a_file_for_each_is_read_by_the_same_flags(
+    review, videos, tmp_path, content, flags
+):
+    (folder := tmp_path / "labels").mkdir()
+    (folder / "a.csv").write_text(content)
+    review.open(page_for(folder, videos, **flags))
+    review.drag(0.1, 0.2, "labels")
+    review.press("All reviewed")
+    review.download().rename(folder / "labels-new.csv")
+    expect(review.message).to_contain_text("Give labels-new.csv as --annotations too")
+    assert actions_in(folder, videos, **flags) == {"a": [("x", 1, 3)], "b": [("x", 1, 2)]}
+
+
+def test_an_empty_file_in_a_folder_leaves_the_others_their_own(review, videos, tmp_path):
+    (folder := tmp_path / "labels").mkdir()
+    (folder / "a.csv").write_text("start,end,label,note\n-0.5,3,x,hm\n")
+    (folder / "b.csv").touch()
+    review.open(page_for(folder, videos))
+    review.drag(0.298, 0.4, "labels")
+    assert review.download().read_text() == "start,end,label,note\n-0.5,4,x,hm\n"
+
+
+def test_a_short_action_keeps_a_frame_and_a_video_that_was_left_out_comes_in(
+    review, videos, tmp_path
+):
+    (labels := tmp_path / "x.csv").write_text("video,start,end,label\na,1,3,x\nb,0,10,skip\n")
+    flags = {"time_unit": "frames", "label_fps": 1}
+    review.open(page_for(labels, videos, unlabelled="skip", **flags))
+    review.drag(0.5, 0.53, "labels")
+    review.press("All reviewed")
+    options = LabelOptions(unlabelled=("skip",), **flags)
+    [_, video] = read_labels(review.download(), Context(options, [videos]))
+    assert (video.actions, video.labelled) == ((Action("x", 5, 6),), ((0, 10),))
+
+
+def test_new_videos_of_one_name_are_saved_with_their_folders(review, tmp_path):
+    for day, answers in {"day2": [], "day3": ["Keep them in this file"]}.items():
+        write_numbered(tmp_path / day / "C0001.mp4", 10)
+        assert ssn("check", videos=tmp_path / day, report=tmp_path / f"{day}.html") == 0
+        review.open(tmp_path / f"{day}.html")
+        review.press("All reviewed")
+        saved = review.save(*answers)
+    assert list(saved) == ["day2/C0001", "day3/C0001"]
+
+
+def test_a_page_asks_if_an_older_one_has_saved_since_it_was_made(review, two_pages, videos):
+    labels, _, second = two_pages
+    labels.write_text(labels.read_text().replace("a,1,3", "a,1,5"))
+    os.utime(labels, (labels.stat().st_mtime - 60,) * 2)
+    newer = page_for(labels, videos, "newer.html")
+    review.open(second)
+    review.download()
+    review.open(newer)
+    review.press("Save labels")
+    expect(review.page.get_by_role("dialog")).to_contain_text("another page has saved it")

@@ -21,6 +21,7 @@ from ssn_tf.video.discovery import LIVE_MARK, add_mark, find_videos
 from ssn_tf.video.encode import video_writer, write_video
 from ssn_tf.video.frame_clock import FrameClock
 from ssn_tf.video.generated import Scene
+from ssn_tf.video.untimed import give_rate
 
 GREY = np.full((48, 64, 3), 128, np.uint8)
 
@@ -113,6 +114,86 @@ def test_timecodes_count_from_the_videos_own_or_from_0(tmp_path, hour):
     assert spans_s(read(tmp_path / "x.csv", table, [tmp_path])) == [(1.5, 3)]
 
 
+def test_timecodes_that_fit_two_origins_are_asked_about(tmp_path):
+    encode(
+        tmp_path / "a.mov",
+        [GREY] * 100,
+        prepare=lambda s: s.metadata.update(timecode="00:00:01:00"),
+    )
+    (path := tmp_path / "x.csv").write_text("video,start,end,label\na,00:00:02:00,00:00:03:00,x")
+    with pytest.raises(InputError, match="--first_timecode"):
+        read(path, None, [tmp_path])
+    for first, span_s in {"own": (1, 2), "00:00:00:00": (2, 3), "23:59:59:00": (3, 4)}.items():
+        assert spans_s(read(path, None, [tmp_path], first_timecode=first)) == [span_s]
+
+
+@pytest.mark.parametrize(("others", "labelled"), [({}, ((40, 100),)), ({"b": [0, 0]}, ((0, 150),))])
+def test_boris_counts_its_interval_without_the_time_offset(tmp_path, others, labelled):
+    def observation(interval, start_s):
+        return {
+            "type": "MEDIA",
+            "file": {"1": ["a.mp4"]},
+            "time offset": 3600,
+            "observation time interval": interval,
+            "media_info": {"length": {"a.mp4": 150}},
+            "events": [[3600 + start_s + n, "", "x", ""] for n in (0, 5)],
+        }
+
+    project = {
+        "behaviors_conf": {"0": {"type": "State event", "code": "x"}},
+        "observations": {"a": observation([40, 100], 50)}
+        | {name: observation(interval, 120) for name, interval in others.items()},
+    }
+    [video] = read(tmp_path / "p.boris", json.dumps(project))
+    assert video.labelled == labelled and video.actions[0].start_s == 50
+
+
+def test_minus_1_is_not_1_and_an_unmet_name_is_told(tmp_path, caplog):
+    table = "video,start,end,label\na,1,5,1\na,10,50,-1"
+    assert spans_s(read(tmp_path / "x.csv", table, unlabelled=("-1", "skp"))) == [(1, 5)]
+    assert "No label is 'skp'" in caplog.text
+
+
+def test_raters_may_take_turns_and_be_named_once(tmp_path):
+    coders = {0: "Ann", 10: "Ben"}
+    rows = "".join(f"{n},{coders.get(n, '')},{int(5 <= n < 15)}\n" for n in range(20))
+    assert spans_s(read(tmp_path / "a.csv", f"frame,coder,x\n{rows}", label_fps=10)) == [(0.5, 1.5)]
+
+
+def test_without_a_header_a_column_of_ends_tells_spans_from_frames(tmp_path):
+    options = {"video_column": "1", "start_column": "2", "label_column": "4", "time_unit": "s"}
+    spans = "".join(f"a,{n},{n + 4},x\n" for n in range(0, 50, 10))
+    assert spans_s(read(tmp_path / "x.csv", spans, **options))[:2] == [(0, 4), (10, 14)]
+    frames = "".join(f"a,{n / 20},0.5,{'x' if 20 <= n < 30 else 'none'}\n" for n in range(40))
+    assert spans_s(read(tmp_path / "x.csv", frames, **options)) == [(1, 1.5)]
+
+
+def test_a_type_is_not_the_label_beside_other_words(tmp_path):
+    with pytest.raises(InputError, match="--label_column"):
+        read(
+            tmp_path / "x.csv", "video,start,end,Name,Marker Type\na,1,2,x,Comment\na,3,4,y,Comment"
+        )
+
+
+@pytest.mark.parametrize("ending", ["png", "jpg", "tif"])
+def test_small_pictures_are_all_read_and_a_missing_one_keeps_its_time(tmp_path, ending):
+    numbers = [*range(1, 6), *range(8, 12)]
+    for number in numbers:
+        cv2.imwrite(str(tmp_path / f"{number}_cam1.{ending}"), GREY)
+    cv2.imwrite(str(tmp_path / "background.png"), GREY)
+    give_rate([tmp_path], 10)
+    times_s = [frame.time_s for frame in upright_frames(tmp_path)]
+    assert times_s == pytest.approx([(number - 1) / 10 for number in numbers])
+    assert measure_duration_s(tmp_path) == pytest.approx(1.1)
+
+
+@pytest.mark.parametrize("kind", ["mjpeg", "mpjpeg"])
+def test_a_raw_stream_can_be_given_any_rate(tmp_path, kind):
+    path = encode(tmp_path / "a.mjpg", [GREY] * 30, "mjpeg", format=kind)
+    give_rate([path], 120)
+    assert list(upright_frames(path))[-1].end_s == pytest.approx(0.25) == measure_duration_s(path)
+
+
 def test_an_unlabelled_label_is_neither_an_action_nor_background(tmp_path, caplog):
     table = (
         "video,start,end,label\na,0,9,labelled\na,1,2,x\na,3,6,Not seen\na,4,5,x\nb,0,9,not seen"
@@ -183,6 +264,7 @@ def test_less_than_a_frame_past_the_end_is_no_fault(tmp_path, caplog, end_s, war
         "video,start,end,Marker Name\na,1,2,x\na,3,4,x",
         "video,start,end,Behaviour Type,Behaviour\na,1,2,state,x\na,3,4,state,x",
         "video,start,end,label\na,1,2,x\n ,3,4,x",
+        "video,Marker Name,Description,In,Out\na,x,hm,1,2\na,x,so,3,4",
     ],
 )
 def test_more_ordinary_tables(tmp_path, content):

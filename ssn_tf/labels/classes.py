@@ -73,4 +73,4 @@ def look_alikes(counts: Mapping[str, int]) -> Iterator[str]:
 
 
 def _letters(label: str) -> str:
-    return re.sub(r"[\W_]+", "", class_key(label)) or label
+    return re.sub(r"(?!^-\d)[\W_]", "", class_key(label)) or label  # -1 is not 1.

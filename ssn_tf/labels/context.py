@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from ssn_tf.core.errors import InputError, counted, listing, log, require
+from ssn_tf.labels.classes import named_labels
 from ssn_tf.labels.options import LabelOptions
 from ssn_tf.video.decode import first_frame_s, measure_duration_s
 from ssn_tf.video.discovery import VideoIndex, find_all_videos, video_id
@@ -40,6 +41,8 @@ class Context:
         self.tables: list[Table] = []  # Those with a row an action, which the page can edit.
         self.texts: dict[Path, tuple[str, str, bytes]] = {}  # Theirs, with encodings and bytes.
         self._bad_rows: list[str] = []
+        self.unlabelled_met = set[str]()  # Of --unlabelled.
+        self.is_unlabelled = functools.cache(self._is_unlabelled)
         self._found = functools.cache(self._find)
         self._frame_clock = functools.cache(frame_clock)
         self._duration_s = functools.cache(measure_duration_s)
@@ -106,6 +109,11 @@ class Context:
 
     def player_start_s(self, video: str) -> float:
         return first_frame_s(file) if (file := self._file(video)) else 0.0
+
+    def _is_unlabelled(self, label: str) -> bool:
+        names = [name for name in self.options.unlabelled or () if named_labels([label], [name])]
+        self.unlabelled_met.update(names)
+        return bool(names)
 
     def _find(self, video: str, folder: str) -> Path | None:
         files, index = self._files

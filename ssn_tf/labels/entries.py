@@ -13,7 +13,6 @@ from ssn_tf.labels.classes import (
     class_key,
     common_spellings,
     look_alikes,
-    named_labels,
     tidy_label,
 )
 from ssn_tf.labels.context import Context
@@ -31,7 +30,7 @@ from ssn_tf.labels.schema import (
 )
 from ssn_tf.video.discovery import video_id
 
-_SLACK_S, _ROUNDING_S = 1.0, 0.002
+_SLACK_S = 1.0
 
 
 @dataclasses.dataclass(frozen=True)
@@ -99,8 +98,10 @@ def sound_entries(entries: Iterable[Entry], context: Context) -> Iterator[Entry]
 
 
 def labelled_videos(entries: Sequence[Entry], context: Context) -> list[LabelledVideo]:
-    options, labels = context.options, {entry.label or "" for entry in entries}
-    unknown = named_labels(labels, options.unlabelled or ())
+    options = context.options
+    unknown = set(filter(context.is_unlabelled, {entry.label or "" for entry in entries}))
+    if unmet := [name for name in options.unlabelled or () if name not in context.unlabelled_met]:
+        log.warning(f"No label is {listing(map(repr, unmet))}, which --unlabelled names.")
     by_video, actions = collections.defaultdict(list), collections.defaultdict(list)
     for entry in entries:
         by_video[video_id(entry.video)].append(entry)
@@ -141,7 +142,8 @@ def _labelled_spans(
     holes = joined((row.start_s, row.end_s) for row in rows if row.label in unknown)
     if not total_s(holes):
         return joined(stated)
-    inside = [span for span in stated if total_s(without([span], holes)) < _ROUNDING_S]
+    outside_s = {span: total_s(without([span], holes)) for span in stated}
+    inside = [span for span in stated if outside_s[span] < min(_SLACK_S, total_s([span]) / 2)]
     length_s = context.length_s(rows[0].video) or rows[0].duration_s or ENDLESS_S
     spans = without({*stated} - {*inside} or [(0, length_s)], holes)
     kept = (span for span in spans if span[1] < length_s or span[0] < length_s - _SLACK_S)

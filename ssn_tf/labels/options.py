@@ -42,6 +42,10 @@ class LabelOptions:
     label_fps: Annotated[
         float | None, "Labels: the rate of their frame numbers. By default, each video's own."
     ] = None
+    first_timecode: Annotated[
+        str | None,
+        "Labels: of each video's first frame, or `own`. By default, its own or 0, as fits.",
+    ] = None
     sheet: Annotated[str | None, "Labels: which sheet of a workbook holds them."] = None
     tiers: Annotated[
         tuple[str, ...] | None, "Labels: ELAN's tiers to read. By default, the time-aligned ones."

@@ -13,8 +13,8 @@ from ssn_tf.labels.options import ALL_RATERS, LabelOptions
 from ssn_tf.video.discovery import video_id
 
 _TITLE = re.compile(
-    r"[\W_]*(rater|coder|scorer|observer|annotator|labell?er|(rated|coded|scored|labell?ed)[\W_]*by)"
-    r"[\W_]*(id|name|initials)?[\W_]*"
+    r"[\W_]*(rater|coder|scorer|observer|annotator|reviewer|labell?er|(rated|coded|scored|labell?ed)[\W_]*by)"
+    r"[\W_]*(id|name|initials|no|nr|number|\d)?[\W_]*"
 )
 _SAME_MOMENT_S = 0.5  # Of two raters' point events.
 
@@ -60,8 +60,9 @@ def of_chosen_raters(files: Files, options: LabelOptions) -> Files:
 def _chosen(raters: Sequence[tuple[Path, str]], wanted: Iterable[str]) -> set[tuple[Path, str]]:
     """A word of a name will do: `ann` means BORIS's observation `cage1_Ann`."""
     for words in map(_words, wanted):
-        named = [each for each in raters if words == _words(_name(*each))]
-        if meant := named or [each for each in raters if words in _words(_name(*each))]:
+        whole = [each for each in raters if words == _words(each[1] or each[0].stem)]
+        in_name = [each for each in raters if words in _words(each[1] or each[0].name)]
+        if meant := whole or in_name or [each for each in raters if words in _words(_name(*each))]:
             return {*meant, *((file, "") for file, _ in meant)}  # With the rows that name nobody.
     return set()
 

@@ -31,7 +31,7 @@ class Labels(list[LabelledVideo]):
     ) -> None:
         super().__init__(sorted(videos, key=lambda video: video.name))
         self.paths, self.entries = paths, entries
-        self.modified_s = max(path.stat().st_mtime for path in (*paths, *entries))
+        self.modified_s = max((path.stat().st_mtime for path in (*paths, *entries)), default=0)
         self.tables, self.options = context.tables, context.options
 
 

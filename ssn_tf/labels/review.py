@@ -1,6 +1,7 @@
 """Checks labels before any training: against the videos that are there, and for oddities."""
 
 import collections
+import itertools
 import math
 import os
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
@@ -78,16 +79,16 @@ def _file_name(name: str) -> str:
     return name.casefold().rpartition("/")[2].removeprefix("v_")
 
 
-def with_folder(name: str, file: Path | None) -> str:
-    """A new video's name among labels, where its file's name alone may come to mean another.
-
-    The folder that was given is put before it, unless that is the user's own or the present one.
-    """
-    whole, depth = Path(os.path.abspath(file or "")), name.count("/")  # noqa: PTH100
+def with_folder(name: str, file: Path | None, taken: Collection[str] = ()) -> str:
+    """A new video's name among labels, where its file's name alone may come to mean another."""
+    whole = Path(os.path.abspath(file or ""))  # noqa: PTH100
     if not (file and video_id(str(whole)).endswith(f"/{name}")):  # The user has named it.
         return name
-    folder = whole.parents[depth]
-    return name if folder in (Path.home(), Path.cwd()) else video_id(f"{folder.name}/{name}")
+    folder = whole.parents[name.count("/")]
+    says_nothing = "/" in name or folder == Path.cwd() or folder.name.casefold() == "videos"
+    if folder == Path.home() or (says_nothing and name not in taken):
+        return name
+    return video_id(f"{folder.name}/{name}")
 
 
 def name_unlabelled(videos: Sequence[LabelledVideo], ids: Collection[str]) -> None:
@@ -118,6 +119,12 @@ def oddities(
             ):
                 odd["run past their video, and will be clipped for training"] += place
             odd["repeat another exactly"] += place[1:]
+        ordered = sorted(set(video.actions), key=lambda action: (action.label, action.start_s))
+        odd["overlap another of their class, as two raters' would"] += [
+            f"{after.label} at {after.start_s:g} s in {video.name}"
+            for before, after in itertools.pairwise(ordered)
+            if before.label == after.label and after.start_s < before.end_s - _ROUNDING_S
+        ]
     for what, places in odd.items():
         if places:
             yield f"{len(places)} labels {what}: {listing(places, 3)}."

@@ -16,7 +16,6 @@ import numpy as np
 from ssn_tf.core.errors import InputError, log, progress, warnings_given
 from ssn_tf.core.folders import link, without_folders
 from ssn_tf.core.io import content_id, fingerprint, is_stored
-from ssn_tf.labels.classes import BACKGROUND, SPAN_LABELS
 from ssn_tf.labels.groups import GROUP, UNKNOWN, is_trait
 from ssn_tf.labels.schema import LabelledVideo, Span, class_names
 from ssn_tf.outputs.files import Overwrite, check_place, check_replaceable
@@ -29,7 +28,6 @@ from ssn_tf.scoring.metrics import Scores
 from ssn_tf.scoring.selection import Selection
 from ssn_tf.scoring.summary import describe_basis, scores_json
 from ssn_tf.video.decode import measure_duration_s, plays_in_browsers, stated_fps
-from ssn_tf.video.discovery import ending_of
 from ssn_tf.video.frame_clock import FrameClock, frame_clock
 
 USUAL_MINUTES = 60.0  # Of video that a page holds.
@@ -79,8 +77,7 @@ def write_report(
         worth = _worth(chosen) if scores else {name: len(e) for name, e in chosen.events.items()}
         copied.sort(key=lambda video: (video.name in playable, -worth.get(video.name, 0)))
     given = {video.name: video for video in labels}
-    settings = _settings(chosen, labels, scores)
-    tables = LabelTables(labels, settings["groupTitle"], path)
+    tables = LabelTables(labels, _group_title([*labels, *chosen.videos]), path)
     with tempfile.TemporaryDirectory() as scratch:
         most_s = 60 * (USUAL_MINUTES if minutes is None else minutes)
         previews = make_previews(copied, most_s, Path(scratch))
@@ -102,7 +99,11 @@ def write_report(
         others = [
             _labels(video, chosen.files, tables) for video in labels if video.name not in shown
         ]
-        data = settings | {"videos": videos, "others": others, "labels": tables.json}
+        data = _settings(chosen, labels, scores) | {
+            "videos": videos,
+            "others": others,
+            "labels": tables.json,
+        }
         data["key"] = fingerprint([video["key"] for video in videos], data["thresholds"])
         held = {n: previews[v.name].file for n, v in enumerate(chosen.videos) if v.name in previews}
         write_page(path, data, held)
@@ -139,7 +140,7 @@ def _worth(chosen: Selection) -> dict[str, int]:
 def _settings(chosen: Selection, labels: Sequence[LabelledVideo], scores: Scores | None) -> Json:
     rankings = *chosen.found.values(), *chosen.unlabelled.values()
     detected = {*chosen.thresholds, *(each.label for found in rankings for each in found)}
-    title = next((video.grouped_by for video in (*labels, *chosen.videos) if video.grouped_by), "")
+    title = _group_title([*labels, *chosen.videos])
     return {
         "mode": chosen.mode,
         "classes": sorted({*detected, *class_names(labels)}),
@@ -150,20 +151,22 @@ def _settings(chosen: Selection, labels: Sequence[LabelledVideo], scores: Scores
         ],
         "relations": dataclasses.asdict(chosen.relations),
         "protocol": scores.protocol if scores else "activitynet",
-        "reserved": [*SPAN_LABELS, *BACKGROUND],
-        "groupTitle": title if is_trait(title) else GROUP,  # Any other title would need a flag.
+        "groupTitle": title,
         "noGroup": UNKNOWN if is_trait(title) else (),
         "warnings": [*filter(None, [chosen.caveat]), *map(without_folders, warnings_given)],
         "accuracy": scores and _accuracy(scores),
     }
 
 
+def _group_title(videos: Sequence[LabelledVideo]) -> str:
+    title = next((video.grouped_by for video in videos if video.grouped_by), "")
+    return title if is_trait(title) else GROUP  # Any other title would need a flag.
+
+
 def _labels(video: LabelledVideo, files: Mapping[str, Path], tables: LabelTables) -> Json:
     return {
         "name": video.name,
-        "home": tables.home(
-            video.name, ending_of(files[video.name]) if video.name in files else ""
-        ),
+        "home": tables.home(video.name, files.get(video.name)),
         "actions": [[action.label, action.start_s, action.end_s] for action in video.actions],
         "labelled": video.labelled,
         "subset": video.subset or "",

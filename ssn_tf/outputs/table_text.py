@@ -16,6 +16,7 @@ from ssn_tf.labels.formats.header import is_unit_title
 from ssn_tf.labels.formats.table import Table
 from ssn_tf.labels.formats.titles import TIMES, fit
 from ssn_tf.labels.groups import GROUP, is_trait, traits_of
+from ssn_tf.labels.options import ALL_RATERS
 from ssn_tf.labels.raters import is_rater
 from ssn_tf.labels.spelling import Spelling, spelling_of
 from ssn_tf.labels.times import UNITS_S, is_plain_number
@@ -44,9 +45,12 @@ def describe(table: Table, rows: Sequence[Row], grouped_by: str | None) -> Json:
         columns.setdefault(GROUP, index)
     # New rows need these to be read as the others are.
     needed = table.others(
-        lambda title: is_unit_title(title) or (options.raters and is_rater(title))
+        lambda title: (
+            is_unit_title(title) or (options.raters not in ((), (ALL_RATERS,)) and is_rater(title))
+        )
     )
     text = _as_written(*table.context.texts[sheet.path], table.rows) if sheet.separator else None
+    widths = (len(row.cells) for row in filter(None, [table.header, *table.rows]))
     is_whole = bool(text and text.pop("isWhole"))
     return {
         **(text or as_csv(_all_cells(table))),
@@ -55,13 +59,17 @@ def describe(table: Table, rows: Sequence[Row], grouped_by: str | None) -> Json:
         "role": "own" if is_whole else "beside",
         "header": table.header and table.header.number - 1,
         "last": table.rows[-1].number - 1,
-        "width": max(len(row.cells) for row in filter(None, [table.header, *table.rows])),
-        "canGrow": bool(table.header) and sheet.separator != SPACES,
+        "width": columns["label"] + 1 if table.label_runs_on else max(widths),
+        "canGrow": bool(table.header) and sheet.separator not in (SPACES, "|"),
         "runsOn": table.label_runs_on,
         "namesOnce": table.names_once and not all(table.cell(row, "video") for row in rows),
         "columns": columns,
         "copied": [*needed, *table.others(is_trait)],
-        "constants": {index: rows[-1][index] for index in needed if rows},
+        "constants": {
+            index: options.raters[0] if is_rater(title) else rows[-1][index]
+            for index, title in needed.items()
+            if rows
+        },
         "times": _times(table, rows[:: 1 + len(rows) // _ROWS_SAMPLED]),
     }
 

@@ -7,7 +7,7 @@ from typing import Any
 from ssn_tf.core.errors import InputError, listing, log, require
 from ssn_tf.core.segments import Event
 from ssn_tf.labels.classes import class_key
-from ssn_tf.labels.review import match_labels, with_folder
+from ssn_tf.labels.review import match_labels
 from ssn_tf.labels.schema import (
     ALL,
     TRAINING,
@@ -73,8 +73,7 @@ def select_all(labels: Sequence[LabelledVideo], results: Results) -> Selection:
         learnt = list(split.subsets(by_key.values(), files).values()).count(TRAINING)
         caveat = f"The model learnt from {learnt} of these videos, which flatters its figures."
         caveat = caveat if learnt else None
-    for key in results.events.keys() - by_key.keys():  # Given labels, `detect` has named it so.
-        by_key[key] = LabelledVideo(key if labels else with_folder(key, results.files.get(key)))
+    by_key |= {key: LabelledVideo(key) for key in results.events if key not in by_key}
     key_of = {by_key[key].name: key for key in results.events}
     return _line_up([by_key[key] for key in results.events], key_of, results, labels, caveat)
 

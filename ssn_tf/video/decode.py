@@ -1,6 +1,7 @@
 """Decodes a video into frames, whose pictures are made only if they are wanted."""
 
 import collections
+import contextlib
 import dataclasses
 import functools
 import math
@@ -157,7 +158,10 @@ def measure_duration_s(source: Source) -> float | None:
     with open_recording(source) as stream:
         if not (can_jump(stream) or is_unstamped(stream)):
             return _stated_duration_s(stream)
-        last_s = max((time_s for _, time_s in timed_packets(stream)), default=None)
+        last_s = None
+        with contextlib.suppress(av.FFmpegError):  # A damaged tail ends it.
+            for _, time_s in timed_packets(stream):
+                last_s = time_s
         return None if last_s is None else last_s + frame_interval_s(stream)
 
 

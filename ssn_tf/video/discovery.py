@@ -13,7 +13,8 @@ from typing import Any, TypeVar
 from ssn_tf.core.errors import InputError, listing, require, warn_once
 from ssn_tf.core.remote import Place, RemotePath
 from ssn_tf.core.secrets import public_name
-from ssn_tf.video.untimed import RAW_ENDINGS, given_rate, numbered_pictures
+from ssn_tf.video.pictures import PICTURE_ENDINGS, numbered_pictures
+from ssn_tf.video.untimed import RAW_ENDINGS, given_rate
 
 Source = str | os.PathLike[str]
 
@@ -29,8 +30,8 @@ _EXTENSIONS = (
 )
 # What lies beside videos, and is not worth naming as passed over.
 _BESIDE_VIDEOS = (
-    ".bmp .boris .csv .db .eaf .html .ini .jpeg .jpg .json .log .md .moi .npy .ods .pdf .png .srt "
-    ".thm .tsv .txt .vtt .xls .xlsx .xml"
+    ".boris .csv .db .eaf .html .ini .json .log .md .moi .npy .ods .pdf .srt .thm .tsv .txt .vtt "
+    ".xls .xlsx .xml"
 )
 _SMALLEST_VIDEO = 10_000  # Bytes.
 LIVE_MARK = "live event"
@@ -74,14 +75,14 @@ def ending_of(video: Path) -> str:
     return video.suffix if is_video(video.name) or is_feature_file(video.name) else ""
 
 
-def pictures_in(folder: Path) -> list[Path]:
+def pictures_in(folder: Path) -> dict[int, Path]:
     """Its frames, if the folder is a video."""
     return _frames_among(list(folder.glob("[!.]*")))
 
 
-def _frames_among(files: Sequence[Path]) -> list[Path]:
+def _frames_among(files: Sequence[Path]) -> dict[int, Path]:
     pictures = numbered_pictures(files)
-    return [] if pictures and any(is_video(file.name) for file in files) else pictures
+    return {} if pictures and any(is_video(file.name) for file in files) else pictures
 
 
 def find_videos(folder: Path, named: Iterable[str] = ()) -> dict[str, Path]:
@@ -114,6 +115,15 @@ def _picture_folders(top: Path, files: Sequence[Path], videos: Collection[str]) 
     folders = [
         each for each in by_folder if each.name not in videos and _frames_among(by_folder[each])
     ]
+    if given_rate(top):
+        pictured = {file.parent for file in files if file.suffix.lower() in PICTURE_ENDINGS}
+        filmed = {file.parent for file in files if is_video(file.name)}
+        if odd := sorted(
+            each for each in pictured - filmed - {*folders} if each.name not in videos
+        ):
+            warn_once(
+                f"Not read, since their pictures are not one numbered run: {listing(odd, 3)}."
+            )
     if not folders or given_rate(top):
         return folders
     message = (
@@ -125,7 +135,7 @@ def _picture_folders(top: Path, files: Sequence[Path], videos: Collection[str]) 
 
 
 def _name_passed_over(files: Iterable[Path]) -> None:
-    known = {*_EXTENSIONS.split(), *_BESIDE_VIDEOS.split()}
+    known = {*_EXTENSIONS.split(), *_BESIDE_VIDEOS.split(), *PICTURE_ENDINGS}
     others = [file for file in files if file.suffix.lower() not in known and file.is_file()]
     if large := [file for file in others if file.stat().st_size >= _SMALLEST_VIDEO]:
         warn_once(f"Not read, since no video's name ends so: {listing(large, 3)}.")

@@ -70,6 +70,8 @@ class FrameClock:
 def frame_clock(video: Path) -> FrameClock:
     """By the frames' own timestamps, since a header may state any rate. Nothing is decoded."""
     with open_recording(video) as stream:
+        if video.is_dir():  # A missing picture still has its number.
+            return FrameClock(float(1 / (stream.time_base or 1)))
         if is_unstamped(stream):
             return FrameClock(1 / frame_interval_s(stream))
         fps = float(stream.average_rate or 1 / frame_interval_s(stream))
@@ -95,4 +97,4 @@ def first_timecode(video: Path) -> str | None:
     with open_recording(video) as stream:
         container = container_of(stream)
         tags = stream.metadata, container.metadata, *(each.metadata for each in container.streams)
-        return next((each["timecode"] for each in tags if "timecode" in each), None)
+        return next((each[key] for each in tags for key in each if key.lower() == "timecode"), None)

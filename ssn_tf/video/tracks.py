@@ -13,7 +13,8 @@ from av.format import Flags
 
 from ssn_tf.core.errors import InputError, require, warn_once
 from ssn_tf.video.discovery import Source, is_device, is_url, pictures_in, source_name
-from ssn_tf.video.untimed import RAW_ENDINGS, Concatenated, given_rate
+from ssn_tf.video.pictures import PictureStream
+from ssn_tf.video.untimed import given_rate, is_untimed
 
 TIMEOUT_S = 10.0
 
@@ -28,6 +29,7 @@ _SETTINGS: dict[str, Any] = {
 warnings.filterwarnings("ignore", ".*(merge_pmt_versions|tls_verify|live_start_index)")
 # Threads wait for each other's frames, so FFmpeg's own choice of cores + 1 leaves cores idle.
 _DECODER_THREADS = min(16, 2 * (os.cpu_count() or 1) + 1)
+_STILLS = ("mjpeg", "png")  # Codecs.
 _THUMBNAIL = 0.2  # Of the largest track's pixels.
 
 
@@ -64,26 +66,30 @@ def open_track(
 
 
 def _open_file(path: Path) -> InputContainer:
-    fps, pictures = given_rate(path), pictures_in(path) if path.is_dir() else []
-    options = {"framerate": str(fps)} if fps else {}
-    if pictures:
-        container = av.open(Concatenated(pictures), "r", "image2pipe", options)
-    else:  # Absolute, or FFmpeg takes the start of "12:30.mp4" for a protocol.
-        container = av.open(str(path.absolute()), "r", None, options, **_SETTINGS)
-    is_raw = path.suffix.lower() in RAW_ENDINGS and any(
-        is_unstamped(track) and not track.codec_context.framerate
-        for track in container.streams.video
+    fps, untimed = (
+        given_rate(path),
+        f"{path} states no frame rate, and 25 may be wrong. Give it as --fps.",
     )
-    if (pictures or is_raw) and not fps:
+    if path.is_dir() and (pictures := pictures_in(path)):
+        require(fps, untimed)
+        return cast(InputContainer, av.open(PictureStream(pictures, fps or 0), "r", "ivf"))
+    # Absolute, or FFmpeg takes the start of "12:30.mp4" for a protocol.
+    container = av.open(str(path.absolute()), "r", **_SETTINGS)
+    if is_untimed(path) and not fps and any(map(_lacks_rate, container.streams.video)):
         container.close()
-        raise InputError(f"{path} states no frame rate, and 25 may be wrong. Give it as --fps.")
-    return cast(InputContainer, container)
+        raise InputError(untimed)
+    return container
+
+
+def _lacks_rate(stream: av.VideoStream) -> bool:
+    return is_unstamped(stream) and not stream.codec_context.framerate
 
 
 def _main_track(tracks: Sequence[av.VideoStream], name: str) -> av.VideoStream:
-    """The default one, or else the first, of those that are no thumbnails."""
-    most = max(track.width * track.height for track in tracks)
-    large = [track for track in tracks if track.width * track.height >= _THUMBNAIL * most]
+    """The default one, or else the first, of those that are no thumbnails or posters."""
+    moving = [each for each in tracks if each.codec_context.name not in _STILLS] or tracks
+    most = max(track.width * track.height for track in moving)
+    large = [track for track in moving if track.width * track.height >= _THUMBNAIL * most]
     track = max(large, key=lambda each: bool(each.disposition & av.stream.Disposition.default))
     if len(tracks) > 1:
         warn_once(
@@ -110,10 +116,15 @@ def container_of(stream: av.VideoStream) -> InputContainer:
 
 def frame_interval_s(stream: av.VideoStream) -> float:
     """Not each frame's own duration, which may be another's where they are stored out of order."""
+    if is_unstamped(stream):
+        given = None if is_url(name := stream.container.name) else given_rate(Path(name))
+        return 1 / float(stream.codec_context.framerate or given or 25)
     return 1 / float(stream.guessed_rate or 25)
 
 
 def stamp_s(stream: av.VideoStream, item: av.VideoFrame | av.Packet) -> float | None:
+    if is_unstamped(stream):
+        return None
     stamp = item.dts if is_avi(stream) else item.pts  # Which rises as AVI's frames are shown.
     return None if stamp is None else stamp * float(stream.time_base or 0)
 
@@ -121,7 +132,7 @@ def stamp_s(stream: av.VideoStream, item: av.VideoFrame | av.Packet) -> float | 
 def is_unstamped(stream: av.VideoStream) -> bool:
     """Motion JPEG and raw H.264 have no timestamps, and FFmpeg makes some up at 25 a second."""
     kind = stream.container.format
-    return Flags.no_timestamps in Flags(kind.flags) or kind.name.endswith("pipe")
+    return Flags.no_timestamps in Flags(kind.flags) or kind.name.endswith("_pipe")
 
 
 def undecodable(name: str, error: av.FFmpegError, place: str = "") -> InputError:

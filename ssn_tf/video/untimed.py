@@ -3,18 +3,13 @@
 Their rate is given once, for a file or a folder, and then holds wherever they are opened.
 """
 
-import io
 import os
-import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable
 from pathlib import Path
 
 from ssn_tf.core.remote import Place
 
 RAW_ENDINGS = (".264", ".265", ".h264", ".h265", ".hevc", ".mjpeg", ".mjpg")
-
-_NUMBERED = re.compile(r"(.*?)(\d+)(\D*\.(?:jpe?g|png|bmp))", re.IGNORECASE)
-_FEWEST_PICTURES = 3
 
 _rates: dict[str, float] = {}
 
@@ -42,24 +37,3 @@ def given_rate(video: Place) -> float | None:
 def _key(place: Place) -> str:
     whole = os.path.abspath(place) if isinstance(place, Path) else place.url  # noqa: PTH100
     return whole.replace(os.sep, "/").rstrip("/") + "/"
-
-
-def numbered_pictures(files: Iterable[Path]) -> list[Path]:
-    """A folder's pictures in order, if their names differ only in one number."""
-    found = [(name, file) for file in files if (name := _NUMBERED.fullmatch(file.name))]
-    if len(found) < _FEWEST_PICTURES or len({name.group(1, 3) for name, _ in found}) > 1:
-        return []
-    return [file for _, file in sorted(found, key=lambda each: int(each[0][2]))]
-
-
-class Concatenated:
-    """Files, read one after the other."""
-
-    def __init__(self, files: Iterable[Path]) -> None:
-        self._files: Iterator[Path] = iter(files)
-        self._current = io.BytesIO()
-
-    def read(self, size: int = -1) -> bytes:
-        while not (data := self._current.read(size)) and (file := next(self._files, None)):
-            self._current = io.BytesIO(file.read_bytes())
-        return data

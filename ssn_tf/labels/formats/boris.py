@@ -30,7 +30,7 @@ from ssn_tf.labels.formats.switches import (
 )
 from ssn_tf.labels.formats.titles import stated_above, words_of
 from ssn_tf.labels.groups import traits_of
-from ssn_tf.labels.schema import ENDLESS_S, joined
+from ssn_tf.labels.schema import ENDLESS_S, Span
 from ssn_tf.labels.times import TimeReader
 
 _TITLES = {
@@ -61,6 +61,7 @@ class _Observation:
     files: list[str]
     lengths_s: Sequence[float]  # All 0 if they are not known.
     origins_s: Sequence[float] = ()  # Of its files, if it is timed by their dates.
+    coded_s: Span | None = None  # Its interval, in the playlist's own time.
 
 
 def is_project(content: Any) -> bool:
@@ -95,17 +96,11 @@ def read_project(content: Any, path: Path, context: Context) -> list[Entry]:
         lengths_s = lengths_s if all(lengths_s[:-1]) else _lengths_s(files, place, None, context)
         is_dated = observation.get("media_creation_date_as_offset") and dates_s
         origins_s = [float(dates_s[file]) for file in files] if is_dated else []
-        entries = list(paired(switches, context))
         first_s, last_s = observation.get("observation time interval") or (0, 0)
-        if first_s or last_s:  # An end of 0 is the playlist's.
-            end_s = last_s - offset_s if last_s else sum(lengths_s) or ENDLESS_S
-            spans_s = [
-                (max(0, first_s - offset_s), end_s),
-                *((e.start_s, e.end_s) for e in entries),
-            ]
-            coded = [span_s for span_s in joined(spans_s) if span_s[0] < span_s[1]]
-            entries += [Entry(place, files[0], SPAN_LABELS[0], *span_s) for span_s in coded]
-        observations.append(_Observation(name, entries, files, lengths_s, origins_s))
+        # An end of 0 is the playlist's.
+        coded_s = (first_s, last_s or sum(lengths_s) or ENDLESS_S) if first_s or last_s else None
+        entries = list(paired(switches, context))
+        observations.append(_Observation(name, entries, files, lengths_s, origins_s, coded_s))
     if skipped:
         log.warning(
             f"{path}: skipping {counted(len(skipped), 'observation')} without a video or "
@@ -212,10 +207,28 @@ def _lengths_s(
 
 def _entries(observations: Sequence[_Observation]) -> list[Entry]:
     """An observation stands for its rater, since each of them makes their own."""
+    limited = {file for each in observations if each.coded_s for file in each.files}
+    entries = []
+    for observation in observations:
+        events = list(_timed_by_file(observation))
+        for entry in events + (
+            _coded(observation, events) if limited & {*observation.files} else []
+        ):
+            entries.append(dataclasses.replace(entry, rater=observation.name))
+    return entries
+
+
+def _coded(observation: _Observation, events: Sequence[Entry]) -> list[Entry]:
+    """Marks its interval as labelled, and any event that was coded outside it."""
+    if not events:
+        return []
+    span_s = observation.coded_s or (0, sum(observation.lengths_s) or ENDLESS_S)
+    interval = Entry(events[0].place, observation.files[0], SPAN_LABELS[0], *span_s)
+    parts = _timed_by_file(dataclasses.replace(observation, entries=[interval], origins_s=()))
     return [
-        dataclasses.replace(entry, rater=observation.name)
-        for observation in observations
-        for entry in _timed_by_file(observation)
+        each.spanning(each.place, SPAN_LABELS[0], max(0, each.start_s), each.end_s)
+        for each in (*parts, *events)
+        if each.end_s > max(0, each.start_s)
     ]
 
 

@@ -5,9 +5,11 @@ be the video's. Labels that were drawn on the sound's waveform are in seconds.
 """
 
 import base64
+import contextlib
 import re
 import urllib.parse
 from collections.abc import Iterator, Sequence
+from fractions import Fraction
 from pathlib import Path
 from typing import Any
 
@@ -106,8 +108,10 @@ def _tasks(content: Any) -> list[tuple[dict[str, Any], float | None]]:
 
 def _task_fps(data: dict[str, Any]) -> float | None:
     """As a project with frameRate="$fps" takes it."""
-    rates = (value for key, value in data.items() if fit(key, "fps") and value)
-    return next((float(rate) for rate in rates if float(rate) > 0), None)
+    for value in (value for key, value in data.items() if fit(key, "fps")):
+        with contextlib.suppress(ValueError, ZeroDivisionError):
+            return max(0.0, float(Fraction(str(value))))
+    return None
 
 
 def _video(data: dict[str, Any], path: Path) -> str:

@@ -1,7 +1,6 @@
 """A row for each frame or sample, with a column of classes or a column for each class."""
 
 import collections
-import functools
 import itertools
 import math
 import re
@@ -10,15 +9,13 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 import numpy as np
 
 from ssn_tf.core.errors import listing, log, require
-from ssn_tf.labels.classes import SPAN_LABELS, named_labels
+from ssn_tf.labels.classes import SPAN_LABELS
 from ssn_tf.labels.context import BadRow
 from ssn_tf.labels.entries import Entry, labelled_part
 from ssn_tf.labels.formats.cells import NOTHING, Row
 from ssn_tf.labels.formats.columns import no_column
 from ssn_tf.labels.formats.table import Table
-from ssn_tf.labels.formats.titles import fit, is_lone_time, words_of
-from ssn_tf.labels.groups import is_trait
-from ssn_tf.labels.raters import is_rater
+from ssn_tf.labels.formats.titles import fit, is_lone_time, is_remark
 from ssn_tf.labels.times import FRAMES, rough_time_s
 from ssn_tf.video.frame_clock import FrameClock
 
@@ -28,7 +25,6 @@ _MARKS = {
     **dict.fromkeys(["0", "false", "no", "n", "off", *NOTHING], False),
     "-1": None,
 }
-_NOTES = {"comment", "comments", "note", "notes", "remark", "remarks", "date"}
 _MOST_MEASURES = 10  # With more, as SimBA's features, some are 0 or 1 by chance.
 _FEWEST_EVEN = 0.8  # Of the steps from row to row.
 _LONGEST_FRAME_S = 0.5  # Frames' times may be rounded. Slower samples are taken by a clock.
@@ -54,22 +50,21 @@ def has_runs(rows: Sequence[object]) -> bool:
 def read_samples(table: Table) -> list[Entry]:
     marked, named = _class_columns(table)
 
-    @functools.cache
-    def is_unknown(label: str) -> bool:
-        return bool(named_labels([label], table.context.options.unlabelled or ()))
-
     def sample(row: Row, mention: Entry) -> Sample:
         labels = [label for index in named if (label := table.text(row, index))]
         for index, title in marked.items():
             if (cell := _mark(row[index])) not in _MARKS:
                 raise BadRow(f"'{title}' is '{row[index]:.40}', and not 0 or 1.")
             labels += {True: [title], False: [], None: [_UNLABELLED]}[_MARKS[cell]]
-        labels = [_UNLABELLED if is_unknown(label) else label for label in labels]
+        labels = [_UNLABELLED if table.context.is_unlabelled(label) else label for label in labels]
         return mention, row.place, table.seconds(row, "start", mention.video), labels
 
     by_video = collections.defaultdict(list)
-    for each in table.read(sample):
-        by_video[each[0].video, each[0].rater].append(each)
+    samples = table.read(sample)
+    moments = {(mention.video, time_s, mention.rater) for mention, _, time_s, _ in samples}
+    take_turns = len(moments) == len({moment[:2] for moment in moments})  # The raters do.
+    for each in samples:
+        by_video[each[0].video, take_turns or each[0].rater].append(each)
     is_titled_start = table.header and not is_lone_time(table.columns["start"][0].title)
     may_be_moments = not marked and bool(
         is_titled_start or not has_runs([table.text(row, named[0]) for row in table.rows])
@@ -90,13 +85,7 @@ def _class_columns(table: Table) -> tuple[dict[int, str], list[int]]:
     taken = {column.index for columns in table.columns.values() for column in columns}
     marked, named, measures = {}, [], []
     for index, title in enumerate(header.cells):
-        if (
-            index in taken
-            or not title
-            or is_trait(title)
-            or is_rater(title)
-            or _NOTES & {*words_of(title)}
-        ):
+        if index in taken or not title or is_remark(title):
             continue
         cells = (row[index] for row in table.rows)
         some = list(itertools.islice(filter(None, cells), 1000))

@@ -1,9 +1,8 @@
 """Finds the table in a file: its separator or its sheets, and what a row stands for."""
 
 import dataclasses
-import itertools
+import operator
 import re
-import statistics
 from collections.abc import Sequence
 
 from ssn_tf.core.errors import InputError, listing, log, require
@@ -35,7 +34,13 @@ from ssn_tf.labels.formats.samples import are_marks, has_runs, read_samples
 from ssn_tf.labels.formats.spans import read_spans
 from ssn_tf.labels.formats.switches import kind_index, read_switches
 from ssn_tf.labels.formats.table import Table
-from ssn_tf.labels.formats.titles import NOT_UNDERSTOOD, fit, is_lone_time
+from ssn_tf.labels.formats.titles import (
+    NOT_UNDERSTOOD,
+    fit,
+    is_last_resort,
+    is_lone_time,
+    is_remark,
+)
 from ssn_tf.labels.formats.unread import NotLabels
 from ssn_tf.labels.options import LabelOptions
 from ssn_tf.labels.times import FRAMES, rough_time_s
@@ -130,7 +135,7 @@ def _read(
             columns["start"] != columns.get("end"),
             f"{header.place}: give the start and the end a column each.",
         )
-        if "label" not in columns or _numbers_the_rows(columns, header, rows, options):
+        if "label" not in columns or _is_doubtful_label(columns, header, rows, options):
             raise no_column(header, "label")
         return read_spans(Table(sheet, columns, rows, context, header, video))
     is_named_start = starts and fit(starts[0].title, "start") and not may_be_samples
@@ -151,15 +156,19 @@ def _classes(header: Row, rows: Sequence[Row]) -> list[int]:
     return marks if len(marks) > 1 and len(rows) > 20 else []
 
 
-def _numbers_the_rows(
+def _is_doubtful_label(
     columns: Columns, header: Row, rows: Sequence[Row], options: LabelOptions
 ) -> bool:
-    """Whether what was taken for the label is a count, as `event_id` is, beside other words."""
+    """Beside other words, it is a count as `event_id` is, or has a title such as `Marker Type`."""
     label, taken = columns["label"][0], {each.index for role in columns for each in columns[role]}
-    if options.label_column or label.title.casefold() in ("label", "class") or len(rows) < 2:
+    if options.label_column or label.title.casefold() in ("label", "class"):
         return False
-    others = (rows[0][n] for n in range(len(header.cells)) if n not in taken)
-    return counts_up([row[label.index] for row in rows]) and any(c[:1].isalpha() for c in others)
+    others = [n for n in range(len(header.cells)) if n not in taken and rows[0][n][:1].isalpha()]
+    cells = [row[label.index] for row in rows]
+    if is_last_resort(label.title):
+        rivals = ({row[n] for row in rows} for n in others if not is_remark(header[n]))
+        return any(len(words) >= min(2, len(set(cells))) for words in rivals)
+    return len(rows) > 1 and counts_up(cells) and bool(others)
 
 
 def _numbered(rows: Sequence[Row], frames: Sequence[object]) -> list[Row]:
@@ -190,13 +199,14 @@ def _read_without_header(sheets: Sequence[Sheet], context: Context) -> list[Entr
 
 
 def _sample_columns(rows: Sequence[Row], options: LabelOptions) -> Columns:
-    """Of a row for each frame: a time and a label alone, or where the flags say and give no end."""
+    """Of a row for each frame: a time and a label alone, or as numbered if no column has ends."""
     found = numbered_columns(options)
-    if found.keys() >= {"start", "label"} and not options.end_column:
-        times = [rough_time_s(row[found["start"]]) or 0 for row in rows]
-        steps = [round(after - before, 1) for before, after in itertools.pairwise(times)]
-        is_even = steps and steps.count(statistics.mode(steps)) > 0.8 * len(steps)
-        if not (is_even and len(set(times)) > len(times) / 2):
+    if rows and found.keys() >= {"start", "label"} and not options.end_column:
+        width = max(len(row.cells) for row in rows)
+        times = [[rough_time_s(row[n]) or 0 for row in rows] for n in range(width)]
+        if max(found.values()) >= width or any(
+            all(map(operator.lt, times[found["start"]], ends)) for ends in times
+        ):
             return {}
     elif all(len(row.cells) == 2 and rough_time_s(row[0]) is not None for row in rows):
         found = {"start": 0, "label": 1}

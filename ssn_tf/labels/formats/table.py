@@ -1,5 +1,6 @@
 """A table's rows by the roles of their cells, whatever a row stands for."""
 
+import collections
 import dataclasses
 import functools
 import itertools
@@ -15,6 +16,7 @@ from ssn_tf.labels.formats.columns import Column, Columns
 from ssn_tf.labels.formats.titles import NOT_UNDERSTOOD, TIMES
 from ssn_tf.labels.groups import is_trait, traits_of
 from ssn_tf.labels.raters import is_rater
+from ssn_tf.labels.timecodes import since_s, timecode_origin_s
 from ssn_tf.labels.times import UNITS_S, TimeReader, is_plain_number, is_timecode, rough_time_s
 from ssn_tf.video.discovery import is_video
 from ssn_tf.video.frame_clock import FrameClock
@@ -66,6 +68,7 @@ class Table:
         results, mentions = [], dict[tuple[str, ...], Entry]()
         indices = [column.index for columns in self.columns.values() for column in columns]
         traits, raters = self.others(is_trait), self.others(is_rater)
+        last_raters = collections.defaultdict[str, str](str)  # A blank is the video's last.
         for row, video in zip(self.rows, self.videos, strict=True):
             if not any(row[index] for index in indices) and not row.broken:
                 continue
@@ -75,7 +78,9 @@ class Table:
                     raise BadRow("it names no video.")
                 subset, group = self.cell(row, "subset"), self.cell(row, "group")
                 subset = "" if subset == "NA" else subset  # As R writes an empty cell.
-                rater = next((row[index] for index in raters), "")
+                rater = last_raters[video] = (
+                    row[min(raters)] or last_raters[video] if raters else ""
+                )
                 if (
                     key := (video, subset, group, rater, *(row[n] for n in traits))
                 ) not in mentions:
@@ -91,8 +96,9 @@ class Table:
         time_s = self._as_written_s(row, role, video)
         if role == "duration":
             return time_s
-        is_coded = is_timecode(self.cell(row, role))
-        return time_s + self.origin_s - (self.timecode_origin_s(video) if is_coded else 0)
+        if is_timecode(self.cell(row, role)) and (origin_s := self.timecode_origin_s(video)):
+            return since_s(origin_s, time_s)
+        return time_s + self.origin_s
 
     def _as_written_s(self, row: Row, role: str, video: str) -> float:
         """From the role's one column, or from several that are its parts or its spellings."""
@@ -136,19 +142,13 @@ class Table:
         return self.reader.seconds(cell, role, column.unit, clock)
 
     def _find_timecode_origin_s(self, video: str) -> float:
-        """The timecode of the video's first frame. If a row is earlier, they count from 0."""
-        rows = self.rows_of.get(video)
-        if not (rows and (first := self.context.first_timecode(video)) and is_timecode(first)):
-            return 0.0
-        clock, starts = self.clock(rows[0], video), [self.cell(row, "start") for row in rows]
-        try:
-            origin_s, *starts_s = (
-                self.reader.seconds(cell, "timecode", clock=lambda: clock)
-                for cell in filter(is_timecode, [first, *starts])
-            )
-        except BadRow:
-            return 0.0
-        return origin_s if min(starts_s, default=0) >= origin_s else 0.0
+        rows = self.rows_of[video]
+        starts = list(filter(is_timecode, (self.cell(row, "start") for row in rows)))
+        return (
+            timecode_origin_s(video, starts, self.clock(rows[0], video), self.context)
+            if starts
+            else 0
+        )
 
     @functools.cached_property
     def _rates(self) -> dict[str, str]:
@@ -192,7 +192,10 @@ class Table:
             return [self.video or self._video_of_file()] * len(self.rows)
         cells, above = [self.cell(row, "video") for row in self.rows], ""
         videos = [above := cell or above for cell in cells]
-        for number in () if self.names_once else self._doubtful_rows(cells):
+        doubtful = [] if self.names_once else list(self._doubtful_rows(cells))
+        for number in (
+            doubtful if len(doubtful) == cells.count("") else ()
+        ):  # Or blanks are its way.
             videos[number] = ""
         timed = zip(cells, videos, self.rows, strict=True)
         if count := sum(
@@ -210,15 +213,13 @@ class Table:
         return not any(above and above == below for above, below in itertools.pairwise(cells))
 
     def _doubtful_rows(self, cells: Sequence[str]) -> Iterator[int]:
-        """Blanks between two videos, which by their times may be another video's first rows."""
-        starts = [rough_time_s(self.cell(row, "start")) or 0 for row in self.rows]
-        named = [number for number, cell in enumerate(cells) if cell]
-        for above, below in itertools.pairwise([*named, len(cells)]):
-            if cells[below : below + 1] == [cells[above]]:
-                continue
-            is_in_order = starts[above:below] == sorted(starts[above:below])
-            if not is_in_order or (below < len(cells) and starts[below - 1] < starts[below]):
-                yield from range(above + 1, below)
+        """A lone blank between two videos may have been forgotten, and be the second one's."""
+        for number in range(1, len(cells) - 1):
+            above, cell, below = cells[number - 1 : number + 2]
+            if above and below and above != below and not cell:
+                rows = self.rows[number - 1 : number + 2]
+                before, start, after = (rough_time_s(self.cell(row, "start")) or 0 for row in rows)
+                yield from [number] if start < max(before, after) else []
 
     def _video_of_file(self) -> str:
         path = self.sheet.path

@@ -6,6 +6,8 @@ from collections.abc import Collection, Sequence
 
 from ssn_tf.core.errors import listing, require
 from ssn_tf.labels.formats.cells import Row, Sheet
+from ssn_tf.labels.groups import is_trait
+from ssn_tf.labels.raters import is_rater
 from ssn_tf.labels.times import FRAMES, UNIT_WORDS
 
 TIMES = ("start", "end", "duration")
@@ -32,6 +34,7 @@ _NAMES = {
     }.items()
 }
 ROLES = tuple(_NAMES)
+_NOTES = {"comment", "comments", "note", "notes", "remark", "remarks", "description", "date"}
 _NAMING = {"id", "name"}
 _TIME_WORDS = {"time", "timestamp", "timecode", "tc", "t"}
 _TIME_FILLER = {*_TIME_WORDS, "in", "at", "of", "smpte", "relative", "rel", "elapsed"}
@@ -113,6 +116,16 @@ def _time_fit(words: list[str], role: str) -> tuple[int, ...] | None:
     if role == "start" and is_timed and {*core} <= {"recording", "video", "media"}:
         return 1, is_frames, "sf" not in words, "fff" not in words
     return None
+
+
+def is_remark(title: str) -> bool:
+    """Such a column may hold words, and never the classes."""
+    return is_trait(title) or is_rater(title) or bool(_NOTES & {*words_of(title)})
+
+
+def is_last_resort(title: str) -> bool:
+    """It is the label's only where no other column could be."""
+    return bool({"type", "marker"} & {*words_of(title)})
 
 
 def is_lone_time(title: str) -> bool:

@@ -132,7 +132,7 @@ export function finishAction() {
 /** Spelt as the reader of labels would take it. @param {string} text */
 export function nameClass(text) {
   const name = text.replace(/[\s\p{Cc}]+/gu, " ").trim();
-  if (report.reserved.map(letters).includes(letters(name)))
+  if (report.labels.reserved.map(letters).includes(letters(name)))
     return say(`A class cannot be named "${name}".`);
   const known = classes().find((label) => label.toLowerCase() === name.toLowerCase());
   const named = known ? state.named : [...state.named, name];

@@ -26,8 +26,13 @@ export const videos = report.videos.map((stored, number) => {
   const last = [...actions, ...ranking].reduce((time, { end }) => Math.max(time, end), 1);
   const ticks = [0];
   for (const step of stored.frameSteps) ticks.push(ticks[ticks.length - 1] + step);
+  // A new video's rows will state its rate, if the table has a column for that.
+  const statesRate =
+    !stored.home.lines.length && "fps" in report.labels.tables[stored.home.table].columns;
+  const fps = stored.home.fps ?? (statesRate ? Number(stored.fps.toFixed(3)) : null);
   return {
     ...stored,
+    home: { ...stored.home, fps },
     number,
     frameStarts: ticks.map((tick) => tick / 1e4),
     extent: stored.duration ?? Math.max(last, stored.read ?? 0),

@@ -1,34 +1,36 @@
 // What the user has done to each video's rows.
 
 import { labelsOf, report, videos, WHOLE } from "./data.js";
-import { between, byStart } from "./spans.js";
+import { between, byStart, lengthOf } from "./spans.js";
 import { timeCells } from "./spelling.js";
 import { recall, remember } from "./storage.js";
 import { labelledOf, workOf } from "./work.js";
 
-const { project, version, tables } = report.labels;
+const { project, version, tables, hasUnlabelled } = report.labels;
 const savedKey = `saved ${project} ${version}`;
-
-/** Newly labelled time as rows, unless the video is new and all of it is. @param {Video} video @param {Span[]} labelled @param {boolean} isAlone */
-function labelledRows(video, labelled, isAlone) {
-  const hasEmptyRows =
-    tables[video.home.table].header !== null && "video" in tables[video.home.table].columns;
-  const end = video.duration ?? (isWhole(video, labelled) ? WHOLE.end : video.extent);
-  const spans = labelled.flatMap((span) => between(video.labelled, span));
-  if (isWhole(video, labelled) && (!video.isListed || !spans.length)) {
-    if (!isAlone) return [];
-    if (hasEmptyRows) return [{}];
-    spans.splice(0, spans.length, { start: 0, end: video.extent });
-  }
-  return spans
-    .map((span) => ({ start: span.start, end: Math.min(span.end, end), label: "labelled" }))
-    .filter((span) => span.end - span.start > 0.5 / video.fps)
-    .map((span) => cellsOf(video, span));
-}
 
 /** @param {{duration: number | null}} video @param {Span[]} labelled */
 const isWhole = ({ duration }, [{ start, end }]) =>
-  start === 0 && end >= (duration ?? WHOLE.end) - 1e-3;
+  start <= 0 && end >= (duration ?? WHOLE.end) - 1e-3;
+
+/** Rows for the newly labelled time. @param {Video} video @param {Span[]} labelled */
+function labelledRows(video, labelled) {
+  const isAll = isWhole(video, labelled);
+  if (isAll && !video.isListed && !hasUnlabelled) return [];
+  const last = video.duration ?? (isAll ? WHOLE.end : Infinity);
+  return labelled
+    .flatMap((span) => between(video.labelled, span))
+    .map(({ start, end }) => ({ start: Math.max(0, start), end: Math.min(end, last) }))
+    .filter((span) => lengthOf(span) > 0.5 / video.fps)
+    .map((span) => cellsOf(video, { ...span, label: "labelled" }));
+}
+
+/** A row that lists a video without actions. @param {Video} video @returns {Cells} */
+function listingRow(video) {
+  const { header, columns } = tables[video.home.table];
+  if (header !== null && "video" in columns) return {};
+  return cellsOf(video, { start: 0, end: video.extent, label: "labelled" });
+}
 
 /** Those that differ from the `given` action's. @param {Video} video @param {Span & {label: string}} action @param {Action} [given] @returns {Cells} */
 function cellsOf(video, action, given, isPoint = false) {
@@ -61,30 +63,37 @@ function entryOf(video) {
     if (!cells || Object.keys(cells).length) changed[line] = cells;
     now.delete(given.id);
   });
-  const isAlone = !now.size && home.lines.every((line) => changed[line] === null);
   const drawn = [...now.values()].sort(byStart).map((action) => cellsOf(video, action));
-  const added = [...labelledRows(video, labelled, isAlone), ...drawn];
+  const added = [...labelledRows(video, labelled), ...drawn];
+  const hasRows = home.lines.length
+    ? home.lines.some((line) => changed[line] !== null)
+    : video.isListed;
+  if (!(hasRows || added.length)) added.push(listingRow(video));
   const { subset, group, actions } = work;
   const part = isWhole(video, labelled) ? [] : labelled;
-  const fps = home.fps ?? video.fps;
-  return [{ name, home, subset, group, fps, actions, labelled: part, changed, added }];
+  return [{ name, home, subset, group, actions, labelled: part, changed, added }];
 }
+
+/** Two new videos may have one name, in two folders. @param {{home: Home}} video */
+const keyOf = ({ home }) => `${home.table} ${home.cell}`;
 
 /** What other pages of these labels have saved, of the videos that this one does not show. */
 export function savedElsewhere() {
-  const shown = new Set(videos.map(({ name }) => name));
-  return /** @type {Entry[]} */ (recall(savedKey) ?? []).filter(({ name }) => !shown.has(name));
+  const shown = new Set(videos.map(keyOf));
+  return /** @type {Entry[]} */ (recall(savedKey) ?? []).filter((each) => !shown.has(keyOf(each)));
 }
+
+export const forgetSavedElsewhere = () => remember(savedKey, []);
 
 /** Every video that has labelled time. @returns {Entry[]} */
 export function labelledEntries() {
   const given = report.others.map((stored) => {
     const { actions, labelled } = labelsOf(stored);
     const part = stored.labelled.length ? labelled : [];
-    return { ...stored, fps: null, actions, labelled: part, changed: {}, added: [] };
+    return { ...stored, actions, labelled: part, changed: {}, added: [] };
   });
   const all = [...given, ...savedElsewhere(), ...videos.flatMap(entryOf)];
-  return [...new Map(all.map((entry) => [entry.name, entry])).values()];
+  return [...new Map(all.map((entry) => [keyOf(entry), entry])).values()];
 }
 
 export const asGiven = new Map([...report.others, ...report.videos].map((of) => [of.name, of]));

@@ -3,7 +3,7 @@
 import { askAbout } from "./commands.js";
 import { report, videos } from "./data.js";
 import { ask, element } from "./dom.js";
-import { labelledEntries, rememberSaved, savedElsewhere } from "./entries.js";
+import { forgetSavedElsewhere, labelledEntries, rememberSaved, savedElsewhere } from "./entries.js";
 import { findingsOf } from "./findings.js";
 import { counted } from "./format.js";
 import { settle, undecidedIn } from "./review.js";
@@ -15,6 +15,9 @@ import { openVideo } from "./view.js";
 import { unstored, workOf } from "./work.js";
 
 const { project, version, modified, sources } = report.labels;
+const FILE_CLOCK_SLACK = 2;
+
+/** The latest labels that any page was made from, or has saved. */
 const newestKey = `newest ${project}`;
 if (modified > (recall(newestKey)?.modified ?? 0)) remember(newestKey, { version, modified });
 
@@ -28,7 +31,7 @@ async function agreeOnVersion() {
   if (!isStale && knowsOtherPages) return true;
   const name = sources.join(", ") || "labels.csv";
   const news = isStale
-    ? `${name} has changed since this page was made, and what you save here lacks those changes.`
+    ? `${name} has changed since this page was made, or another page has saved it. What you save here lacks those changes.`
     : `Has ${name} changed since this page was made, as by another page? Then what you save here lacks those changes.`;
   const advice =
     "To keep both, make this page again from the new labels. It takes over your work on each video whose labels are still the same.";
@@ -36,6 +39,17 @@ async function agreeOnVersion() {
   const agrees = (await ask(element("p", {}, `${news} ${advice}`), answers)) === answers[1];
   knowsOtherPages ||= agrees;
   return agrees;
+}
+
+/** Without a file of labels, two pages in one folder may be of two projects. */
+async function agreeOnOtherPages() {
+  const others = savedElsewhere();
+  if (sources.length || !others.length) return true;
+  const question = `Another page in this folder has saved labels of ${counted(others.length, "video")}, such as ${others[0].name}.`;
+  const answers = ["Keep them in this file", "They are another project's"];
+  const answer = await ask(element("p", {}, question), answers);
+  if (answer === answers[1]) forgetSavedElsewhere();
+  return Boolean(answer);
 }
 
 /** An event that nobody has judged must not become background. */
@@ -100,7 +114,8 @@ function changes() {
 }
 
 /** @param {LabelTable} table */
-function adviceFor({ name, role }) {
+function adviceFor({ name, role, replaces }) {
+  if (replaces && role === "own") return `${name} takes the place of ${replaces}.`;
   const given = sources.join(", ");
   if (role === "beside") return `Keep ${given}, and give ${name} as --annotations from now on.`;
   return role === "added" ? `Give ${name} as --annotations too.` : [];
@@ -108,7 +123,13 @@ function adviceFor({ name, role }) {
 
 export async function save() {
   if (!labelledEntries().length) return say("Nothing has been labelled or reviewed yet.");
-  for (const agree of [agreeOnVersion, settleUndecided, agreeOnBackground, agreeOnGroups])
+  for (const agree of [
+    agreeOnVersion,
+    agreeOnOtherPages,
+    settleUndecided,
+    agreeOnBackground,
+    agreeOnGroups,
+  ])
     if (!(await agree())) return;
   const entries = labelledEntries();
   const all = editedTables(entries, withoutGroup().size > 0);
@@ -120,6 +141,10 @@ export async function save() {
     element("a", { href, download: table.name }).click();
   }
   rememberSaved();
+  remember(newestKey, {
+    version,
+    modified: Math.max(modified, Date.now() / 1000 - FILE_CLOCK_SLACK),
+  });
   unstored.clear();
   const names = saved.map(({ table }) => table.name).join(", ");
   const actions = counted(sum(entries.map((entry) => entry.actions.length)), "action");

@@ -55,9 +55,12 @@ function timecode(column, frame, fps) {
 /** @param {Video} video @param {Span} span @param {TimeColumn} column */
 function timeCell(video, { start, end }, column) {
   const { role, counts, within, step } = column;
-  /** @param {(time: number) => number} count */
-  const counted = (count) =>
-    role === "duration" ? count(end) - count(start) : count(role === "end" ? end : start);
+  /** However short it is, an action has a frame. @param {(time: number) => number} count */
+  function counted(count) {
+    const [first, stop] = [count(start), count(end)];
+    const after = counts === "seconds" ? stop : Math.max(stop, first + 1);
+    return { start: first, end: after, duration: after - first }[role];
+  }
   const last = Number(column.isInclusive);
   if (counts === "frames") return spelt(column, counted((time) => frameNear(video, time)) - last);
   if (counts === "timecode") {

@@ -34,7 +34,7 @@ class Row {
     const [isSpaced, old] = [this.separator === " ", this.cells[index] ?? ""];
     while (this.cells.length < index) this.cells.push(isSpaced ? ' ""' : "");
     const [, before, quote, after] = old.match(/^(\s*)("?).*?(\s*)$/s) ?? [];
-    const isOdd = text.includes(this.separator) || /[";|]/.test(text);
+    const isOdd = text.includes(this.separator) || /"|^\D.*[;|]/.test(text);
     const needsQuotes = isOdd || (isSpaced ? !text : quote);
     const cell = needsQuotes ? `"${text.replaceAll('"', '""')}"` : text;
     this.cells[index] = (before || (isSpaced && index ? " " : "")) + cell + after;
@@ -74,14 +74,16 @@ class Draft {
   /** @param {"subset" | "group"} fact */
   addColumn(fact) {
     this.columns[fact] = this.width++;
-    this.row(this.table.header ?? 0).set(
-      this.width - 1,
-      fact === "group" ? report.groupTitle : fact,
-    );
+    const { lines, header } = this.table;
+    const title = fact === "group" ? report.groupTitle : fact;
+    lines.forEach((line, number) => {
+      // Tables that were joined repeat their header.
+      if (line.trim() === lines[header ?? 0].trim()) this.row(number).set(this.width - 1, title);
+    });
   }
 
   /** With the cells that its video's other rows agree on, and that are not about one action. @param {Entry} entry @param {Row[]} given */
-  newRow({ home, fps }, given) {
+  newRow({ home }, given) {
     const { table, columns } = this;
     const row = new Row(table, table.lines[home.lines.at(-1) ?? table.last]);
     for (let index = 0; index < this.width; index += 1)
@@ -90,7 +92,10 @@ class Draft {
       if (new Set(given.map((each) => each.get(index))).size === 1)
         row.set(index, given[0].get(index));
     if ("fps" in columns)
-      row.set(columns.fps, given.length ? given[given.length - 1].get(columns.fps) : String(fps));
+      row.set(
+        columns.fps,
+        given.length ? given[given.length - 1].get(columns.fps) : String(home.fps),
+      );
     if ("video" in columns && !table.namesOnce) row.set(columns.video, textCell(home.cell));
     return row;
   }
@@ -102,7 +107,7 @@ class Draft {
     const added = entry.added.map((cells) => this.newRow(entry, given).setAll(cells));
     const rows = [...given, ...added];
     const isGone = (/** @type {number} */ n) => n < given.length && changed[home.lines[n]] === null;
-    if ("video" in this.columns && !given.length)
+    if ("video" in this.columns && !given.length && added.length)
       added[0].set(this.columns.video, textCell(home.cell));
     for (const fact of FACTS.filter((each) => each in this.columns)) {
       const index = this.columns[fact];

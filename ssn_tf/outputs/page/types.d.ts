@@ -14,6 +14,7 @@ type Box = [left: number, top: number, right: number, bottom: number]; // In sha
 interface LabelTable {
   name: string;
   role: "own" | "beside" | "added" | "first"; // Only the user's own replaces a file.
+  replaces?: string; // If that file has another name.
   lines: string[]; // With their endings.
   bom: string;
   alphabet: Record<string, number[]> | null; // Each letter's bytes, unless it is UTF-8.
@@ -104,7 +105,6 @@ interface Report {
   thresholds: [label: string, threshold: number | null, lowest: number][];
   relations: { coinciding: [string, string][]; exclusive: boolean };
   protocol: "activitynet" | "thumos14";
-  reserved: string[]; // In a table, these labels mark the labelled time, or background.
   groupTitle: string;
   noGroup: string[]; // Under that title, these words are read as an empty cell.
   warnings: string[];
@@ -116,6 +116,8 @@ interface Report {
     version: string; // Of their content.
     modified: number;
     sources: string[]; // Their names.
+    reserved: string[]; // These labels mark the labelled time, or are no classes.
+    hasUnlabelled: boolean; // Then a table may have rows of a video that it does not list.
     tables: LabelTable[];
   };
 }
@@ -174,7 +176,6 @@ interface Entry {
   home: Home;
   subset: string;
   group: string;
-  fps: number | null;
   actions: Action[];
   labelled: Span[]; // Empty if all of it is.
   changed: Record<number, Cells | null>; // By line. Null deletes it.
