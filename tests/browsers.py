@@ -139,10 +139,10 @@ class Review:
 
         wait_until(lambda: shown() == number, 20)
 
-    def save(self, *answers):
-        return {video.name: video for video in read_labels(self.download(*answers))}
+    def save(self, *answers, name="saved.csv"):
+        return {video.name: video for video in read_labels(self.download(*answers, name=name))}
 
-    def download(self, *answers):
+    def download(self, *answers, name="saved.csv"):
         downloads = self.page.context.browser.downloads
         before = set(downloads.iterdir())
 
@@ -154,4 +154,4 @@ class Review:
 
         self.press("Save labels", *answers)
         wait_until(finished, 20)
-        return shutil.copy(*finished(), self._folder / "saved.csv")
+        return shutil.copy(*finished(), self._folder / name)

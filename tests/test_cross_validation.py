@@ -80,7 +80,7 @@ def test_a_draft_keeps_the_groups_and_asks_for_new_ones(folder, footage, tmp_pat
     labels = folder / "labels.csv"
     assert ssn("detect", *videos, model=folder / "bundle", annotations=labels, output=draft) == 0
     rows = csv.DictReader(draft.read_text("utf-8-sig").splitlines())
-    expected = {"box_0.mp4": "p", "box_2.mp4": "q", "box_7.mp4": ""}
+    expected = {"box_0": "p", "box_2": "q", "box_7": ""}
     assert {row["video"]: row["person"] for row in rows} == expected
     assert ssn("check", annotations=draft) == 1 and "no person for box_7" in caplog.text
 

@@ -191,10 +191,12 @@ def test_label_train_correct_and_train_again(review, tmp_path):
     review.click(0.99, "axis")
     end_s = (review.frame() + 1) / fps
     review.press("End here")
+    if review.page.get_by_role("dialog").count():  # The event is another reading of a label.
+        review.replace_label()
     second = review.save(name="second.csv")
     [corrected] = set(second[name].actions) - set(first[name].actions)
     assert corrected.end_s == pytest.approx(end_s)
     assert all(second[other] == first[other] for other in scenes.keys() - {name})
 
     train("second.csv")
-    assert review.save(name="third.csv") == second
+    assert review.download().read_bytes() == (tmp_path / "second.csv").read_bytes()

@@ -21,10 +21,6 @@ _LONGEST_BYTES = 200
 _RESERVED = re.compile(r"(con|prn|aux|nul|com\d|lpt\d)(\.|$)", re.IGNORECASE)  # On Windows.
 
 
-def printable(text: str) -> str:
-    return "".join(character if character.isprintable() else " " for character in text)
-
-
 def safe_name(text: str, marks: str = " .-") -> str:
     """One part of a path, which is no flag and no hidden file. Other texts give other names."""
     kept = "".join(

@@ -9,8 +9,9 @@ from pathlib import Path
 from ssn_tf.core.folders import link
 from ssn_tf.core.io import atomic_write, write_text
 from ssn_tf.core.segments import Event
+from ssn_tf.core.text import printable
 from ssn_tf.labels.schema import LabelledVideo
-from ssn_tf.outputs.files import path_for, printable
+from ssn_tf.outputs.files import path_for
 from ssn_tf.outputs.tables import write_events
 from ssn_tf.scoring.results import Results, write_results
 from ssn_tf.video.decode import first_frame_s

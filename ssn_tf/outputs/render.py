@@ -14,7 +14,8 @@ from ssn_tf.core.errors import progress, require
 from ssn_tf.core.io import content_id
 from ssn_tf.core.iterators import Lookahead
 from ssn_tf.core.segments import Event
-from ssn_tf.outputs.files import printable, safe_name
+from ssn_tf.core.text import printable
+from ssn_tf.outputs.files import safe_name
 from ssn_tf.video.decode import Frame, stated_fps, upright_frames
 from ssn_tf.video.discovery import read_mark
 from ssn_tf.video.encode import Write, video_writer

@@ -16,10 +16,10 @@ import numpy as np
 from ssn_tf.core.errors import InputError, log, progress, warnings_given
 from ssn_tf.core.folders import link, without_folders
 from ssn_tf.core.io import content_id, fingerprint, is_stored
+from ssn_tf.labels.editing.tables import LabelTables
 from ssn_tf.labels.groups import GROUP, UNKNOWN, is_trait
 from ssn_tf.labels.schema import LabelledVideo, Span, class_names
 from ssn_tf.outputs.files import Overwrite, check_place, check_replaceable
-from ssn_tf.outputs.label_tables import LabelTables
 from ssn_tf.outputs.previews import Original, Preview, make_previews
 from ssn_tf.outputs.render import COLOURS
 from ssn_tf.outputs.webpage import is_report, write_page

@@ -5,7 +5,6 @@ import contextlib
 import csv
 import itertools
 import math
-import re
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any
@@ -14,15 +13,14 @@ import numpy as np
 
 from ssn_tf.core.io import atomic_write
 from ssn_tf.core.segments import Event, spans_of
+from ssn_tf.core.text import as_text, video_cell
 from ssn_tf.labels.review import match_labels
 from ssn_tf.labels.schema import LabelledVideo
-from ssn_tf.outputs.files import printable
 from ssn_tf.scoring.ranking import events_of
 from ssn_tf.scoring.results import Results
 from ssn_tf.video.discovery import ending_of
 
 _ENCODING = "utf-8-sig"  # Or Excel takes it for a Windows code page.
-_NUMBER_OR_DATE = re.compile(r"[\d\s.,:/+-]+(e\d+)?", re.IGNORECASE)
 _SUMMARY_TITLES = "label", "count", "total_s", "mean_s", "share", "first_s"
 
 
@@ -123,14 +121,3 @@ def _video_cell(name: str, results: Results) -> str:
     return as_text(
         video_cell(name, ending_of(results.files[name]) if name in results.files else "")
     )
-
-
-def video_cell(name: str, ending: str) -> str:
-    """Its name in any output. One that a spreadsheet would make a number of keeps its ending."""
-    return name + ending if _NUMBER_OR_DATE.fullmatch(name) else name
-
-
-def as_text(cell: str) -> str:
-    """A spreadsheet would run it as a formula. The reader of labels takes the apostrophe off."""
-    cell = printable(cell).strip()
-    return f"'{cell}" if cell.startswith(tuple("=+-@")) else cell

@@ -8,7 +8,7 @@ interface Span {
 type Pair = [number, number];
 type Box = [left: number, top: number, right: number, bottom: number]; // In shares of the picture.
 
-// What outputs/report.py and label_tables.py write.
+// What outputs/report.py and labels/editing/ write.
 
 // A table that edits are saved into. Lines and columns are numbered from 0.
 interface LabelTable {
@@ -31,7 +31,7 @@ interface LabelTable {
   times: TimeColumn[];
 }
 
-// labels/spelling.py has the fields from `counts` on.
+// labels/editing/spelling.py has the fields from `counts` on.
 interface TimeColumn {
   index: number;
   role: "start" | "end" | "duration";

@@ -9,7 +9,9 @@ import string
 from collections.abc import Iterable, Sequence
 from typing import Any
 
+from ssn_tf.core.text import as_text
 from ssn_tf.labels.context import BadRow
+from ssn_tf.labels.editing.spelling import Spelling, spelling_of
 from ssn_tf.labels.formats.cells import SPACES, Row
 from ssn_tf.labels.formats.columns import Column, Columns, column
 from ssn_tf.labels.formats.header import is_unit_title
@@ -18,9 +20,7 @@ from ssn_tf.labels.formats.titles import TIMES, fit
 from ssn_tf.labels.groups import GROUP, is_trait, traits_of
 from ssn_tf.labels.options import ALL_RATERS
 from ssn_tf.labels.raters import is_rater
-from ssn_tf.labels.spelling import Spelling, spelling_of
 from ssn_tf.labels.times import UNITS_S, is_plain_number
-from ssn_tf.outputs.tables import as_text
 from ssn_tf.video.frame_clock import FrameClock
 
 Json = dict[str, Any]

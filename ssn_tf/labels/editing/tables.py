@@ -1,4 +1,4 @@
-"""The tables that the page saves its edits into. page/types.d.ts describes each field.
+"""The tables that the page saves its edits into. outputs/page/types.d.ts describes each field.
 
 They are the user's own, line by line, where each video's labels are rows of one table. Any other
 labels are put into a plain table, which is saved beside them.
@@ -10,8 +10,11 @@ from collections.abc import Container, Mapping, Sequence
 from pathlib import Path
 
 from ssn_tf.core.io import fingerprint
+from ssn_tf.core.text import video_cell
 from ssn_tf.labels.classes import BACKGROUND, SPAN_LABELS
 from ssn_tf.labels.context import Context
+from ssn_tf.labels.editing.spelling import Spelling
+from ssn_tf.labels.editing.text import Json, as_csv, describe, is_editable, time_column
 from ssn_tf.labels.entries import Entry
 from ssn_tf.labels.formats.cells import Row
 from ssn_tf.labels.formats.columns import numbered_columns
@@ -21,11 +24,8 @@ from ssn_tf.labels.options import LabelOptions
 from ssn_tf.labels.read import Labels
 from ssn_tf.labels.review import with_folder
 from ssn_tf.labels.schema import Action, LabelledVideo
-from ssn_tf.labels.spelling import Spelling
 from ssn_tf.labels.timecodes import OWN_TIMECODE
 from ssn_tf.labels.times import TimeReader
-from ssn_tf.outputs.table_text import Json, as_csv, describe, is_editable, time_column
-from ssn_tf.outputs.tables import video_cell
 from ssn_tf.video.decode import stated_fps
 from ssn_tf.video.discovery import ending_of, is_video, video_id
 from ssn_tf.video.frame_clock import FrameClock, first_timecode
