@@ -93,6 +93,8 @@ def sound_entries(entries: Iterable[Entry], context: Context) -> Iterator[Entry]
             context.reject(
                 entry.place, f"'{label}' ends at {end_s:g} s, before its start at {start_s:g} s."
             )
+        elif (label, start_s, end_s) == (entry.label, entry.start_s, entry.end_s):
+            yield entry
         else:
             yield entry.spanning(entry.place, label, start_s, end_s)
 

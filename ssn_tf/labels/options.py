@@ -40,11 +40,13 @@ class LabelOptions:
         bool, "Labels: an end's frame number or timecode is the action's last frame."
     ] = False
     label_fps: Annotated[
-        float | None, "Labels: the rate of their frame numbers. By default, each video's own."
+        float | None,
+        "Labels: the rate of their frame numbers. By default, they are looked up in each video.",
     ] = None
     first_timecode: Annotated[
         str | None,
-        "Labels: of each video's first frame, or `own`. By default, its own or 0, as fits.",
+        "Labels: the timecode of each video's first frame, or `own` for the one that it states. "
+        "By default, that or 0, whichever fits.",
     ] = None
     sheet: Annotated[str | None, "Labels: which sheet of a workbook holds them."] = None
     tiers: Annotated[

@@ -73,7 +73,8 @@ def _name(file: Path, rater: str) -> str:
 
 def refuse_stacked(files: Mapping[Path, Sequence[Entry]], options: LabelOptions) -> None:
     """Raters may have shared the work, as long as no two have labelled one action."""
-    if options.raters == (ALL_RATERS,):
+    raters = {(file, entry.rater) for file, entries in files.items() for entry in entries}
+    if len(raters) < 2 or options.raters == (ALL_RATERS,):
         return
     alike = collections.defaultdict[tuple[str, object], list[tuple[Entry, str]]](list)
     for file, entries in files.items():

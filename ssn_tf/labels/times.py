@@ -2,6 +2,7 @@
 
 import contextlib
 import dataclasses
+import functools
 import math
 import re
 import unicodedata
@@ -197,6 +198,7 @@ def _decimal_mark(
     return "."
 
 
+@functools.lru_cache(16)  # Each cell is looked at several times in a row.
 def _squeezed(cell: str) -> str:
     text = unicodedata.normalize("NFKC", cell).lower().translate(_SIGNS)
     return _SPACING.sub("", " ".join(text.split()))

@@ -2,6 +2,7 @@
 
 import collections
 import contextlib
+import functools
 import os
 import posixpath
 import re
@@ -53,6 +54,7 @@ def source_name(source: Source) -> str:
     return public_name(str(source)) if is_url(source) else str(source)
 
 
+@functools.lru_cache(2**16)
 def video_id(name: str) -> str:
     """A path as an id: forward slashes, single spaces and no extension. Other dots stay."""
     parts = unicodedata.normalize("NFC", name).replace("\\", "/").split("/")
