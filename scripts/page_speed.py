@@ -50,8 +50,9 @@ def main(options: Options) -> None:
             playwright.chromium.launch(executable_path=chromium),
             Path(scratch, "a.html"),
         )
+        video = Path(shutil.copy(options.video, scratch))  # Or the page would not link to it.
         for name, count, actions in [("200 videos", 200, 15), ("three hours", 1, 3000)]:
-            chosen = _generated(count, actions, options.video if count > 1 else None)
+            chosen = _generated(count, actions, video if count > 1 else None)
             write_report(path, chosen, chosen.videos, chosen.score(), USUAL_MINUTES)
             size = f"{path.stat().st_size / 1e6:.0f}"
             rows.append([name, size, *_measure(browser.new_page(), path, count > 1)])

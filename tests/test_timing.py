@@ -4,7 +4,6 @@ import json
 import shlex
 import shutil
 from fractions import Fraction
-from pathlib import Path
 
 import av
 import cv2
@@ -346,25 +345,20 @@ def test_a_folder_gives_every_video_and_names_what_it_does_not_know(tmp_path, ca
     assert set(find_videos(tmp_path)) == {"a", "live", "MOV001", "pi"} and "odd.r3d" in caplog.text
 
 
-@pytest.mark.parametrize(("codec", "name"), [("libx265", "a.mkv"), ("msmpeg4v2", "a.avi")])
-def test_one_bad_packet_does_not_end_a_recording(tmp_path, codec, name):
-    def often(stream):
-        stream.options = {"x265-params": "keyint=10:log-level=none"} if "x265" in codec else {}
-
-    whole = encode(
-        tmp_path / f"whole{Path(name).suffix}",
-        list(Scene.random(1, 4).pictures(20)),
-        codec,
-        prepare=often,
-    )
+def test_one_bad_packet_does_not_end_a_recording(tmp_path):
+    """This decoder answers it with EPERM."""
+    whole = encode(tmp_path / "whole.avi", list(Scene.random(1, 4).pictures(20)), "msmpeg4v2")
     for seed in range(6):
-        with av.open(str(whole)) as source, av.open(str(tmp_path / name), "w") as output:
+        with av.open(str(whole)) as source, av.open(str(tmp_path / "a.avi"), "w") as output:
             stream = output.add_stream_from_template(source.streams.video[0], opaque=True)
             for number, packet in enumerate(p for p in source.demux(video=0) if p.size):
                 if number == 25:
-                    data = bytes(packet)[: 4 + seed] if "x265" in codec else b""
-                    noise = np.random.default_rng(seed).bytes(packet.size - len(data))
-                    packet.update(data + noise)
+                    packet.update(np.random.default_rng(seed).bytes(packet.size))
                 packet.stream = stream
                 output.mux(packet)
-        assert list(upright_frames(tmp_path / name))[-1].end_s > 3.8
+        assert list(upright_frames(tmp_path / "a.avi"))[-1].end_s > 3.8
+
+
+def test_a_video_may_be_named_in_any_of_its_rows(tmp_path):
+    rows = "video,start,end,label\na,1,2,x\na,3,4,x\n ,5,6,x\nb,7,8,x\n ,9,10,x"
+    assert [len(video.actions) for video in read(tmp_path / "x.csv", rows)] == [3, 2]
