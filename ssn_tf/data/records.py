@@ -50,8 +50,7 @@ class Shard:
     def find_trace(self) -> str | None:
         with contextlib.suppress(InputError, OSError):  # A run opens without its shards.
             if not self.trace and self.path.exists():
-                samples = self.read_at(moments(self.snippets))
-                return trace_of((sample.picture for sample in samples), self.snippets)
+                return _read_trace(self)
         return self.trace
 
     def key(self, name: str) -> object:
@@ -99,6 +98,12 @@ class Shard:
             f"{self.path} is missing or damaged. Delete it, and run `prepare`, or `train` with "
             "--videos, to make it again."
         )
+
+
+@functools.cache
+def _read_trace(shard: Shard) -> str | None:
+    samples = shard.read_at(moments(shard.snippets))
+    return trace_of((sample.picture for sample in samples), shard.snippets)
 
 
 def write_shard(path: Place, samples: Iterable[Sample]) -> None:

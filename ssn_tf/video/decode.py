@@ -27,6 +27,7 @@ from ssn_tf.video.tracks import (
     is_unstamped,
     open_recording,
     stamp_s,
+    stated_rate,
     undecodable,
 )
 
@@ -167,9 +168,7 @@ def measure_duration_s(source: Source) -> float | None:
 
 def stated_fps(source: Source) -> float:
     with open_recording(source) as stream:
-        return float(
-            (not is_unstamped(stream) and stream.average_rate) or 1 / frame_interval_s(stream)
-        )
+        return stated_rate(stream)
 
 
 def plays_in_browsers(video: Path) -> bool:

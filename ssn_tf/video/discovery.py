@@ -79,12 +79,14 @@ def ending_of(video: Path) -> str:
 
 def pictures_in(folder: Path) -> dict[int, Path]:
     """Its frames, if the folder is a video."""
-    return _frames_among(list(folder.glob("[!.]*")))
+    files = list(folder.glob("[!.]*"))
+    return numbered_pictures(files) if _has_only_pictures(files) else {}
 
 
-def _frames_among(files: Sequence[Path]) -> dict[int, Path]:
-    pictures = numbered_pictures(files)
-    return {} if pictures and any(is_video(file.name) for file in files) else pictures
+def _has_only_pictures(files: Sequence[Path]) -> bool:
+    """And no videos. Other files do not count."""
+    has_pictures = any(file.suffix.lower() in PICTURE_ENDINGS for file in files)
+    return has_pictures and not any(is_video(file.name) for file in files)
 
 
 def find_videos(folder: Path, named: Iterable[str] = ()) -> dict[str, Path]:
@@ -95,7 +97,7 @@ def find_videos(folder: Path, named: Iterable[str] = ()) -> dict[str, Path]:
     """
     files = _paths(folder, "videos")
     paths = [file for file in files if is_video(file.name)]
-    ours = {path for path in paths if not (read_mark(path) or LIVE_MARK).startswith(LIVE_MARK)}
+    ours = {path for path in paths if (mark := read_mark(path)) and not mark.startswith(LIVE_MARK)}
     if ours and len(ours) < len(paths):
         wanted = {name.rpartition("/")[2] for name in named}
         wanted -= {video_id(path.name) for path in paths if path not in ours}
@@ -114,25 +116,21 @@ def _picture_folders(top: Path, files: Sequence[Path], videos: Collection[str]) 
     by_folder = collections.defaultdict(list)
     for file in files:
         by_folder[file.parent].append(file)
-    folders = [
-        each for each in by_folder if each.name not in videos and _frames_among(by_folder[each])
-    ]
+    pictured = {
+        folder: inside
+        for folder, inside in by_folder.items()
+        if folder.name not in videos and _has_only_pictures(inside)
+    }
+    folders = [folder for folder, inside in pictured.items() if numbered_pictures(inside)]
     if given_rate(top):
-        pictured = {file.parent for file in files if file.suffix.lower() in PICTURE_ENDINGS}
-        filmed = {file.parent for file in files if is_video(file.name)}
-        if odd := sorted(
-            each for each in pictured - filmed - {*folders} if each.name not in videos
-        ):
-            warn_once(
-                f"Not read, since their pictures are not one numbered run: {listing(odd, 3)}."
-            )
-    if not folders or given_rate(top):
+        if odd := listing(sorted(pictured.keys() - folders), 3):
+            warn_once(f"Not read, since their pictures are not one numbered run: {odd}.")
         return folders
-    message = (
-        f"To read folders of pictures as videos, give their rate as --fps: {listing(folders, 3)}."
-    )
-    require(videos, message)
-    warn_once(message)
+    if folders:
+        names = listing(folders, 3)
+        message = f"To read folders of pictures as videos, give their rate as --fps: {names}."
+        require(videos, message)
+        warn_once(message)
     return []
 
 
@@ -283,7 +281,6 @@ def match_names(names: Iterable[str], ids: Iterable[str]) -> dict[str, str]:
 
 
 def _endings(name: str) -> list[str]:
-    parts = [
-        " ".join(part.split()) for part in name.casefold().split("/")
-    ]  # 0.2 stored any spaces.
+    """With single spaces, which the ids in shards of 0.2 may lack."""
+    parts = [" ".join(part.split()) for part in name.casefold().split("/")]
     return ["/".join(parts[first:]) for first in range(len(parts))]

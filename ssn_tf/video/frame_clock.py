@@ -11,10 +11,10 @@ from ssn_tf.video.decode import timed_packets
 from ssn_tf.video.tracks import (
     can_jump,
     container_of,
-    frame_interval_s,
     is_unstamped,
     open_recording,
     stamp_s,
+    stated_rate,
 )
 
 _EVEN_ENOUGH = 0.2  # Of a frame.
@@ -72,11 +72,9 @@ def frame_clock(video: Path) -> FrameClock:
     with open_recording(video) as stream:
         if video.is_dir():  # A missing picture still has its number.
             return FrameClock(float(1 / (stream.time_base or 1)))
-        if is_unstamped(stream):
-            return FrameClock(1 / frame_interval_s(stream))
-        fps = float(stream.average_rate or 1 / frame_interval_s(stream))
+        fps, kind = stated_rate(stream), stream.container.format.name
         # Only MP4's average is worked out from all of the frames.
-        if "mp4" in stream.container.format.name and stream.average_rate == stream.guessed_rate:
+        if is_unstamped(stream) or ("mp4" in kind and stream.average_rate == stream.guessed_rate):
             return FrameClock(fps)
         return FrameClock.of(_frame_starts_s(stream, fps), fps)
 

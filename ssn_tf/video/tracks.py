@@ -66,10 +66,8 @@ def open_track(
 
 
 def _open_file(path: Path) -> InputContainer:
-    fps, untimed = (
-        given_rate(path),
-        f"{path} states no frame rate, and 25 may be wrong. Give it as --fps.",
-    )
+    fps = given_rate(path)
+    untimed = f"{path} states no frame rate, and 25 may be wrong. Give it as --fps."
     if path.is_dir() and (pictures := pictures_in(path)):
         require(fps, untimed)
         return cast(InputContainer, av.open(PictureStream(pictures, fps or 0), "r", "ivf"))
@@ -120,6 +118,12 @@ def frame_interval_s(stream: av.VideoStream) -> float:
         given = None if is_url(name := stream.container.name) else given_rate(Path(name))
         return 1 / float(stream.codec_context.framerate or given or 25)
     return 1 / float(stream.guessed_rate or 25)
+
+
+def stated_rate(stream: av.VideoStream) -> float:
+    """In frames a second. A header may be wrong about it."""
+    average = None if is_unstamped(stream) else stream.average_rate
+    return float(average or 1 / frame_interval_s(stream))
 
 
 def stamp_s(stream: av.VideoStream, item: av.VideoFrame | av.Packet) -> float | None:

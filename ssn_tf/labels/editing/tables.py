@@ -24,8 +24,7 @@ from ssn_tf.labels.options import LabelOptions
 from ssn_tf.labels.read import Labels
 from ssn_tf.labels.review import with_folder
 from ssn_tf.labels.schema import Action, LabelledVideo
-from ssn_tf.labels.timecodes import OWN_TIMECODE
-from ssn_tf.labels.times import TimeReader
+from ssn_tf.labels.timecodes import asked_origin_s
 from ssn_tf.video.decode import stated_fps
 from ssn_tf.video.discovery import ending_of, is_video, video_id
 from ssn_tf.video.frame_clock import FrameClock, first_timecode
@@ -49,6 +48,7 @@ class LabelTables:
                 described["replaces"] = f"{path.absolute().parent.name}/{path.name}"
             self._add_own(table, entries, actions, described)
         self._first = next((table for table, _ in own if "video" in table.columns), None)
+        self._has_endings = bool(self._first and any(map(is_video, self._first.rows_of)))
         if not self._first:
             role = "added" if own else "beside" if read.paths else "first"
             stem = read.paths and f"{read.paths[0].absolute().stem}-{'new' if own else 'edited'}"
@@ -75,8 +75,7 @@ class LabelTables:
             return self._homes[name]
         number = next(n for n, table in enumerate(self._tables) if "video" in table["columns"])
         table, name, ending = self._first, with_folder(name, file), ending_of(file) if file else ""
-        has_endings = table and any(map(is_video, table.rows_of))
-        return _home(number, name + ending if has_endings else video_cell(name, ending)) | {
+        return _home(number, name + ending if self._has_endings else video_cell(name, ending)) | {
             "fps": table and self._options.label_fps,
             "origin": _origin_s(self._options, file) if table and file else 0,
         }
@@ -180,9 +179,8 @@ def _origin_s(options: LabelOptions, new: Path) -> float:
     """A new video's timecodes count from 0, unless a flag says otherwise."""
     if not (asked := options.first_timecode):
         return 0
-    first = (first_timecode(new) or "00:00:00:00") if asked == OWN_TIMECODE else asked
     clock = FrameClock(options.label_fps or stated_fps(new))
-    return TimeReader().seconds(first, "timecode", clock=lambda: clock)
+    return asked_origin_s(asked, lambda: first_timecode(new), clock)
 
 
 def _own_tables(labels: Labels) -> list[tuple[Table, list[Entry]]]:

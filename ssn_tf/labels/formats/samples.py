@@ -61,10 +61,9 @@ def read_samples(table: Table) -> list[Entry]:
 
     by_video = collections.defaultdict(list)
     samples = table.read(sample)
-    moments = {(mention.video, time_s, mention.rater) for mention, _, time_s, _ in samples}
-    take_turns = len(moments) == len({moment[:2] for moment in moments})  # The raters do.
+    is_by_rater = _do_raters_overlap(samples)
     for each in samples:
-        by_video[each[0].video, take_turns or each[0].rater].append(each)
+        by_video[each[0].video, each[0].rater if is_by_rater else ""].append(each)
     is_titled_start = table.header and not is_lone_time(table.columns["start"][0].title)
     may_be_moments = not marked and bool(
         is_titled_start or not has_runs([table.text(row, named[0]) for row in table.rows])
@@ -72,6 +71,14 @@ def read_samples(table: Table) -> list[Entry]:
     return [
         entry for samples in by_video.values() for entry in _actions(samples, may_be_moments, table)
     ]
+
+
+def _do_raters_overlap(samples: Sequence[Sample]) -> bool:
+    """Otherwise they have taken turns, and their rows make one run."""
+    if not any(mention.rater for mention, *_ in samples):
+        return False
+    moments = {(mention.video, time_s, mention.rater) for mention, _, time_s, _ in samples}
+    return len(moments) > len({moment[:2] for moment in moments})
 
 
 def _class_columns(table: Table) -> tuple[dict[int, str], list[int]]:
@@ -82,11 +89,8 @@ def _class_columns(table: Table) -> tuple[dict[int, str], list[int]]:
     if chosen and table.context.options.label_column:
         is_class = not fit(chosen.title, "label") and are_marks(r[chosen.index] for r in table.rows)
         return ({chosen.index: chosen.title}, []) if is_class else ({}, [chosen.index])
-    taken = {column.index for columns in table.columns.values() for column in columns}
     marked, named, measures = {}, [], []
-    for index, title in enumerate(header.cells):
-        if index in taken or not title or is_remark(title):
-            continue
+    for index, title in table.others(lambda title: title and not is_remark(title)).items():
         cells = (row[index] for row in table.rows)
         some = list(itertools.islice(filter(None, cells), 1000))
         if are_marks(some) and not fit(title, "start"):

@@ -193,10 +193,9 @@ class Table:
         cells, above = [self.cell(row, "video") for row in self.rows], ""
         videos = [above := cell or above for cell in cells]
         doubtful = [] if self.names_once else list(self._doubtful_rows(cells))
-        for number in (
-            doubtful if len(doubtful) == cells.count("") else ()
-        ):  # Or blanks are its way.
-            videos[number] = ""
+        if len(doubtful) == cells.count(""):  # Otherwise blanks are this table's way.
+            for number in doubtful:
+                videos[number] = ""
         timed = zip(cells, videos, self.rows, strict=True)
         if count := sum(
             cell != video and self.has_time(row, "start") for cell, video, row in timed

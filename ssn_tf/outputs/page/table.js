@@ -2,6 +2,7 @@
 
 import { report } from "./data.js";
 import { asGiven, textCell } from "./entries.js";
+import { hasSubsets } from "./work.js";
 
 const FACTS = /** @type {const} */ (["subset", "group"]);
 const QUOTED = '"(?:[^"]|"")*"';
@@ -100,6 +101,14 @@ class Draft {
     return row;
   }
 
+  /** A row that goes may be the one that says what the others are about. @param {Row} row @param {Row | undefined} heir @param {string[]} roles */
+  handOn(row, heir, roles) {
+    for (const role of roles.filter((each) => each in this.columns)) {
+      const index = this.columns[role];
+      if (heir && row.get(index) && !heir.get(index)) heir.set(index, row.get(index));
+    }
+  }
+
   /** @param {Entry} entry */
   apply(entry) {
     const { name, home, changed } = entry;
@@ -116,17 +125,10 @@ class Draft {
       for (const row of [...(!isChanged ? [] : stating.length ? stating : given), ...added])
         row.set(index, textCell(entry[fact]));
     }
-    // A row that goes may be the one that says what the next ones are about.
     rows.forEach((row, n) => {
-      const heir = isGone(n) && (rows[n + 1] ?? rows.filter((_, other) => !isGone(other)).at(-1));
-      for (const role of ["video", "fps", ...FACTS].filter(
-        (each) => heir && each in this.columns,
-      )) {
-        const index = this.columns[role];
-        const isInherited = role !== "video" || heir === rows[n + 1];
-        if (heir && isInherited && row.get(index) && !heir.get(index))
-          heir.set(index, row.get(index));
-      }
+      if (!isGone(n)) return;
+      if (n + 1 < rows.length) this.handOn(row, rows[n + 1], ["video", "fps", ...FACTS]);
+      else this.handOn(row, rows.filter((_, other) => !isGone(other)).at(-1), ["fps", ...FACTS]);
     });
     for (const [line, cells] of Object.entries(changed))
       this.rows.set(Number(line), cells && this.row(Number(line)).setAll(cells));
@@ -152,8 +154,7 @@ class Draft {
  * @param {Entry[]} entries @param {boolean} fillsGroups @returns {Entry[]}
  */
 function completed(entries, fillsGroups) {
-  const hadSubsets = [...asGiven.values()].some(({ subset }) => subset);
-  const fillsSubsets = !hadSubsets && entries.some(({ subset }) => subset);
+  const fillsSubsets = !hasSubsets && entries.some(({ subset }) => subset);
   return entries.map((entry) => ({
     ...entry,
     subset: entry.subset || (fillsSubsets ? "training" : ""),

@@ -6,7 +6,7 @@ import { joined } from "./spans.js";
 import { cached, change, state } from "./state.js";
 import { onStored, recall, remember } from "./storage.js";
 
-const hasSubsets = [...report.videos, ...report.others].some((video) => video.subset);
+export const hasSubsets = [...report.videos, ...report.others].some((video) => video.subset);
 
 /** @param {Video} video @returns {Work} */
 export const untouched = ({ actions, subset, group, isListed }) => ({

@@ -23,9 +23,7 @@ _SURVEY_S = 60.0
 _STALE_DRAFT_S = 60.0
 # Left free on the disk, for the messages that wait: 40 MB a receiver at most.
 _RESERVE_BYTES, _RESERVE_SHARE = 100e6, 0.1
-_LEAST_RESERVE = (
-    0.1  # A share of it. Where others have taken the rest, no clip is removed for that.
-)
+_LEAST_RESERVE = 0.1  # A share of it. If others take the rest, no clip is removed for that.
 _SMALLEST_STEP_S = 60.0  # Of the clock.
 _NEVER_SET_S = 1.6e9  # A clock that says a time before this, in 2020, has not been set.
 _DAY_S = 86_400.0

@@ -32,9 +32,7 @@ from ssn_tf.runtime.sinks.outbox import Forbidden
 _DISCOVERY_PREFIX = "homeassistant"
 _STATUS = f"{_DISCOVERY_PREFIX}/status"  # Its birth message is `online`, and its will `offline`.
 _ON_FOR_S = 30
-_LONGEST_START_S = (
-    600  # Of Home Assistant. It may be starting when we connect, and cannot be asked.
-)
+_LONGEST_START_S = 600  # Of Home Assistant, which may be starting when we connect.
 
 
 class HomeAssistant(Mqtt):
@@ -46,12 +44,10 @@ class HomeAssistant(Mqtt):
         self._entities: dict[str, str] = {}  # Payloads by topic, as is the next.
         self._told: dict[str, str] = {}  # Over this connection.
         self._alarms_s: dict[str, float] = {}  # By topic, when each was last switched on.
-        self._pictured: Message | None = None
         self._unheard_s: dict[str, float] = {}  # Likewise, of those that it may not have heard.
+        self._pictured: Message | None = None
         self._status: bytes | None = None  # Its latest, over this connection.
-        self._news = queue.SimpleQueue[
-            tuple[bytes | None, float]
-        ]()  # Later ones, with their times.
+        self._news = queue.SimpleQueue[tuple[bytes | None, float]]()  # Later ones, and when.
         self._has_warned = False
 
     def introduce(
