@@ -7,37 +7,34 @@ ssn_tf detect --model=bundles/first hall=rtsp://camera/live door=/dev/video0
 import contextlib
 import dataclasses
 import functools
-from collections.abc import Generator, Sequence
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any, cast
 
-import numpy as np
-
-from ssn_tf.cli.cameras import expand_folders, read_inputs
+from ssn_tf.cli.cameras import expand_folders, named_apart, read_inputs
 from ssn_tf.cli.command import run_command, stopping_on_signals
 from ssn_tf.cli.delivery import Delivery
 from ssn_tf.cli.detect_options import DetectOptions as Options
+from ssn_tf.cli.recordings import Recordings
 from ssn_tf.core.boxes import Box
-from ssn_tf.core.errors import log, progress, require
-from ssn_tf.core.io import content_id, fingerprint, is_stored, sha256
+from ssn_tf.core.errors import log, require
+from ssn_tf.core.io import content_id
 from ssn_tf.labels.context import Context
 from ssn_tf.labels.identity import Identity
 from ssn_tf.labels.read import read_labels
-from ssn_tf.labels.review import match_labels, with_folder
-from ssn_tf.labels.schema import LabelledVideo
 from ssn_tf.outputs.files import Journal, check_place, check_replaceable
 from ssn_tf.outputs.formats import SUFFIXES, output_paths, write_output
-from ssn_tf.outputs.tables import write_scores, write_summary
-from ssn_tf.runtime.archive import Job, Outcome, read_on_beam, read_together
+from ssn_tf.outputs.tables import write_summary
+from ssn_tf.runtime.archive import Outcome
 from ssn_tf.runtime.detector import Detector
 from ssn_tf.runtime.layout import Mode
-from ssn_tf.runtime.live.sources import Camera, Health, Limits
+from ssn_tf.runtime.live.sources import Camera, Limits
 from ssn_tf.runtime.messages import Message, Report
 from ssn_tf.scoring.ranking import Ranking
-from ssn_tf.scoring.results import is_thumos_text, read_proposals, require_thumos_classes
-from ssn_tf.video.discovery import match_names, source_name
+from ssn_tf.scoring.results import is_thumos_text, require_thumos_classes
+from ssn_tf.video.discovery import source_name
 from ssn_tf.video.sampling import SUBJECT, Sampling
-from ssn_tf.video.untimed import give_rate, given_rate
+from ssn_tf.video.untimed import give_rate
 
 
 def main(options: Options) -> None:
@@ -112,14 +109,15 @@ class Detection:
             if options.annotations
             else []
         )
-        self._journal = options.first_output and Journal(options.first_output)
+        self._journal = Journal(options.first_output) if options.first_output else None
         self._results = detector.new_results(mode, options.min_score, options.false_per_hour)
         self._results.started = {} if options.early_warning else None
 
     def run(self, cameras: Sequence[Camera]) -> list[str]:
         """Returns the errors: one bad source does not cost the others their results."""
         options, results, journal = self._options, self._results, self._journal
-        cameras = self._named_apart(cameras) if self._labels else cameras
+        if self._labels and self._detector.bundle.image_shape:
+            cameras = named_apart(cameras, self._labels, results.split)
         names = [camera.name for camera in cameras]
         files = {each.name: each.source for each in cameras if isinstance(each.source, Path)}
         results.files.update(files if self._detector.bundle.image_shape else {})
@@ -172,20 +170,6 @@ class Detection:
             journal.remove()
         return list(dict.fromkeys(failures))
 
-    def _named_apart(self, cameras: Sequence[Camera]) -> list[Camera]:
-        """A video that the labels lack gets its folder's name, in every output."""
-        files = {
-            each.name: each.source
-            for each in cameras
-            if isinstance(each.source, Path) and is_stored(each.source) and not each.is_live
-        }
-        files = files if self._detector.bundle.image_shape else {}
-        identities = {name: Identity(content_id(file)) for name, file in files.items()}
-        labelled = match_labels(self._labels, files, files, identities, self._results.split)
-        taken, new = {video.name for video in self._labels}, files.keys() - labelled.keys()
-        names = {name: with_folder(name, files[name], taken) for name in new}
-        return [dataclasses.replace(each, name=names.get(each.name, each.name)) for each in cameras]
-
     def _write_partial(self, names: Sequence[str], journal: Journal) -> str:
         """Says what became of the output. A whole one from an earlier run is worth more."""
         if not (output := self._options.output):
@@ -203,101 +187,6 @@ class Detection:
             write_output(output, self._results, self._labels)
             self._journal.note_written(output_paths(output, names))
 
-    def _read_all(self, recordings: Sequence[Camera]) -> None:
-        """Takes a recording's outcome from the journal, if an interrupted run has finished it."""
-        options, names = self._options, [camera.name for camera in recordings]
-        proposals_s = read_proposals(options.proposal_file, names) if options.proposal_file else {}
-        stated_fps, jobs = _stated_fps(self._labels, names), list[tuple[Job, str | None]]()
-        keeps = {
-            "keeps_ranking": options.keeps_tail or bool(options.scores),
-            "is_ranking_whole": bool(options.scores),
-            "keeps_reports": bool(self._journal),
-        }
-        for camera in recordings:
-            given = given_rate(camera.source) if isinstance(camera.source, Path) else None
-            fps = options.fps or given or stated_fps.get(camera.name)
-            spans_s = proposals_s.get(camera.name)
-            job = Job(camera, self._settings | {"fps": fps, "proposals_s": spans_s}, **keeps)
-            jobs.append((job, self._key(camera, fps, spans_s)))
-        finished = {key: done for job, key in jobs if key and (done := self._finished(job, key))}
-        new = [(job, key) for job, key in jobs if key not in finished]
-        with contextlib.closing(self._on_beam(new) if options.runner else self._here(new)) as read:
-            for job, key in jobs:
-                if outcome := finished.pop(key or "", None):
-                    log.info(f"{job.camera.name} was finished before the interruption.")
-                    for report in outcome.reports:  # The sinks have had them.
-                        self._count += report.state == "ended"
-                        self._delivery.print(report, brief=not options.early_warning)
-                else:
-                    self._keep(job, key, outcome := next(read))
-                self._record(job.camera, outcome)
-
-    def _finished(self, job: Job, key: str) -> Outcome | None:
-        table = self._options.scores_table(job.camera.name)
-        entry = self._journal.get(key) if self._journal else None
-        is_whole = not table or (entry and table.is_file() and sha256(table) == entry["table"])
-        return Outcome.from_json(entry) if entry and is_whole else None
-
-    def _here(self, jobs: Sequence[tuple[Job, str | None]]) -> Generator[Outcome, None, None]:
-        def show(health: Health) -> None:
-            if bar is not None:
-                bar.update(int(health.time_s) - bar.n)
-
-        bar, send = None, functools.partial(self._send, brief=not self._options.early_warning)
-        readings = read_together([job for job, _ in jobs], self._detector, show)
-        with (
-            contextlib.closing(readings),
-            progress("Detecting", "video", total=len(jobs), disable=len(jobs) < 2) as done,
-        ):
-            for (job, _), reading in zip(jobs, readings, strict=True):
-                with progress(job.camera.name, " s of video") as bar:
-                    outcome = reading.finish(send)
-                bar = None
-                done.update()
-                yield outcome
-
-    def _on_beam(self, jobs: Sequence[tuple[Job, str | None]]) -> Generator[Outcome, None, None]:
-        options, journal = self._options, cast(Journal, self._journal)
-        require(all(key for _, key in jobs), "--runner reads only files.")
-        by_outcome = {}
-        for job, key in jobs:  # Absolute, for the workers.
-            camera = dataclasses.replace(
-                job.camera, source=cast(Path, job.camera.source).absolute()
-            )
-            by_outcome[journal.folder / f"{key}.json"] = dataclasses.replace(job, camera=camera)
-        model = options.model.absolute(), options.backend, self._detector.backend.precision
-        outcomes = read_on_beam(by_outcome, model, options.beam_flags)
-        for (job, _), outcome in zip(jobs, outcomes, strict=True):
-            if failure := outcome.health.failure:
-                given = cast(Path, job.camera.source)
-                outcome.health.failure = failure.replace(str(given.absolute()), str(given))
-            for report in outcome.reports:
-                self._send(report, brief=not options.early_warning)
-            yield outcome
-
-    def _keep(self, job: Job, key: str | None, outcome: Outcome) -> None:
-        if outcome.health.failure:
-            return
-        if (table := self._options.scores_table(job.camera.name)) and outcome.ranking:
-            scores = self._detector.scores_of(outcome.ranking, outcome.health)
-            write_scores(table, self._detector.classes, *scores)
-        if self._journal and key:
-            self._journal.add(key, outcome.to_json() | {"table": table and sha256(table)})
-
-    def _key(self, camera: Camera, fps: float | None, proposals_s: np.ndarray | None) -> str | None:
-        """Of all that a file's events depend on."""
-        if not (self._journal and isinstance(camera.source, Path) and is_stored(camera.source)):
-            return None
-        options, status = self._options, camera.source.stat()
-        return fingerprint(
-            (camera.name, status.st_size, status.st_mtime_ns, camera.crop, fps),
-            repr((camera.zones, camera.min_score, camera.false_per_hour, camera.start_score)),
-            None if proposals_s is None else proposals_s.tolist(),
-            (self._detector.bundle.checksums, self._detector.backend.precision),
-            (self._mode, self._results.applied, options.keeps_tail),
-            (options.early_warning, options.start_score, str(options.scores)),
-        )
-
     @property
     def _settings(self) -> dict[str, Any]:
         """Of `Detector.watch`."""
@@ -308,6 +197,19 @@ class Detection:
         ]
         settings = {name: getattr(self._options, name) for name in names}
         return settings | {"mode": self._mode, "min_score": self._results.applied}
+
+    def _read_all(self, cameras: Sequence[Camera]) -> None:
+        brief = not self._options.early_warning
+
+        def repeat(report: Report) -> None:  # The sinks have had it.
+            self._count += report.state == "ended"
+            self._delivery.print(report, brief)
+
+        send = functools.partial(self._send, brief=brief)
+        recordings = Recordings(self._options, self._detector, self._settings, self._journal, send)
+        with contextlib.closing(recordings.read(cameras, self._labels, repeat)) as outcomes:
+            for camera, outcome in outcomes:
+                self._record(camera, outcome)
 
     def _watch_live(self, cameras: Sequence[Camera]) -> list[str]:
         """Returns a line for each camera that gave no picture at the end, and has not failed."""
@@ -338,8 +240,8 @@ class Detection:
 
     def _record(self, camera: Camera, outcome: Outcome) -> None:
         results, name, health = self._results, camera.name, outcome.health
-        file = camera.source if self._journal and health.time_s else None
-        file_id = content_id(file) if isinstance(file, Path) and is_stored(file) else None
+        file = camera.stored if self._journal and health.time_s else None
+        file_id = content_id(file) if file else None
         results.add(name, health.time_s, health.gaps_s, Identity(file_id, health.trace))
         if health.failure:
             results.failures[name] = health.failure
@@ -348,11 +250,6 @@ class Detection:
         results.events[name] = [each for each in outcome.reports if each.state == "ended"]
         if outcome.ranking:
             results.add_tail(name, outcome.ranking)
-
-
-def _stated_fps(labels: Sequence[LabelledVideo], ids: Sequence[str]) -> dict[str, float | None]:
-    fps = {video.name: video.fps for video in labels if video.fps}
-    return {known: fps[name] for name, known in match_names(fps, ids).items()}
 
 
 if __name__ == "__main__":

@@ -12,7 +12,11 @@ from typing import Any
 from ssn_tf.core.errors import InputError, listing, require
 from ssn_tf.core.flags import with_variables
 from ssn_tf.core.folders import remember_folders
+from ssn_tf.core.io import content_id
 from ssn_tf.core.secrets import is_address, remember
+from ssn_tf.labels.identity import Identity, SplitRecord
+from ssn_tf.labels.review import match_labels, with_folder
+from ssn_tf.labels.schema import LabelledVideo
 from ssn_tf.runtime.live.sources import Camera
 from ssn_tf.video.discovery import is_device, is_url, video_id
 
@@ -62,6 +66,18 @@ def expand_folders(cameras: Sequence[Camera], find: Finder) -> list[Camera]:
                     "give each a name of its own: NAME=SOURCE."
                 )
     return list(found.values())
+
+
+def named_apart(
+    cameras: Sequence[Camera], labels: Sequence[LabelledVideo], split: SplitRecord | None
+) -> list[Camera]:
+    """A video that the labels lack gets its folder's name, in every output."""
+    files = {each.name: file for each in cameras if (file := each.stored) and not each.is_live}
+    identities = {name: Identity(content_id(file)) for name, file in files.items()}
+    labelled = match_labels(labels, files, files, identities, split)
+    taken, new = {video.name for video in labels}, files.keys() - labelled.keys()
+    names = {name: with_folder(name, files[name], taken) for name in new}
+    return [dataclasses.replace(each, name=names.get(each.name, each.name)) for each in cameras]
 
 
 def _camera(source: str, name: str, shared: Mapping[str, Any]) -> Camera:

@@ -14,7 +14,7 @@ import numpy as np
 from ssn_tf.core import nvidia
 from ssn_tf.core.errors import InputError, listing, log, require
 from ssn_tf.core.grid import Grid
-from ssn_tf.core.io import content_id, is_stored
+from ssn_tf.core.io import content_id
 from ssn_tf.core.segments import Event
 from ssn_tf.labels.identity import Identity
 from ssn_tf.runtime.backends import Backend, OnnxRuntimeBackend, SavedModelBackend
@@ -132,11 +132,10 @@ class Detector:
             rankings={camera.name: ranking},
         )
         found = Detections(sorted(_events(watch, ["ended"]), key=lambda event: event.start_s))
-        health, path = watch.health[camera.name], Path(str(camera.source))
+        health, file = watch.health[camera.name], camera.stored
         found.settings, found.ranking, found.as_found = settings, ranking, frozenset(found)
         found.duration_s, found.gaps_s = health.time_s, health.gaps_s
-        file_id = content_id(path) if camera.is_file and is_stored(path) else None
-        found.identity = Identity(file_id, health.trace)
+        found.identity = Identity(content_id(file) if file else None, health.trace)
         return found
 
     def scores(

@@ -16,6 +16,7 @@ import numpy as np
 
 from ssn_tf.core.boxes import Box
 from ssn_tf.core.errors import InputError, require
+from ssn_tf.core.io import is_stored
 from ssn_tf.core.secrets import is_address, masked, public_name
 from ssn_tf.scoring.thresholds import MinScore
 from ssn_tf.video.discovery import Source, is_device, is_url, video_id
@@ -154,6 +155,11 @@ class Camera:
     def is_file(self) -> bool:
         source = self.source
         return not (isinstance(source, Feed) or is_url(source) or is_device(source))
+
+    @property
+    def stored(self) -> Path | None:
+        """Its file or folder of pictures, if it can be read twice."""
+        return path if self.is_file and is_stored(path := Path(str(self.source))) else None
 
     @property
     def is_live(self) -> bool:
