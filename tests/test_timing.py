@@ -12,9 +12,12 @@ import pytest
 from helpers import assert_same_events, ssn
 
 from ssn_tf import InputError
+from ssn_tf.data.dataset import Dataset
+from ssn_tf.data.shards import ShardSet
 from ssn_tf.labels.context import Context
 from ssn_tf.labels.options import LabelOptions
 from ssn_tf.labels.read import read_labels
+from ssn_tf.labels.split import Split
 from ssn_tf.video.decode import measure_duration_s, upright_frames
 from ssn_tf.video.discovery import LIVE_MARK, add_mark, find_videos
 from ssn_tf.video.encode import video_writer, write_video
@@ -362,3 +365,18 @@ def test_one_bad_packet_does_not_end_a_recording(tmp_path):
 def test_a_video_may_be_named_in_any_of_its_rows(tmp_path):
     rows = "video,start,end,label\na,1,2,x\na,3,4,x\n ,5,6,x\nb,7,8,x\n ,9,10,x"
     assert [len(video.actions) for video in read(tmp_path / "x.csv", rows)] == [3, 2]
+
+
+@pytest.mark.slow
+def test_a_labelled_span_after_the_end_is_refused_unless_it_is_only_the_rest(tmp_path, caplog):
+    write_video(tmp_path / "videos/a.mp4", [GREY] * 40, 10)
+    labels = tmp_path / "x.csv"
+    flags = {"annotations": labels, "shards": tmp_path / "shards", "image_size": 32}
+    labels.write_text("video,start,end,label\na,1,2,x\na,0,3,labelled\na,50,60,labelled")
+    assert ssn("prepare", **flags, videos=tmp_path / "videos") == 1
+    assert "begins after its end" in caplog.text
+    labels.write_text("video,start,end,label\na,1,2,x\na,3,4,skip")
+    [video] = read(labels, unlabelled=("skip",))  # Without its length.
+    shards = ShardSet.load(flags["shards"])
+    dataset = Dataset.join(Split([video], []), shards.sampling, shards.videos)
+    assert video.labelled[-1][0] == 4 and len(dataset.actions.spans) == 1

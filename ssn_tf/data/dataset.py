@@ -15,7 +15,7 @@ from ssn_tf.core.segments import Segments, spans_of
 from ssn_tf.labels.extent import check_videos_extent
 from ssn_tf.labels.identity import Identity, SplitRecord
 from ssn_tf.labels.review import describe_background, runs_past, scarce_background, short_actions
-from ssn_tf.labels.schema import Action, LabelledVideo, Span, class_names
+from ssn_tf.labels.schema import ENDLESS_S, Action, LabelledVideo, Span, class_names
 from ssn_tf.labels.split import Split, deal_folds
 from ssn_tf.runtime.responses import Chunk, Encoded
 from ssn_tf.video.sampling import InputKind, Snippet
@@ -207,8 +207,9 @@ def _identity(source: Stored) -> Identity:
 
 def _fitted(video: LabelledVideo, source: Stored, grid: Grid) -> Iterator[Action]:
     """The actions that have a length inside what was recorded and labelled, clipped to that."""
+    stated = [span for span in video.labelled[-2:] if span[1] < ENDLESS_S]  # Not "to its end".
     require(
-        all(first_s < source.duration_s for first_s, _ in video.labelled[:1]),
+        all(first_s < source.duration_s for first_s, _ in (*video.labelled[:1], *stated)),
         f"A labelled span of {video.name} begins after its end.",
     )
     for action in video.actions:
